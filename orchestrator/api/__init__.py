@@ -1,0 +1,1 @@
+"""The only wiring, so that no front end can skip the budget."""

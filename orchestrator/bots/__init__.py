@@ -1,0 +1,1 @@
+"""The kinds of bot that can be tested."""

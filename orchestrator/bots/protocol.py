@@ -1,0 +1,27 @@
+"""What the conversation loop needs of any kind of bot."""
+
+from collections.abc import Mapping
+from contextlib import AbstractAsyncContextManager
+from typing import Protocol
+
+from orchestrator.gateway.tab import Tab
+from orchestrator.transcript import Reply, Session
+
+
+class BotError(Exception):
+    """The bot raised, exited or answered nonsense. It costs this scenario its verdict."""
+
+
+class Conversation(Protocol):
+    async def say(self, message: str, session: Session) -> Reply:
+        """One turn. The loop cancels it at the time-out; the bot must then be left clean."""
+
+    def output(self) -> str:
+        """The end of what the bot has printed in this conversation, tracebacks included."""
+
+
+class Bot(Protocol):
+    def conversation(
+        self, session: Session, tab: Tab, env: Mapping[str, str]
+    ) -> AbstractAsyncContextManager[Conversation]:
+        """A fresh conversation whose model calls go on `tab`. `env` is set for it alone."""

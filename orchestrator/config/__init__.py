@@ -1,0 +1,1 @@
+"""The two settings files: orchestrator.yaml and budget.yaml."""

@@ -1,0 +1,30 @@
+"""A project: its two settings files, read and checked."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from orchestrator.config.budget import Budget
+from orchestrator.config.settings import Settings
+from orchestrator.errors import Diagnostic
+
+
+@dataclass(frozen=True, slots=True)
+class Project:
+    file: Path  # orchestrator.yaml, absolute
+    settings: Settings
+    budget: Budget
+    # The process's environment over the project's .env. It holds real keys.
+    environment: Mapping[str, str] = field(default_factory=dict, repr=False)
+    # `${VAR}`s with no value. Planning needs no secrets, so only a run raises these.
+    unset: tuple[Diagnostic, ...] = ()
+    # orchestrator.yaml for the run folder: `${VAR}` unexpanded, literal secrets blanked.
+    snapshot: str = ""
+
+    @property
+    def root(self) -> Path:
+        return self.file.parent
+
+    def is_simulated(self, model: str) -> bool:
+        provider = self.settings.providers.get(model.partition(":")[0])
+        return provider is not None and provider.stand_in is not None

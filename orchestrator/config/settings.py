@@ -1,0 +1,31 @@
+"""The shape of orchestrator.yaml."""
+
+from pydantic import Field
+
+from orchestrator.config.bot import BotSettings
+from orchestrator.config.catalog import CatalogSettings
+from orchestrator.config.gateway import ProviderSettings, GatewaySettings
+from orchestrator.documents.fields import Model, ModelName, Text, Texts
+
+
+class Models(Model):
+    judge: ModelName | None = None
+    customer: ModelName | None = None
+
+
+class Flow(Model):
+    paths: Texts = ()
+
+
+class Settings(Model):
+    bot: BotSettings
+    models: Models = Models()
+    providers: dict[Text, ProviderSettings] = Field(default_factory=dict)
+    gateway: GatewaySettings = GatewaySettings()
+    scenarios: Texts = ("scenarios",)
+    flows: dict[Text, Flow] = Field(default_factory=dict)
+    shared_paths: Texts = ()
+    ignore_paths: Texts = ()
+    catalog: CatalogSettings = CatalogSettings()
+    parallel: int = Field(default=4, ge=1)
+    timeout: float = Field(default=60, gt=0)

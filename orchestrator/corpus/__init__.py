@@ -1,0 +1,1 @@
+"""Scenarios: their shape, their loading and their turn budget."""

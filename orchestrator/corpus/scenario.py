@@ -1,0 +1,93 @@
+"""A scenario, as the rest of the program sees it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, ClassVar
+
+from orchestrator.checks.expect import Expect
+from orchestrator.plans import Kind, Tier
+from orchestrator.serial import fingerprint
+
+
+@dataclass(frozen=True, slots=True)
+class PageAction:
+    name: str
+    offer: Mapping[str, Any]  # what the bot is shown: everything but the mock
+    mock: str = "done"
+
+
+@dataclass(frozen=True, slots=True)
+class Setting:
+    """Where a conversation takes place, and what was said before it."""
+
+    context: Mapping[str, Any] = field(default_factory=dict)
+    intent: str | None = None
+    page: str | None = None
+    actions: tuple[PageAction, ...] = ()
+    history: tuple[Mapping[str, str], ...] = ()  # role (user or assistant) and content
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    say: str
+    expect: Expect | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Script:
+    kind: ClassVar[Kind] = "scripted"
+
+    steps: tuple[Step, ...]
+    setting: Setting = field(default_factory=Setting)
+    always: Expect | None = None
+    expect: Expect | None = None
+
+    @property
+    def turns(self) -> int:
+        return len(self.steps)
+
+
+@dataclass(frozen=True)
+class Scenario:
+    flow: str
+    name: str
+    body: Script
+    file: str  # relative to the project, with forward slashes
+    line: int
+    tier: Tier = "gating"
+    smoke: bool = False
+    tags: tuple[str, ...] = ()
+    mechanism: str | None = None
+
+    @property
+    def id(self) -> str:
+        return f"{self.flow}/{self.name}"
+
+    @property
+    def kind(self) -> Kind:
+        return self.body.kind
+
+    @property
+    def turns(self) -> int:
+        return self.body.turns
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes with what is said or checked; not with the name, place, tier or tags."""
+        return fingerprint(self.body)
+
+
+@dataclass(frozen=True)
+class Corpus:
+    scenarios: tuple[Scenario, ...]
+    files: tuple[str, ...] = ()  # every file that was read, relative to the project
+    warnings: tuple[str, ...] = ()
+
+    @cached_property
+    def by_id(self) -> Mapping[str, Scenario]:
+        return {scenario.id: scenario for scenario in self.scenarios}
+
+    @property
+    def turns(self) -> int:
+        return sum(scenario.turns for scenario in self.scenarios)

@@ -1,0 +1,1 @@
+"""Reading users' files into typed values, with a file and line for each error."""

@@ -1,0 +1,1 @@
+"""Prices, token counts and the guard that every model call passes."""

@@ -1,0 +1,1 @@
+"""Pure planning: select, estimate, apply the policy."""

@@ -1,0 +1,84 @@
+"""Frozen values to JSON and back, and files written whole or not at all."""
+
+import dataclasses
+import hashlib
+import json
+import os
+import secrets
+from collections.abc import Mapping
+from datetime import date
+from decimal import Decimal
+from functools import cache
+from pathlib import Path, PurePath
+from typing import Any, TypeVar, cast
+
+FORMAT = 1
+
+T = TypeVar("T")
+
+
+def fields_of(value: Any) -> dict[str, Any]:
+    """A dataclass's fields, one level deep."""
+    return {name: getattr(value, name) for name in _field_names(type(value))}
+
+
+def to_json(value: Any, *, indent: int | None = None) -> str:
+    """ASCII-only JSON, which survives any locale and any lone surrogate a bot may send."""
+    separators = None if indent else (",", ":")
+    return json.dumps(value, default=_plain, indent=indent, separators=separators)
+
+
+def document(value: Any) -> dict[str, Any]:
+    """`value` (a dataclass or a mapping) as a top-level document, with our format number."""
+    return {"format": FORMAT, **(value if isinstance(value, Mapping) else fields_of(value))}
+
+
+def from_json(kind: type[T], data: Any) -> T:
+    """Rebuilds a value from parsed JSON. Unknown keys are ignored; a misfit is a ValueError."""
+    return cast(T, _adapter(cast(Any, kind)).validate_python(data))
+
+
+def fingerprint(value: Any) -> str:
+    text = json.dumps(value, default=_plain, sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def write_whole(path: Path, content: str | bytes) -> None:
+    """Readers see the old file or the new one, never a part."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
+    try:
+        draft.write_bytes(content.encode() if isinstance(content, str) else content)
+        os.replace(draft, path)
+    except BaseException:
+        draft.unlink(missing_ok=True)
+        raise
+
+
+@cache
+def _field_names(kind: Any) -> tuple[str, ...]:
+    return tuple(field.name for field in dataclasses.fields(kind))
+
+
+@cache
+def _adapter(kind: Any) -> Any:
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(kind)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Decimal):
+        return float(value)
+    if dataclasses.is_dataclass(value):
+        return fields_of(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, date):
+        return value.isoformat()
+    if isinstance(value, PurePath):
+        return value.as_posix()
+    if hasattr(value, "model_dump"):
+        # Without defaults, a fingerprint stays the same when a later release adds a key.
+        return value.model_dump(exclude_defaults=True, by_alias=True)
+    raise TypeError(f"{type(value).__name__} cannot be written as JSON")

@@ -1,0 +1,41 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from tests.support.project import CHECKOUT, Folder
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
+settings.load_profile("seeded")
+
+VOCABULARY = os.environ.get("TIKTOKEN_CACHE_DIR", str(CHECKOUT / ".cache" / "tiktoken"))
+OUTSIDE = ("ORCHESTRATOR_", "OPENAI_", "ANTHROPIC_", "GOOGLE_", "GEMINI_", "AZURE_", "GITHUB_", "GIT_")
+
+
+@pytest.fixture(autouse=True)
+def sealed_environment(monkeypatch, tmp_path_factory):
+    """No test sees a real key, the developer's settings or the network."""
+    for name in list(os.environ):
+        if name.startswith(OUTSIDE) or name.endswith("_API_KEY") or name in ("CI", "FORCE_COLOR"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("ORCHESTRATOR_OFFLINE", "1")
+    monkeypatch.setenv("TIKTOKEN_CACHE_DIR", VOCABULARY)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))
+    monkeypatch.setenv("COLUMNS", "80")
+    monkeypatch.delenv("VIRTUAL_ENV", raising=False)
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """An empty project folder."""
+    return Folder(tmp_path / "project")
+
+
+@pytest.fixture
+def shared_data():
+    data = Path(CHECKOUT.parent, "shared", "data")
+    if not data.is_dir():
+        pytest.skip("the public data sets are not beside this checkout")
+    return data
