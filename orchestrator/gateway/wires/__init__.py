@@ -1,0 +1,1 @@
+"""Each provider API that the gateway can meter, as pure functions of bytes."""

@@ -1,0 +1,99 @@
+"""What the gateway needs of a wire format. `routes` says which wire serves a request.
+
+A path is the one that the client asked for, with or without its version ("/v1/chat/completions"
+or "/chat/completions"): wires go by how it ends. A query is the raw text after the "?".
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
+
+from orchestrator.gateway.dialogue import Completion, Prompt
+from orchestrator.money.metering import Demand, Reading
+
+
+class Malformed(ValueError):
+    """A request that cannot be bounded, or a reply that holds no message. It says why."""
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    model: str  # the bare name, with no provider
+    body: bytes  # what to send, with our output limit and our request for usage
+    canonical: Mapping[str, Any]  # what the client asked, less tracking fields: a recording's key
+    demand: Demand
+    streamed: bool = False
+    added_limit: int | None = None  # the output limit, when it is ours and not the client's
+    added_usage: bool = False  # the stream will carry a usage chunk that the client did not ask for
+    temperature: float | None = None
+    has_tools: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    # retry: it may work later. fatal: no call will work (bad key, no quota).
+    # rejected: this request's own fault.
+    kind: Literal["retry", "fatal", "rejected"]
+    message: str  # the provider's words, which can quote a key: redact before showing
+    wait: float | None = None  # seconds that the provider asks for
+
+
+class StreamReader(Protocol):
+    def feed(self, data: bytes) -> bytes:
+        """Takes the next bytes, cut anywhere; returns those to forward now."""
+
+    def finish(self) -> bytes:
+        """Call once when the stream ends, however it ends; returns the last bytes to forward."""
+
+    @property
+    def complete(self) -> bool:
+        """The provider's own end of stream was seen, and no error."""
+
+    @property
+    def failure(self) -> Failure | None:
+        """An error that arrived inside the stream."""
+
+    @property
+    def reading(self) -> Reading:
+        """Its `usage` is None until the final counts have come."""
+
+
+class Wire(Protocol):
+    @property
+    def name(self) -> str:
+        """One of chat, responses, embeddings, anthropic and gemini."""
+
+    def prepare(
+        self, path: str, query: str, body: bytes, output_limit: int, base_url: str = ""
+    ) -> Request:
+        """`base_url` is where it will be sent. Raises Malformed."""
+
+    def read(self, body: bytes) -> Reading:
+        """Of a whole 2xx reply. Never raises: what cannot be read has no usage."""
+
+    def stream(self, request: Request) -> StreamReader: ...
+
+    def error_body(self, status: int, code: str, message: str) -> bytes:
+        """An error of our own, in the shape that this wire's SDKs expect."""
+
+
+class DialogueWire(Wire, Protocol):
+    """A wire that our own calls can use."""
+
+    def compose(self, prompt: Prompt) -> tuple[str, bytes]:
+        """The path under the provider's usual base URL, and the body for `prepare`.
+
+        "/chat/completions", "/v1/messages" or "/v1beta/models/NAME:generateContent".
+        """
+
+    def completion(self, body: bytes) -> Completion:
+        """Raises Malformed."""
+
+
+# The rest of the package, for callers:
+#   routes.wire_for(method, path) -> Wire | None
+#   routes.is_free(method, path) -> bool; with no wire and not free, it cannot be metered
+#   routes.dialogue_wire(provider, base_url) -> DialogueWire
+#   routes.error_wire(path) -> Wire, whose error shape suits any path
+#   failures.classify(status, headers, body) -> Failure | None; None for a sound 2xx reply
+#   models.takes_temperature(model) -> bool
