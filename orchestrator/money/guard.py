@@ -1,0 +1,232 @@
+"""The one door to money: hold a call's worst case, send it, settle."""
+
+import asyncio
+import heapq
+import itertools
+from dataclasses import dataclass, field
+from decimal import Decimal
+
+from orchestrator.events import Event, Held, Released, Settled
+from orchestrator.money.ledger import Ledger
+from orchestrator.spend import ZERO, Call, dollars
+
+_RAISE_CAP = "The cap is usd.run in budget.yaml (usd.smoke for a smoke run), or a lower --max-usd."
+_RAISE_ALLOWANCE = "The allowance is usd.day and usd.week in budget.yaml."
+
+
+class Refused(Exception):
+    """The call may not be sent, now or later in this run. It says why."""
+
+
+@dataclass(order=True, slots=True)
+class _Waiter:
+    priority: int
+    worst: Call = field(compare=False)
+    arrival: int
+    granted: asyncio.Future[Held] = field(compare=False)
+
+
+class Guard:
+    """Keeps spent + held within the cap. It belongs to one event loop, so it needs no lock."""
+
+    def __init__(self, cap: Decimal, ledger: Ledger, spent: Decimal = ZERO) -> None:
+        """`spent` is by the run being resumed, which the allowance has counted already."""
+        self._cap = cap
+        self._ledger = ledger
+        self._spent = spent
+        self._held = self._real_spent = self._real_held = self._largest_hold = ZERO
+        self._open: set[int] = set()
+        self._queue: list[_Waiter] = []
+        self._arrivals = itertools.count(1)
+        self._first_refusal: str | None = None
+        self._halt: str | None = None
+        self._fatal: str | None = None
+
+    @property
+    def spent(self) -> Decimal:
+        return self._spent
+
+    @property
+    def held(self) -> Decimal:
+        return self._held
+
+    @property
+    def room(self) -> Decimal:
+        return self._cap - self._spent
+
+    @property
+    def largest_hold(self) -> Decimal:
+        return self._largest_hold
+
+    @property
+    def stopped(self) -> str | None:
+        """Why nothing new should start. Short of `stop`, a call that still fits is let through."""
+        return self._fatal or self._first_refusal or self._halt
+
+    @property
+    def fatal(self) -> str | None:
+        """Set when spending was stopped by a fault, and not by a limit or by choice."""
+        return self._fatal
+
+    async def hold(self, worst: Call, priority: int = 0) -> Held:
+        """Reserves `worst.usd`, waiting while only other holds are in the way. Raises Refused."""
+        granted: asyncio.Future[Held] = asyncio.get_running_loop().create_future()
+        waiter = _Waiter(priority, worst, next(self._arrivals), granted)
+        if worst.usd and worst.usd <= self.room:
+            heapq.heappush(self._queue, waiter)
+            self._admit()
+        else:  # it is free or hopeless, whoever is ahead
+            self._answer(waiter)
+        try:
+            held = await granted
+        except asyncio.CancelledError:
+            if not granted.cancelled() and not granted.exception():
+                self.release(granted.result())
+            self._admit()
+            raise
+        if self._halt:  # between the grant and this task's waking
+            self.release(held)
+            raise Refused(self._halt)
+        return held
+
+    def release(self, held: Held) -> None:
+        """The call was not billed."""
+        self._close(held)
+        self._record(Released(held.hold))
+        self._admit()
+
+    def settle(self, held: Held, call: Call) -> None:
+        self._close(held)
+        room = self.room
+        self._spend(held.hold, call)
+        if call.usd > max(room, held.usd):
+            self.fail(
+                f"A call to {call.model} cost {dollars(call.usd)}, above its hold of "
+                f"{dollars(held.usd)} and the {dollars(room)} left of the {dollars(self._cap)} "
+                "cap. No hold can bound tools that run on the provider's side."
+            )
+        self._admit()
+
+    def charge(self, call: Call) -> None:
+        """Spend that had no hold. It has happened, so it can end the run but not be refused."""
+        self._spend(None, call)
+        if call.usd and self.room < 0:
+            self._note_refusal(
+                f"The cap of {dollars(self._cap)} is reached: "
+                f"{dollars(self._spent)} is spent. {_RAISE_CAP}"
+            )
+        elif call.usd and not call.simulated and not self._lease(self._real_spent):
+            self._note_refusal(
+                f"The allowance is used up, with {dollars(self._real_spent)} spent by this run. "
+                f"{_RAISE_ALLOWANCE}"
+            )
+        self._admit()
+
+    def stop(self, reason: str) -> None:
+        """Refuses every waiter and every later call. Calls in flight still settle."""
+        self._halt = self._halt or reason
+        waiters, self._queue = self._queue, []
+        for waiter in waiters:
+            if not waiter.granted.done():
+                waiter.granted.set_exception(Refused(self._halt))
+
+    def fail(self, reason: str) -> None:
+        """Stops because nothing later can work."""
+        self._fatal = self._fatal or reason
+        self.stop(reason)
+
+    def _admit(self) -> None:
+        # Strictly in order: small calls that overtook a large one could starve it.
+        while self._queue:
+            waiter = heapq.heappop(self._queue)
+            if not waiter.granted.done() and not self._answer(waiter):
+                heapq.heappush(self._queue, waiter)
+                return
+
+    def _answer(self, waiter: _Waiter) -> bool:
+        """Grants or refuses; False when it has to wait."""
+        try:
+            if not self._fits(waiter.worst):
+                return False
+            waiter.granted.set_result(self._reserve(waiter.arrival, waiter.worst))
+        except Refused as refusal:
+            waiter.granted.set_exception(refusal)
+        return True
+
+    def _fits(self, worst: Call) -> bool:
+        if self._halt:
+            raise Refused(self._halt)
+        if not worst.usd:
+            return True
+        if worst.usd > self.room:
+            raise self._note_refusal(
+                f"The cap of {dollars(self._cap)} is reached: {dollars(self._spent)} is spent, and "
+                f"the next call to {worst.model} could cost {dollars(worst.usd)}. {_RAISE_CAP}"
+            )
+        if self._held + worst.usd > self.room:
+            return False
+        if worst.simulated or self._lease(self._real_spent + self._real_held + worst.usd):
+            return True
+        if self._halt:
+            raise Refused(self._halt)
+        if self._real_held:
+            return False
+        raise self._note_refusal(
+            f"The allowance is used up: this run has spent {dollars(self._real_spent)}, and the "
+            f"next call to {worst.model} could cost {dollars(worst.usd)}. {_RAISE_ALLOWANCE}"
+        )
+
+    def _reserve(self, number: int, worst: Call) -> Held:
+        held = Held(
+            number,
+            worst.usd,
+            worst.role,
+            worst.model,
+            worst.simulated,
+            worst.scenario,
+            worst.iteration,
+        )
+        self._record(held)
+        if self._halt:
+            raise Refused(self._halt)
+        self._open.add(number)
+        self._held += held.usd
+        self._real_held += _real(held)
+        self._largest_hold = max(self._largest_hold, held.usd)
+        return held
+
+    def _close(self, held: Held) -> None:
+        self._open.remove(held.hold)
+        self._held -= held.usd
+        self._real_held -= _real(held)
+        if not self._open:  # so that no rounding in the 28th digit can leave a waiter stuck
+            self._held = self._real_held = ZERO
+
+    def _spend(self, hold: int | None, call: Call) -> None:
+        self._spent += call.usd
+        self._real_spent += _real(call)
+        self._record(Settled(hold, call))
+
+    def _note_refusal(self, reason: str) -> Refused:
+        self._first_refusal = self._first_refusal or reason
+        return Refused(reason)
+
+    def _record(self, event: Event) -> None:
+        try:
+            self._ledger.record(event)
+        except OSError as error:
+            self._cannot_record(error)
+
+    def _lease(self, usd: Decimal) -> bool:
+        try:
+            return self._ledger.lease(usd)
+        except OSError as error:
+            self._cannot_record(error)
+            return False
+
+    def _cannot_record(self, error: OSError) -> None:
+        self.fail(f"Spend cannot be recorded ({error}), so spending has stopped.")
+
+
+def _real(amount: Held | Call) -> Decimal:
+    return ZERO if amount.simulated else amount.usd
