@@ -1,0 +1,51 @@
+"""Calls to a project's own Python functions: JSON in, JSON out, in a worker."""
+
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from typing import Any
+
+from orchestrator.config.project import Project
+from orchestrator.errors import BadInput
+from orchestrator.workers.place import Place
+from orchestrator.workers.pool import Pool
+from orchestrator.workers.process import despite_cancellation
+from orchestrator.workers.worker import FunctionError, Worker
+
+__all__ = ["FunctionError", "Functions", "open_functions"]
+
+
+class Functions:
+    def __init__(self, workers: Pool[Worker]) -> None:
+        self._workers = workers
+
+    async def load(self, target: str) -> str:
+        """Imports `target` or raises BadInput. The hash changes with the source that it loads."""
+        async with self._workers.borrow() as worker:
+            return await worker.load(target)
+
+    async def call(
+        self,
+        target: str,
+        args: Sequence[Any] = (),
+        kwargs: Mapping[str, Any] | None = None,
+        timeout: float | None = 60,
+    ) -> Any:
+        """`timeout` counts neither the wait for a worker nor the import."""
+        async with self._workers.borrow() as worker:
+            try:
+                await worker.load(target)
+            except BadInput as error:
+                raise FunctionError(str(error)) from None
+            return await worker.do("call", timeout, target=target, args=args, kwargs=kwargs or {})
+
+
+@asynccontextmanager
+async def open_functions(
+    project: Project, environment: Mapping[str, str], *, parallel: int = 1
+) -> AsyncIterator[Functions]:
+    """No process starts before the first use. Calls beyond `parallel` wait their turn."""
+    workers = Pool(lambda: Worker.start(Place.of(project), environment), parallel)
+    try:
+        yield Functions(workers)
+    finally:
+        await despite_cancellation(workers.close())

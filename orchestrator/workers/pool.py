@@ -1,0 +1,104 @@
+"""Processes that are started as they are needed, and lent to one user at a time."""
+
+import asyncio
+import os
+from collections import deque
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from typing import Generic, Protocol, TypeVar
+
+
+class Member(Protocol):
+    @property
+    def usable(self) -> bool: ...
+
+    async def close(self) -> None: ...
+
+
+M = TypeVar("M", bound=Member)
+
+
+class Pool(Generic[M]):
+    """A borrower takes whichever comes first: a member that is handed back, or a new one.
+
+    Starting is bound by the processor, so no more start at once than there are cores. A short
+    run of a quick bot thus ends on a few members, while a slow bot soon has all of them.
+    """
+
+    def __init__(self, start: Callable[[], Awaitable[M]], size: int) -> None:
+        self._start = start
+        self._size = size
+        self._members: list[M] = []
+        self._idle: list[M] = []
+        self._starting: set[asyncio.Task[None]] = set()
+        self._waiting: deque[asyncio.Future[M]] = deque()
+
+    @asynccontextmanager
+    async def borrow(self) -> AsyncIterator[M]:
+        member = await self._take()
+        while not member.usable:
+            await self._give_back(member)
+            member = await self._take()
+        try:
+            yield member
+        finally:
+            await self._give_back(member)
+
+    async def close(self) -> None:
+        self._size = 0
+        for task in self._starting:
+            task.cancel()
+        await asyncio.gather(*self._starting, return_exceptions=True)
+        await asyncio.gather(*(member.close() for member in self._members))
+
+    async def _take(self) -> M:
+        if self._idle:
+            return self._idle.pop()
+        place: asyncio.Future[M] = asyncio.get_running_loop().create_future()
+        self._waiting.append(place)
+        self._grow()
+        try:
+            return await place
+        except asyncio.CancelledError:
+            if not place.cancelled() and place.exception() is None:
+                self._offer(place.result())
+            raise
+
+    async def _give_back(self, member: M) -> None:
+        if member.usable:
+            self._offer(member)
+        else:
+            self._members.remove(member)
+            self._grow()
+            await member.close()
+
+    def _next_waiting(self) -> asyncio.Future[M] | None:
+        while self._waiting:
+            if not (place := self._waiting.popleft()).done():
+                return place
+        return None
+
+    def _offer(self, member: M) -> None:
+        if place := self._next_waiting():
+            place.set_result(member)
+        else:
+            self._idle.append(member)
+
+    def _grow(self) -> None:
+        wanted = min(len(self._waiting), self._size - len(self._members), os.cpu_count() or 1)
+        while len(self._starting) < wanted:
+            task = asyncio.create_task(self._add())
+            self._starting.add(task)
+
+    async def _add(self) -> None:
+        try:
+            member = await self._start()
+        except Exception as error:
+            if place := self._next_waiting():
+                place.set_exception(error)
+        else:
+            self._members.append(member)
+            self._offer(member)
+        finally:
+            self._starting -= {asyncio.current_task()}
+        self._grow()

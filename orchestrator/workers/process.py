@@ -1,0 +1,161 @@
+"""A child process that cannot outlive us, and whose own children cannot outlive it."""
+
+import asyncio
+import contextlib
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from collections.abc import Callable, Coroutine, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+KEPT_OUTPUT = 8000  # bytes
+# Waits for the end of a pipe that only we hold open, so it acts even when we get SIGKILL.
+WATCHDOG = 'read _; kill -s KILL -- "-$0"'
+
+Command = str | Sequence[str]  # for the shell, or a program and its arguments
+
+
+class ProcessFailed(Exception):
+    """It could not start, ended, or broke the protocol. The message follows a name for it."""
+
+
+class Process(asyncio.SubprocessProtocol):
+    """What it prints is kept, to a limit, unless `on_stdout` takes its standard output."""
+
+    def __init__(self, on_stdout: Callable[[bytes], None] | None) -> None:
+        self.ended = asyncio.Event()
+        self._silent = asyncio.Event()
+        self._on_stdout = on_stdout or self.keep
+        self._printed = bytearray()
+        self._watchdog: subprocess.Popen[bytes] | None = None
+        self._transport: asyncio.SubprocessTransport
+
+    @classmethod
+    async def start(
+        cls,
+        command: Command,
+        cwd: Path,
+        environment: Mapping[str, str],
+        on_stdout: Callable[[bytes], None] | None = None,
+    ) -> Self:
+        process = cls(on_stdout)
+        loop = asyncio.get_running_loop()
+        # In a group of its own, Ctrl-C reaches only us, and one signal reaches all its children.
+        options: dict[str, Any] = {"cwd": cwd, "env": environment, "start_new_session": True}
+        if sys.platform == "win32":
+            options["creationflags"] = subprocess.CREATE_NEW_PROCESS_GROUP
+        try:
+            if isinstance(command, str):
+                await loop.subprocess_shell(lambda: process, command, **options)
+            else:
+                program = _program(command[0], cwd, environment)
+                await loop.subprocess_exec(lambda: process, program, *command[1:], **options)
+        except (OSError, ValueError) as error:
+            raise ProcessFailed(f"could not be started: {error}") from None
+        if sys.platform != "win32":
+            process._watchdog = subprocess.Popen(
+                ["/bin/sh", "-c", WATCHDOG, str(process._transport.get_pid())],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+        return process
+
+    @property
+    def code(self) -> int | None:
+        return self._transport.get_returncode()
+
+    @property
+    def ending(self) -> str:
+        code = self.code or 0
+        return f"exited with code {code}" if code >= 0 else f"was killed by signal {-code}"
+
+    def write(self, data: bytes) -> None:
+        self._stdin().write(data)
+
+    def close_stdin(self) -> None:
+        self._stdin().close()
+
+    def keep(self, printed: bytes) -> None:
+        self._printed += printed
+        del self._printed[:-KEPT_OUTPUT]
+
+    def output(self) -> str:
+        return self._printed.decode("utf-8", "replace").strip()
+
+    def forget_output(self) -> None:
+        self._printed.clear()
+
+    async def wait(self) -> None:
+        await self.ended.wait()
+        # Its last words may still be in the pipes, which a child of its may hold open for ever.
+        await _briefly(self._silent, 0.05)
+
+    async def stop(self, grace: float = 0) -> None:
+        """Kills it and its children; with `grace`, asks first and waits that many seconds."""
+        if self._transport.is_closing():
+            return
+        try:
+            if grace and not self.ended.is_set():
+                self._signal(force=False)
+                await _briefly(self.ended, grace)
+        finally:
+            self._signal(force=True)
+            if self._watchdog:
+                with self._watchdog as watchdog:
+                    watchdog.kill()
+            await despite_cancellation(self._close())
+
+    async def _close(self) -> None:
+        await self.wait()
+        self._transport.close()
+
+    def _signal(self, *, force: bool) -> None:
+        pid = self._transport.get_pid()
+        if sys.platform == "win32":
+            subprocess.run(["taskkill", "/T", "/F", "/PID", str(pid)], capture_output=True)
+        else:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(pid, signal.SIGKILL if force else signal.SIGTERM)
+
+    def _stdin(self) -> Any:
+        return self._transport.get_pipe_transport(0)
+
+    def connection_made(self, transport: Any) -> None:
+        self._transport = transport
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        (self._on_stdout if fd == 1 else self.keep)(data)
+
+    def process_exited(self) -> None:
+        self.ended.set()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._silent.set()
+
+
+async def despite_cancellation(cleaning: Coroutine[Any, Any, None]) -> None:
+    """Finishes a bounded clean-up, and only then passes on a cancellation that came during it."""
+    task = asyncio.ensure_future(cleaning)
+    try:
+        await asyncio.shield(task)
+    except asyncio.CancelledError:
+        await task
+        raise
+
+
+async def _briefly(event: asyncio.Event, seconds: float) -> None:
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
+
+
+def _program(name: str, cwd: Path, environment: Mapping[str, str]) -> str:
+    """Windows would look in our PATH and folder rather than the child's, and miss `npm.cmd`."""
+    if os.path.dirname(name):
+        return str(cwd / name)
+    return shutil.which(name, path=environment.get("PATH")) or name

@@ -1,0 +1,114 @@
+"""Our end of one Python worker."""
+
+import asyncio
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from orchestrator.errors import BadInput, Diagnostic
+from orchestrator.serial import fingerprint
+from orchestrator.workers.channel import Channel
+from orchestrator.workers.place import Place
+from orchestrator.workers.process import Process, ProcessFailed
+
+SCRIPT = Path(__file__).with_name("child.py")
+IMPORT_SECONDS = 120
+
+
+class FunctionError(Exception):
+    """A user's function raised, ended its process or ran out of time."""
+
+    def __init__(
+        self,
+        summary: str,
+        file: str | None = None,
+        line: int | None = None,
+        missing: str | None = None,
+    ) -> None:
+        super().__init__(f"{summary} ({file}:{line})" if file else summary)
+        self.summary = summary  # "KeyError: 'sku'"
+        self.file = file
+        self.line = line
+        self.missing = missing  # the module that was not found, if that is the error
+
+
+class Worker:
+    def __init__(self, channel: Channel, place: Place) -> None:
+        self._channel = channel
+        self._place = place
+        self._loaded: dict[str, str] = {}
+        # The variables that it was given and that the user's code has since changed.
+        self.changed: tuple[str, ...] = ()
+
+    @classmethod
+    async def start(cls, place: Place, environment: Mapping[str, str]) -> Self:
+        command = [str(place.interpreter), str(SCRIPT)]
+        try:
+            worker = cls(await Channel.open(command, place.cwd, environment), place)
+        except ProcessFailed as error:
+            raise BadInput(f"{place.interpreter} {error}") from None
+        try:
+            paths = list(dict.fromkeys([str(place.cwd), str(place.root)]))
+            await worker.do("prepare", IMPORT_SECONDS, paths=paths)
+        except FunctionError as error:
+            await worker.close()
+            problem = f"cannot run Python with {place.interpreter}: {error}"
+            fix = "Set bot.interpreter to Python 3.9 or later."
+            raise BadInput(Diagnostic(worker._with_output(problem), fix=fix)) from None
+        return worker
+
+    @property
+    def process(self) -> Process:
+        return self._channel.process
+
+    @property
+    def usable(self) -> bool:
+        return self._channel.usable
+
+    async def close(self) -> None:
+        await self._channel.close()
+
+    async def load(self, target: str) -> str:
+        """Imports `target`, and returns a hash of the user's modules that are loaded by then."""
+        if target not in self._loaded:
+            try:
+                sources = await self.do("load", IMPORT_SECONDS, target=target)
+            except FunctionError as error:
+                raise BadInput(self._cannot_import(target, error)) from None
+            self._loaded[target] = fingerprint(sources)
+        return self._loaded[target]
+
+    async def do(self, what: str, seconds: float | None, /, **arguments: Any) -> Any:
+        try:
+            async with asyncio.timeout(seconds):
+                answer = await self._channel.ask({"do": what, **arguments})
+        except TimeoutError:
+            raise FunctionError(f"no answer within {seconds:g} s") from None
+        except ProcessFailed as error:
+            raise FunctionError(f"its process {error}") from None
+        self.changed = tuple(answer.get("changed", ()))
+        if raised := answer.get("error"):
+            file = raised["file"] and self._place.relative(raised["file"])
+            raise FunctionError(raised["summary"], file, raised["line"], raised["missing"])
+        return answer.get("value")
+
+    def _cannot_import(self, target: str, error: FunctionError) -> Diagnostic:
+        problem = f"cannot import {target} with {self._place.interpreter}: {error.summary}"
+        module = target.partition(":")[0]
+        fix = None
+        if error.missing and f"{module}.".startswith(f"{error.missing}."):
+            fix = (
+                f"There is no {module.replace('.', '/')}.py in {self._place.cwd}. "
+                "Correct the name, or set bot.cwd to the folder that it is imported from."
+            )
+        elif error.missing:
+            fix = (
+                f"Install the package that provides {error.missing} for that interpreter, "
+                "or set bot.interpreter to the one that has it."
+            )
+        elif not self.usable:
+            problem = self._with_output(problem)
+        return Diagnostic(problem, error.file, error.line, fix)
+
+    def _with_output(self, problem: str) -> str:
+        return "\n    ".join([problem, *self.process.output().splitlines()[-8:]])
