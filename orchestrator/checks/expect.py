@@ -1,14 +1,128 @@
 """What a scenario can expect of a reply."""
 
-from orchestrator.documents.fields import Model, Text, Texts
+from typing import Annotated, Any, ClassVar, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from orchestrator.checks.json_paths import compile_path, is_reference
+from orchestrator.checks.names import words_of
+from orchestrator.checks.patterns import compile_pattern
+from orchestrator.documents.fields import Data, Many, Model, Text
+from orchestrator.documents.scalars import Invalid
+from orchestrator.documents.tree import describe, is_blank
 from orchestrator.transcript import Outcome
 
+OPERATORS = (
+    *("equals", "contains", "startswith", "endswith"),
+    *("greater_than", "greater_than_or_equal", "less_than", "less_than_or_equal"),
+)
 
-class Expect(Model):
+
+def _filled(text: str) -> str:
+    if not text.strip():
+        raise Invalid("is blank", "Give it some text, or remove it.")
+    return text
+
+
+def _has_words(text: str) -> str:
+    if not words_of(text):
+        raise Invalid(f"{describe(text)} has no word in it", "Use `contains` for punctuation.")
+    return text
+
+
+def _pattern(text: str) -> str:
+    compile_pattern(text)
+    return text
+
+
+def _path(text: str) -> str:
+    compile_path(text)
+    return text
+
+
+Filled = Annotated[Text, AfterValidator(_filled)]
+Phrase = Annotated[Text, AfterValidator(_has_words)]
+Pattern = Annotated[Filled, AfterValidator(_pattern)]
+JsonPath = Annotated[Text, AfterValidator(_path)]
+
+
+class ScenarioPart(Model):
+    """In a scenario, a key with nothing under it is most often a slip of indentation."""
+
+    allows_empty: ClassVar[bool] = False
+
+
+class ExpectedAction(ScenarioPart):
+    name: Filled
+    input: dict[str, Data] = Field(default_factory=dict)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_alone(cls, given: Any) -> Any:
+        return {"name": given} if isinstance(given, str) else given
+
+
+class JsonCheck(ScenarioPart):
+    path: JsonPath
+    label: Text | None = None
+    equals: Data = None
+    contains: Filled | None = None
+    startswith: Filled | None = None
+    endswith: Filled | None = None
+    greater_than: float | JsonPath | None = None
+    greater_than_or_equal: float | JsonPath | None = None
+    less_than: float | JsonPath | None = None
+    less_than_or_equal: float | JsonPath | None = None
+
+    @property
+    def comparisons(self) -> list[tuple[str, Any]]:
+        """Each operator that was given, with its value. `equals: null` is one."""
+        return [(name, getattr(self, name)) for name in OPERATORS if name in self.model_fields_set]
+
+    @model_validator(mode="after")
+    def _compares(self) -> Self:
+        if not self.comparisons:
+            raise Invalid("needs an operator", f"Add one of {', '.join(OPERATORS)}.")
+        for operator, value in self.comparisons:
+            if value is None and operator != "equals":
+                raise Invalid("has no value", key=operator)
+            if is_reference(value):
+                compile_path(value)
+        return self
+
+
+def _long_form(given: Any) -> Any:
+    """`{"$.path": value}` is short for `{path: $.path, equals: value}`."""
+    if is_blank(given):
+        return given
+    checks = []
+    for item in given if isinstance(given, list | tuple) else [given]:
+        if isinstance(item, dict) and item and all(str(key).startswith("$") for key in item):
+            checks += [{"path": path, "equals": value} for path, value in item.items()]
+        else:
+            checks.append(item)
+    return checks
+
+
+class Expect(ScenarioPart):
     outcome: Outcome | None = None
-    contains: Texts = ()
-    criteria: Text | None = None
+    reason: Filled | None = None
+    contains: Many[Filled] = ()
+    not_contains: Many[Filled] = ()
+    mentions: Many[Phrase] = ()
+    not_mentions: Many[Phrase] = ()
+    matches: Many[Pattern] = ()
+    not_matches: Many[Pattern] = ()
+    tools: Many[Filled] = ()
+    not_tools: Many[Filled] = ()
+    topic: Filled | None = None
+    widget: Many[Filled] = ()
+    action: ExpectedAction | None = None
+    # BaseModel has a method called json.
+    json_checks: Annotated[Many[JsonCheck], BeforeValidator(_long_form)] = Field((), alias="json")
+    max_latency_ms: float | None = Field(default=None, gt=0)
+    criteria: Filled | None = None
 
     @property
     def is_empty(self) -> bool:
-        return not self.model_dump(exclude_defaults=True)
+        return all(value is None or value == () for value in self.__dict__.values())

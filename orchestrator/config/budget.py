@@ -2,7 +2,7 @@
 
 from decimal import Decimal
 
-from pydantic import Field
+from pydantic import Field, NonNegativeInt
 
 from orchestrator.documents.fields import Dollars, Model, ModelName, Text
 
@@ -10,7 +10,7 @@ from orchestrator.documents.fields import Dollars, Model, ModelName, Text
 class TurnLimits(Model):
     total: int | None = Field(default=None, ge=0)
     slack: int | None = Field(default=None, ge=0)
-    per_flow: dict[Text, int] = Field(default_factory=dict)
+    per_flow: dict[Text, NonNegativeInt] = Field(default_factory=dict)
 
 
 class DollarLimits(Model):

@@ -47,6 +47,12 @@ class Script:
     def turns(self) -> int:
         return len(self.steps)
 
+    @property
+    def can_gate(self) -> bool:
+        """Whether it has any check. One that cannot fail is never a gate."""
+        checks = (self.expect, self.always, *(step.expect for step in self.steps))
+        return any(check is not None and not check.is_empty for check in checks)
+
 
 @dataclass(frozen=True)
 class Scenario:
@@ -83,6 +89,7 @@ class Corpus:
     scenarios: tuple[Scenario, ...]
     files: tuple[str, ...] = ()  # every file that was read, relative to the project
     warnings: tuple[str, ...] = ()
+    outside: frozenset[str] = frozenset()  # the files that only a path argument brought in
 
     @cached_property
     def by_id(self) -> Mapping[str, Scenario]:
@@ -91,3 +98,12 @@ class Corpus:
     @property
     def turns(self) -> int:
         return sum(scenario.turns for scenario in self.scenarios)
+
+    @property
+    def configured(self) -> tuple[Scenario, ...]:
+        """The project's own scenarios: what the turn budget and a full run are measured by."""
+        return tuple(each for each in self.scenarios if each.file not in self.outside)
+
+    @property
+    def configured_turns(self) -> int:
+        return sum(scenario.turns for scenario in self.configured)

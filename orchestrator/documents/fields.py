@@ -1,18 +1,133 @@
 """The field types that users' files are made of."""
 
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from decimal import Decimal
-from typing import Any
+from functools import cache
+from types import NoneType, UnionType
+from typing import Annotated, Any, ClassVar, Literal, TypeVar, Union, get_args, get_origin
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
+from pydantic_core import core_schema
+
+from orchestrator.documents import scalars
+from orchestrator.documents.tree import is_blank, is_null
+
+T = TypeVar("T")
+
+
+class _OneOrMany:
+    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
+        return core_schema.no_info_before_validator_function(self._listed, handler(source))
+
+    def __get_pydantic_json_schema__(self, schema: Any, handler: Any) -> Any:
+        many = handler(schema)
+        return {"anyOf": [many.get("items", {}), many]}
+
+    @staticmethod
+    def _listed(value: Any) -> Any:
+        return value if isinstance(value, list | tuple) else (value,)
+
+
+Text = Annotated[str, BeforeValidator(scalars.to_text)]  # as typed: `no`, `017`, `1.10`, `null`
+Many = Annotated[tuple[T, ...], _OneOrMany()]  # a list, or one value
+Texts = Many[Text]
+Data = Annotated[Any, BeforeValidator(scalars.to_data)]  # JSON, by YAML 1.2's rules
+Dollars = Annotated[Decimal, BeforeValidator(scalars.to_dollars)]
+ModelName = Annotated[Text, AfterValidator(scalars.to_model_name)]  # provider:model
+Target = Annotated[Text, AfterValidator(scalars.to_target)]  # module:function
+
+
+@dataclass(frozen=True, slots=True)
+class Stray:
+    """Stands in for the value of an unknown key, so that its error knows what was allowed."""
+
+    model: "type[Model]" = field(repr=False)
 
 
 class Model(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+    """A map in a user's file.
+
+    `null` is None where a field allows None. A key with nothing after it is an error, because
+    it would drop a limit or a check unseen; only a section (a map or a list) may be left empty.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, allow_inf_nan=False)
+
+    # False makes an empty section, and `null` for "not set", errors too.
+    allows_empty: ClassVar[bool] = True
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_typed(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return {} if cls.allows_empty and is_null(given) else given
+        keys = keys_of(cls)
+        values = {}
+        for name, value in given.items():
+            key = keys.get(name)
+            if key is None:
+                value = Stray(cls) if cls.model_config["extra"] == "forbid" else value
+            elif cls.allows_empty and is_null(value):
+                if key.is_optional and not is_blank(value):
+                    value = None
+                elif key.is_section and not key.is_optional:
+                    continue
+            elif key.words:
+                value = key.spelt(value)
+            values[name] = value
+        return values
 
 
-Text = str  # as typed: `no`, `017` and `1.10` stay text
-Texts = tuple[str, ...]  # a list, or one value
-Data = Any  # JSON, by YAML 1.2's rules
-Dollars = Decimal
-ModelName = str  # provider:model
-Target = str  # module:function
+@dataclass(frozen=True, slots=True)
+class Key:
+    """What a model's field accepts."""
+
+    is_optional: bool
+    is_section: bool
+    words: Mapping[str, str]  # its Literal words, by their lower case
+    models: tuple[type[Model], ...]  # the models inside it
+
+    def spelt(self, value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return [self.spelt(item) for item in value]
+        return self.words.get(value.strip().lower(), value) if isinstance(value, str) else value
+
+
+@cache
+def keys_of(model: type[Model]) -> Mapping[str, Key]:
+    keys = {}
+    for name, info in model.model_fields.items():
+        kinds = [get_origin(kind) or kind for kind in _alternatives(info.annotation)]
+        inner = list(_parts(info.annotation))
+        words = [word for part in inner if get_origin(part) is Literal for word in get_args(part)]
+        key = Key(
+            is_optional=NoneType in kinds,
+            is_section=any(kind in (dict, tuple, list) or _is_model(kind) for kind in kinds),
+            words={word.lower(): word for word in words if isinstance(word, str)},
+            models=tuple(filter(_is_model, inner)),
+        )
+        keys[info.alias or name] = key
+        if model.model_config.get("validate_by_name") or model.model_config.get("populate_by_name"):
+            keys[name] = key
+    return keys
+
+
+def _alternatives(kind: Any) -> Iterator[Any]:
+    if get_origin(kind) is Annotated:
+        yield from _alternatives(get_args(kind)[0])
+    elif get_origin(kind) in (Union, UnionType):
+        for member in get_args(kind):
+            yield from _alternatives(member)
+    else:
+        yield kind
+
+
+def _parts(kind: Any) -> Iterator[Any]:
+    yield kind
+    for argument in get_args(kind):
+        yield from _parts(argument)
+
+
+def _is_model(kind: Any) -> bool:
+    return isinstance(kind, type) and get_origin(kind) is None and issubclass(kind, Model)

@@ -1,0 +1,32 @@
+"""JSONPath: compiled when a scenario loads, run on a reply."""
+
+import re
+from functools import lru_cache
+from typing import Any
+
+from orchestrator.documents.scalars import Invalid
+from orchestrator.documents.tree import describe
+
+_REFERENCE = re.compile(r"\$(\[|\.\D)")  # not "$5" or "$.99"
+
+
+def is_reference(value: Any) -> bool:
+    return isinstance(value, str) and bool(_REFERENCE.match(value))
+
+
+@lru_cache(maxsize=4096)
+def compile_path(path: str) -> Any:
+    import jsonpath
+
+    fix = "Write it like $.tool_calls[0].input.order_id."
+    if not path.startswith("$") or path[1:2] not in ("", ".", "["):
+        raise Invalid(f"{describe(path)} is not a JSONPath: it must start with `$.`", fix)
+    try:
+        return jsonpath.compile(path)
+    except Exception as error:  # the library also raises re.error, RecursionError and others
+        why = str(error).partition("\n")[0]
+        raise Invalid(f"{describe(path)} is not a JSONPath: {why}", fix) from None
+
+
+def find(path: str, data: dict[str, Any]) -> list[Any]:
+    return list(compile_path(path).findall(data))

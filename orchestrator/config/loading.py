@@ -1,0 +1,130 @@
+"""Finding and reading a project's two settings files."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from orchestrator.config.budget import Budget
+from orchestrator.config.project import Project
+from orchestrator.config.settings import Settings
+from orchestrator.config.snapshot import snapshot
+from orchestrator.config.variables import expand, expand_tree, read_environment
+from orchestrator.documents.problems import Problems
+from orchestrator.documents.text import read_bytes
+from orchestrator.documents.tree import Located, Table, describe
+from orchestrator.documents.validation import validate
+from orchestrator.documents.yaml_reader import read_yaml
+from orchestrator.errors import BadInput, Diagnostic
+from orchestrator.serial import FORMAT
+
+__all__ = ["expand", "find_config", "load_project", "read_budget", "scenario_places"]
+
+CONFIG = "orchestrator.yaml"
+BUDGET = "budget.yaml"
+
+
+def find_config(config: Path | None = None) -> Path:
+    """The given file (or the one in the given folder), else the nearest at or above here."""
+    if config is not None:
+        path = Path(config, CONFIG) if os.path.isdir(config) else Path(config)
+        if not os.path.isfile(path):
+            fix = "Check the path, or run `orchestrator init` to start a project."
+            raise BadInput(Diagnostic("no such file", str(path), fix=fix))
+        return path.parent.resolve() / path.name
+    here = Path.cwd()
+    for folder in (here, *here.parents):
+        if _exists(folder / CONFIG):
+            return folder / CONFIG
+    fix = "Run `orchestrator init` to start a project here, or pass --config FILE."
+    raise BadInput(Diagnostic(f"no {CONFIG} in this folder or any above it", fix=fix))
+
+
+def load_project(config: Path | None = None) -> Project:
+    file = find_config(config)
+    problems = Problems()
+    unset: list[Diagnostic] = []
+    with problems.collect():
+        environment = read_environment(file.parent)
+        typed = _read_map(read_bytes(file, file.name), file.name, problems)
+        settings = _settings(typed, environment, unset)
+    budget = Budget()
+    with problems.collect():
+        if _exists(file.with_name(BUDGET)):
+            budget = read_budget(read_bytes(file.with_name(BUDGET), BUDGET))
+    problems.raise_any()
+    if os.environ.get("ORCHESTRATOR_LIVE") == "1":
+        settings = _without_stand_ins(settings)
+    return Project(file, settings, budget, environment, tuple(unset), snapshot(typed.value))
+
+
+def read_budget(content: bytes) -> Budget:
+    """`${VAR}` is not expanded here: a limit that the environment can lift is not under review."""
+    problems = Problems()
+    with problems.collect():
+        budget = validate(Budget, _read_map(content, BUDGET, problems))
+    problems.raise_any()
+    return budget
+
+
+def scenario_places(file: Path) -> tuple[str, ...]:
+    """The `scenarios` setting alone, so that scenarios are checked even when another is wrong."""
+    typed = _read_map(read_bytes(file, file.name), file.name, Problems())
+    if "scenarios" not in typed.value:
+        return tuple(Settings.model_fields["scenarios"].default)
+    places = expand_tree(typed.at("scenarios"), read_environment(file.parent), [])
+    return tuple(p for p in (places if isinstance(places, list) else [places]) if _is_path(p))
+
+
+def _is_path(value: object) -> bool:
+    return isinstance(value, str) and bool(value)
+
+
+def _exists(path: Path) -> bool:
+    """A file with the other YAML suffix is an error: passing over it would drop its limits."""
+    if os.path.lexists(path):
+        return True
+    if os.path.lexists(other := path.with_suffix(".yml")):
+        raise BadInput(Diagnostic("is not read", other.name, fix=f"Rename it to {path.name}."))
+    return False
+
+
+def _read_map(content: bytes, file: str, problems: Problems) -> Located:
+    first, *others = read_yaml(content, file, problems) or [Located(Table(), file)]
+    if others:
+        raise BadInput(others[0].problem("a second YAML document", "Remove the `---` above it."))
+    if not isinstance(first.value, Table):
+        raise BadInput(first.problem(f"expected a map of settings, got {describe(first.value)}"))
+    if "format" in first.value:
+        _check_format(first.at("format"))
+        del first.value["format"], first.value.lines["format"]
+    return first
+
+
+def _check_format(given: Located) -> None:
+    if given.value == str(FORMAT):
+        return
+    if isinstance(given.value, str) and given.value.isdecimal() and given.value.strip("0"):
+        message = f"format {given.value} is newer than this version reads (format {FORMAT})"
+        raise BadInput(given.problem(message, "Upgrade scenario-orchestrator."))
+    raise BadInput(given.problem(f"`format`: expected {FORMAT}, got {describe(given.value)}"))
+
+
+def _settings(typed: Located, environment: Mapping[str, str], unset: list[Diagnostic]) -> Settings:
+    try:
+        return validate(Settings, replace(typed, value=expand_tree(typed, environment, unset)))
+    except BadInput as error:
+        # Where a value is wrong because its variable has none, the variable is the error.
+        found: list[Diagnostic] = []
+        for problem in error.diagnostics:
+            causes = [u for u in unset if u.line == problem.line and "${" in problem.message]
+            found += causes or [problem]
+        raise BadInput(*found) from None
+
+
+def _without_stand_ins(settings: Settings) -> Settings:
+    providers = {
+        name: provider.model_copy(update={"stand_in": None})
+        for name, provider in settings.providers.items()
+    }
+    return settings.model_copy(update={"providers": providers})

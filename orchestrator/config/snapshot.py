@@ -1,0 +1,95 @@
+"""orchestrator.yaml as a run folder keeps it: safe to attach to a CI job."""
+
+import re
+from typing import Any
+
+import yaml
+
+from orchestrator.config.variables import VARIABLE
+from orchestrator.documents.tree import Bare
+from orchestrator.serial import FORMAT
+
+BLANK = "REDACTED"
+
+_SECRET_WORD = re.compile(
+    r"(key|token|secret|password|passwd|passphrase|authorization|credential|cookie|signature)s?\d*$"
+    r"|^(auth|pass|pwd|pat|sig|dsn|bearer|jwt)$"
+)
+# These name where a secret is kept, or count tokens.
+_HARMLESS = re.compile(r"_(env|url|file|path)$|^(max|reply|input|output|cached)_\w*tokens$", re.I)
+_SCHEME = re.compile(r"\s*(bearer|basic|token)?[\s:]*", re.I)
+_URL_USER = re.compile(r"(?<=://)[^/\s]+(?=@)")
+_KEY_SHAPED = re.compile(
+    r"(?<![\w])(sk-|sk_live_|sk_test_|AIza|gh[pousr]_|github_pat_|xox[abp]-|jun_|eyJ)[\w.-]{6,}"
+    r"|(?<=[Bb]earer )[\w.~+/=-]{8,}"
+)
+# name=value in a query or a command, a "Name: value" header, and "--name value".
+_NAMED = re.compile(
+    r"""(?<![\w-])(?P<name>--[\w-]+(?=\ +[^\s-])|[\w-]+(?==|["']?:\ |["']:))
+        (?=(?P<joint>=|["']?:\ *|\ +)
+           (?P<value>"[^"]*"|'[^']*'|(?:(?:[Bb]earer|[Bb]asic)\ )?[^\s&;"']+))""",
+    re.X,
+)
+# Their own keys are names that the user chose: a flow may be called password-reset.
+_NAMING_SECTIONS = ("flows", "providers")
+
+
+def snapshot(settings: dict[str, Any]) -> str:
+    """`settings` is the tree as typed, before `${VAR}` is expanded."""
+    kept: dict[str, Any] = {"format": Bare(FORMAT)}
+    for key, value in settings.items():
+        if key in _NAMING_SECTIONS and isinstance(value, dict):
+            kept[key] = {name: _blanked(section, False) for name, section in value.items()}
+        elif key != "format":
+            kept[key] = _blanked(value, False)
+    return str(yaml.serialize(_node(kept), allow_unicode=True, width=10_000))
+
+
+def _is_secret(name: str) -> bool:
+    words = re.split(r"[\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower())
+    return any(map(_SECRET_WORD.search, words)) and not _HARMLESS.search(name)
+
+
+def _blanked(value: Any, secret: bool) -> Any:
+    if isinstance(value, dict):
+        return {key: _blanked(item, secret or _is_secret(key)) for key, item in value.items()}
+    if isinstance(value, list):
+        return [
+            _blanked(item, secret or _is_secret_flag(before))
+            for before, item in zip(["", *value], value, strict=False)
+        ]
+    return type(value)(_hidden(value) if secret else _scrubbed(value))
+
+
+def _is_secret_flag(item: Any) -> bool:
+    return isinstance(item, str) and bool(re.fullmatch(r"--?[\w-]+", item)) and _is_secret(item)
+
+
+def _hidden(secret: str) -> str:
+    """Keeps a value that only refers to variables, less their defaults."""
+    if not _SCHEME.fullmatch(VARIABLE.sub("", secret).strip("\"'")):
+        return BLANK
+    return VARIABLE.sub(lambda m: f"${{{m['name']}:-{BLANK}}}" if m["default"] else m[0], secret)
+
+
+def _scrubbed(text: str) -> str:
+    text = _URL_USER.sub(lambda found: _hidden(found[0]), text)
+    for found in reversed(list(_NAMED.finditer(text))):
+        # Matched again, because blanking a later value may have changed this one's end.
+        if _is_secret(found["name"]) and (now := _NAMED.match(text, found.start())):
+            text = text[: now.start("value")] + _hidden(now["value"]) + text[now.end("value") :]
+    text = VARIABLE.sub(lambda m: _hidden(m[0]) if _is_secret(m["name"] or "") else m[0], text)
+    return _KEY_SHAPED.sub(BLANK, text)
+
+
+def _node(value: Any) -> yaml.Node:
+    """Quoted text stays quoted and bare text bare, so that the snapshot reads back the same."""
+    if isinstance(value, dict):
+        pairs = [(_node(Bare(key)), _node(item)) for key, item in value.items()]
+        return yaml.MappingNode("tag:yaml.org,2002:map", pairs)
+    if isinstance(value, list):
+        return yaml.SequenceNode("tag:yaml.org,2002:seq", [_node(item) for item in value])
+    if type(value) is not Bare:
+        return yaml.ScalarNode("tag:yaml.org,2002:str", value, style='"')
+    tag = yaml.resolver.Resolver().resolve(yaml.ScalarNode, value, (True, False))  # type: ignore[no-untyped-call]
+    return yaml.ScalarNode(tag, str(value))

@@ -1,0 +1,50 @@
+"""Which files hold scenarios, and what their place says about them."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from orchestrator.errors import BadInput, Diagnostic
+
+SUFFIXES = (".yaml", ".yml")
+
+
+def relative_name(path: Path, root: Path) -> str:
+    try:
+        return Path(os.path.relpath(path, root)).as_posix()
+    except ValueError:  # on another Windows drive
+        return path.as_posix()
+
+
+def files_in(place: Path, root: Path) -> list[Path]:
+    """The file itself, or a folder's YAML files at any depth, sorted. Hidden ones are skipped."""
+    if not os.path.isdir(place):
+        return [place]
+    try:
+        return sorted(_walk(place, set()), key=Path.as_posix)
+    except OSError as error:
+        name = relative_name(Path(error.filename or place), root)
+        raise BadInput(Diagnostic(f"cannot be read: {error.strerror}", name)) from None
+
+
+def _walk(folder: Path, seen: set[str]) -> Iterator[Path]:
+    if (real := os.path.realpath(folder)) in seen:  # links may form a loop
+        return
+    seen.add(real)
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith("."):
+            continue
+        if os.path.isdir(path):
+            yield from _walk(path, seen)
+        elif path.suffix.lower() in SUFFIXES:
+            yield path
+
+
+def default_flow(file: str, root: Path, places: Sequence[str]) -> str:
+    """The file's top folder under a configured one, else its stem."""
+    path = Path(os.path.normpath(root / file))
+    for place in places:
+        folder = os.path.normpath(root / place)
+        if path.is_relative_to(folder) and len(parts := path.relative_to(folder).parts) > 1:
+            return parts[0]
+    return path.stem

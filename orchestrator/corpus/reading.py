@@ -1,0 +1,81 @@
+"""From one file's bytes to its scenarios."""
+
+from collections.abc import Iterator, Mapping
+from types import MappingProxyType
+
+from orchestrator.corpus.entry import Entry
+from orchestrator.corpus.scenario import Scenario
+from orchestrator.corpus.scripted import ScriptedEntry
+from orchestrator.documents.problems import Problems
+from orchestrator.documents.tree import Located, describe
+from orchestrator.documents.validation import validate
+from orchestrator.documents.yaml_reader import read_yaml
+from orchestrator.errors import BadInput, Diagnostic
+
+# The key that marks each kind of scenario. One with none of them is scripted.
+KINDS: Mapping[str, type[Entry]] = MappingProxyType({"messages": ScriptedEntry})
+
+_SHAPE = "A scenario file is a list: start each scenario with `- name: ...`."
+
+
+class Reading:
+    """The scenarios, errors and warnings of the files read so far."""
+
+    def __init__(self) -> None:
+        self.scenarios: list[Scenario] = []
+        self.problems = Problems()
+        self.warnings: list[str] = []
+        self._places: dict[str, Located] = {}
+
+    def add_file(self, file: str, content: bytes, default_flow: str) -> None:
+        with self.problems.collect():
+            entries = list(_entries(content, file, self.problems))
+            for number, source in enumerate(entries, 1):
+                try:
+                    self.add_entry(source, default_flow, f"case {number}")
+                except BadInput as error:
+                    self.problems.extend(error.diagnostics)
+
+    def add_entry(self, source: Located, default_flow: str, default_name: str) -> None:
+        """Takes a native entry, whichever format it was translated from."""
+        if not isinstance(source.value, dict):
+            message = f"expected a scenario, got {describe(source.value)}"
+            raise BadInput(source.problem(message, _SHAPE))
+        # The id is claimed first, so that a duplicate shows even where the rest is wrong.
+        flow = _label(source.value.get("flow")) or default_flow
+        name = _label(source.value.get("name")) or default_name
+        self._claim(f"{flow}/{name}", source)
+        kind = next((kind for key, kind in KINDS.items() if key in source.value), ScriptedEntry)
+        entry = validate(kind, source)
+        body = entry.body()
+        tier = entry.tier if body.can_gate else "observation"
+        place = source.file, source.line
+        self.scenarios.append(
+            Scenario(flow, name, body, *place, tier, entry.smoke, entry.tags, entry.mechanism)
+        )
+        warnings = entry.warnings()
+        if tier != entry.tier and "tier" in entry.model_fields_set:
+            warnings.append("this scenario has no check, so it is an observation and not a gate")
+        self.warnings += [str(source.problem(warning)) for warning in warnings]
+
+    def _claim(self, id: str, source: Located) -> None:
+        first = self._places.setdefault(id, source)
+        if first is not source:
+            message = f"duplicate scenario id {id}, also at {first.file}:{first.line}"
+            self.problems.append(source.problem(message, "Rename one of them."))
+
+
+def _label(value: object) -> str:
+    return " ".join(value.split()) if isinstance(value, str) else ""
+
+
+def _entries(content: bytes, file: str, problems: Problems) -> Iterator[Located]:
+    documents = read_yaml(content, file, problems)
+    if not documents:
+        raise BadInput(Diagnostic("is empty", file, 1, "Add a scenario, or delete the file."))
+    for document in documents:
+        if isinstance(document.value, list):
+            yield from map(document.at, range(len(document.value)))
+        else:
+            message = f"expected a list of scenarios, got {describe(document.value)}"
+            problems.append(document.problem(message, _SHAPE))

@@ -1,0 +1,92 @@
+"""How typed text becomes the value that a field wants."""
+
+import math
+import re
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import Any
+
+from orchestrator.documents.tree import Bare, describe, is_blank, is_null
+
+_BOOLEANS = {"true": True, "True": True, "TRUE": True}
+_BOOLEANS |= {"false": False, "False": False, "FALSE": False}
+# YAML 1.2's core numbers, less those with a leading zero: `017` is a code, not seventeen.
+_INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]*)|0o[0-7]+|0x[0-9a-fA-F]+")
+_FLOAT = re.compile(r"[-+]?(\.[0-9]+|(0|[1-9][0-9]*)(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
+_NOT_FINITE = re.compile(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)")
+_AMOUNT = re.compile(r"([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,2})?")
+_THOUSANDS = re.compile(r"[1-9][0-9]{0,2}(,[0-9]{3})+\.[0-9]+")
+_LONGEST_NUMBER = 300
+
+
+class Invalid(ValueError):
+    """What a validator raises to give a fix, or to point at one `key` of the map it was given."""
+
+    def __init__(self, message: str, fix: str | None = None, key: str | None = None) -> None:
+        super().__init__(message)
+        self.fix = fix
+        self.key = key
+
+
+def to_text(value: Any) -> Any:
+    if is_blank(value):
+        raise Invalid("has no value", "Give it one, or remove it. Quote text that starts with #.")
+    return value
+
+
+def to_data(value: Any) -> Any:
+    if type(value) is Bare:
+        return _resolve(value)
+    if isinstance(value, Mapping):
+        return {str(key): to_data(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [to_data(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        raise Invalid(f"{value} is not a finite number")
+    if value is None or isinstance(value, str | int | float):
+        return value
+    raise Invalid(f"a {type(value).__name__} is not JSON data")
+
+
+def _resolve(text: Bare) -> Any:
+    if is_null(text):
+        return None
+    if text in _BOOLEANS:
+        return _BOOLEANS[text]
+    if len(text) <= _LONGEST_NUMBER and _INTEGER.fullmatch(text):
+        return int(text, 0)
+    is_float = _FLOAT.fullmatch(text)
+    if is_float and math.isfinite(number := float(text)):
+        return number
+    if is_float or _NOT_FINITE.fullmatch(text):
+        raise Invalid(f"{describe(text)} is not a finite number", "If it is text, quote it.")
+    return str(text)
+
+
+def to_dollars(value: Any) -> Decimal:
+    text = str(value).strip().removeprefix("$").strip()
+    if _THOUSANDS.fullmatch(text):
+        text = text.replace(",", "")
+    if _AMOUNT.fullmatch(text) and len(text) <= 40:
+        return Decimal(text)
+    fix = "Write an amount of zero or more, such as 1.50."
+    if re.fullmatch("[0-9]+,[0-9]+", text):
+        fix = f"Write {text.replace(',', '.')}"
+        fix += f" or {text.replace(',', '')}, whichever you mean." if text[-4:-3] == "," else "."
+    raise Invalid(f"expected dollars, got {describe(value)}", fix)
+
+
+def to_model_name(text: str) -> str:
+    provider, _, model = text.strip().partition(":")
+    if not re.fullmatch(r"[\w.-]+", provider) or not re.fullmatch(r"\S+", model):
+        fix = "Write it like openai:gpt-4.1, with no space."
+        raise Invalid(f"expected provider:model, got {describe(text)}", fix)
+    return f"{provider}:{model}"
+
+
+def to_target(text: str) -> str:
+    module, _, function = text.strip().rpartition(":")
+    if not module or not all(part.isidentifier() for part in function.split(".")):
+        fix = "Write it like bot:reply, for the function reply in bot.py."
+        raise Invalid(f"expected module:function, got {describe(text)}", fix)
+    return f"{module}:{function}"

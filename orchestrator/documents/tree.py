@@ -1,0 +1,74 @@
+"""A user's file as maps, lists and text that know their lines.
+
+Every reader, whatever its format, builds these, so that all files share one validation.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+from orchestrator.errors import Diagnostic
+
+
+class Bare(str):
+    """Text typed without quotes. The field that receives it decides whether it is a number."""
+
+    __slots__ = ()
+
+
+class Table(dict[str, Any]):
+    __slots__ = ("lines",)
+
+    def __init__(self) -> None:
+        self.lines: dict[str, int] = {}
+
+    def put(self, key: str, value: Any, line: int) -> None:
+        self[key] = value
+        self.lines[key] = line
+
+
+class Items(list[Any]):
+    __slots__ = ("lines",)
+
+    def __init__(self) -> None:
+        self.lines: list[int] = []
+
+    def add(self, value: Any, line: int) -> None:
+        self.append(value)
+        self.lines.append(line)
+
+
+@dataclass(frozen=True, slots=True)
+class Located:
+    """A value and where it starts. Plain dicts and lists inside it share that line."""
+
+    value: Any
+    file: str
+    line: int = 1
+
+    def at(self, key: str | int) -> "Located":
+        lines = getattr(self.value, "lines", None)
+        return Located(self.value[key], self.file, lines[key] if lines else self.line)
+
+    def problem(self, message: str, fix: str | None = None) -> Diagnostic:
+        return Diagnostic(message, self.file, self.line, fix)
+
+
+def is_blank(value: Any) -> bool:
+    """Whether nothing was typed after the key."""
+    return type(value) is Bare and not value
+
+
+def is_null(value: Any) -> bool:
+    return type(value) is Bare and value in ("", "~", "null", "Null", "NULL")
+
+
+def describe(value: Any) -> str:
+    """A value, as an error message names it."""
+    if isinstance(value, dict):
+        return "a map"
+    if isinstance(value, list | tuple):
+        return "a list"
+    if value is None or is_blank(value):
+        return "nothing"
+    text = " ".join(str(value).split())
+    return f'"{text}"' if len(text) <= 60 else f'"{text[:57]}..."'

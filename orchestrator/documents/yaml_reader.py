@@ -1,0 +1,137 @@
+"""YAML to a tree with lines.
+
+The tree is built from the C parser's events. PyYAML's own composer recurses in C, where deep
+nesting is a segfault, and its constructor turns `no` into False and `10:30` into 630.
+"""
+
+from typing import Any
+
+import yaml
+
+from orchestrator.documents.problems import Problems
+from orchestrator.documents.text import decode
+from orchestrator.documents.tree import Bare, Items, Located, Table, is_blank
+from orchestrator.documents.yaml_syntax import explain
+from orchestrator.errors import BadInput, Diagnostic, did_you_mean
+
+MAX_DEPTH = 64
+MAX_ALIASED = 2_000_000  # what a file's aliases may add, in values; long text counts for more
+
+_Parser = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_STANDARD = "tag:yaml.org,2002:"
+_TAGS = frozenset(
+    _STANDARD + name for name in ("str", "int", "float", "bool", "null", "map", "seq")
+)
+_QUOTE_IT = "If this is text, put it in quotes."
+
+
+def read_yaml(content: bytes, file: str, problems: Problems) -> list[Located]:
+    """The file's documents, empty ones left out.
+
+    What can be read past, such as a duplicate key, goes into `problems`; the rest is raised.
+    """
+    text = decode(content, file)
+    try:
+        return _Reader(text, file, problems).documents()
+    except (yaml.YAMLError, UnicodeError) as error:
+        raise BadInput(explain(error, text, file)) from None
+
+
+class _Reader:
+    def __init__(self, text: str, file: str, problems: Problems) -> None:
+        self._next: Any = _Parser(text).get_event
+        self._file = file
+        self._problems = problems
+        self._anchors: dict[str, tuple[Any, int, int]] = {}  # value, size, height
+        self._aliased = 0
+
+    def documents(self) -> list[Located]:
+        found = []
+        while (event := self._next()) is not None:
+            if isinstance(event, yaml.NodeEvent):
+                line = event.start_mark.line + 1  # type: ignore[union-attr]
+                found.append(Located(self._value(event, 0), self._file, line))
+        return [document for document in found if not is_blank(document.value)]
+
+    def _value(self, event: Any, depth: int) -> Any:
+        kind = type(event)
+        value: Any
+        if kind is yaml.AliasEvent:
+            return self._alias(event, depth)
+        if event.tag is not None and event.tag not in _TAGS:
+            tag = event.tag.replace(_STANDARD, "!!")
+            raise self._error(event, f"YAML reads `{tag}` as a tag, and none is known", _QUOTE_IT)
+        if kind is yaml.ScalarEvent:
+            is_text = event.style or event.tag == _STANDARD + "str"
+            value = event.value if is_text else Bare(event.value)
+        elif depth >= MAX_DEPTH:
+            raise self._too_deep(event)
+        elif kind is yaml.MappingStartEvent:
+            value = self._table(depth + 1)
+        else:
+            value = Items()
+            while type(item := self._next()) is not yaml.SequenceEndEvent:
+                value.add(self._value(item, depth + 1), item.start_mark.line + 1)
+        if event.anchor is not None:
+            if is_blank(value):
+                message = f"YAML reads `&{event.anchor}` as an anchor with no value"
+                raise self._error(event, message, _QUOTE_IT)
+            self._anchors[event.anchor] = (value, *_measure(value))
+        return value
+
+    def _table(self, depth: int) -> Table:
+        table = Table()
+        merged: list[Table] = []
+        while type(event := self._next()) is not yaml.MappingEndEvent:
+            key = self._value(event, depth)
+            if not isinstance(key, str):
+                raise self._error(event, "a key must be text, not a map or a list", _QUOTE_IT)
+            value = self._value(self._next(), depth)
+            line = event.start_mark.line + 1
+            if key == "<<" and type(key) is Bare:
+                sources = value if isinstance(value, list) else [value]
+                if not all(isinstance(source, Table) for source in sources):
+                    raise self._error(event, "`<<` merges maps only", "Write `<<: *anchor`.")
+                merged += sources
+            elif key in table:
+                message = f"duplicate key `{key}`, on lines {table.lines[key]} and {line}"
+                fix = "Keep one, or join their values. If a new item starts here, add its `- `."
+                self._problems.append(Diagnostic(message, self._file, line, fix))
+            else:
+                table.put(str(key), value, line)
+        for source in merged:
+            for key, value in source.items():
+                if key not in table:
+                    table.put(key, value, source.lines[key])
+        return table
+
+    def _alias(self, event: Any, depth: int) -> Any:
+        if event.anchor not in self._anchors:
+            message = f"YAML reads `*{event.anchor}` as an alias, but no such anchor ends above it"
+            fix = did_you_mean(event.anchor, self._anchors) or _QUOTE_IT
+            raise self._error(event, message, fix)
+        value, size, height = self._anchors[event.anchor]
+        self._aliased += size
+        if self._aliased > MAX_ALIASED:
+            message = f"aliases expand to more than {MAX_ALIASED:,} values"
+            raise self._error(event, message, "Nest fewer aliases, or split the file.")
+        if depth + height > MAX_DEPTH:
+            raise self._too_deep(event)
+        return value
+
+    def _too_deep(self, event: Any) -> BadInput:
+        return self._error(event, f"nested more than {MAX_DEPTH} levels deep", "Flatten it.")
+
+    def _error(self, event: Any, message: str, fix: str) -> BadInput:
+        return BadInput(Diagnostic(message, self._file, event.start_mark.line + 1, fix))
+
+
+def _measure(value: Any) -> tuple[int, int]:
+    """The size and height of a value with its aliases written out."""
+    if isinstance(value, str):
+        return 1 + len(value) // 100, 0
+    size, height = 1, 0
+    for child in value.values() if isinstance(value, dict) else value:
+        child_size, child_height = _measure(child)
+        size, height = size + child_size, max(height, child_height)
+    return size, height + 1
