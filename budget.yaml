@@ -1,0 +1,10 @@
+# Money and size only. No flag lifts any of it, so review a change here like a change in spending.
+turns:
+  total: 31  # exactly what the corpus costs: to add a turn, save one or raise this
+  per_flow: {cancel: 31}
+usd:
+  run: 5.00
+  smoke: 1.00
+  confirm_above: 1.00
+  week: 25.00
+full_runs_per_week: 3

@@ -1,0 +1,1 @@
+"""A phone shop's support bot."""

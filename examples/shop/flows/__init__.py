@@ -1,0 +1,1 @@
+"""One module for each flow: its tools and the frozen data behind them."""
