@@ -1,7 +1,7 @@
 """What the gateway needs of a wire format. `routes` says which wire serves a request.
 
 A path is the one that the client asked for, with or without its version ("/v1/chat/completions"
-or "/chat/completions"): wires go by how it ends. A query is the raw text after the "?".
+or "/chat/completions"), under the provider's base URL. A query is the raw text after the "?".
 """
 
 from collections.abc import Mapping
@@ -88,12 +88,3 @@ class DialogueWire(Wire, Protocol):
 
     def completion(self, body: bytes) -> Completion:
         """Raises Malformed."""
-
-
-# The rest of the package, for callers:
-#   routes.wire_for(method, path) -> Wire | None
-#   routes.is_free(method, path) -> bool; with no wire and not free, it cannot be metered
-#   routes.dialogue_wire(provider, base_url) -> DialogueWire
-#   routes.error_wire(path) -> Wire, whose error shape suits any path
-#   failures.classify(status, headers, body) -> Failure | None; None for a sound 2xx reply
-#   models.takes_temperature(model) -> bool

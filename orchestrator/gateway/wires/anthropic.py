@@ -1,0 +1,176 @@
+"""Anthropic's Messages API."""
+
+from itertools import groupby
+from typing import Any
+
+from orchestrator.gateway.dialogue import Completion, Message, Prompt, ToolRequest
+from orchestrator.gateway.wires import models, requests
+from orchestrator.gateway.wires.protocol import Malformed, Request
+from orchestrator.gateway.wires.streams import EventReader
+from orchestrator.money.loose import Json, compact, mapping, mappings, number, parse, text
+from orchestrator.money.metering import Reading
+from orchestrator.spend import Usage
+
+_ERROR_TYPES = {
+    400: "invalid_request_error",
+    401: "authentication_error",
+    402: "billing_error",
+    403: "permission_error",
+    404: "not_found_error",
+    429: "rate_limit_error",
+}
+_THINKING = ("thinking", "redacted_thinking")
+# Steps of one call that the top-level counts leave out.
+_BILLED_APART = ("compaction", "advisor_message")
+
+
+class Anthropic:
+    name = "anthropic"
+
+    def prepare(
+        self, path: str, query: str, body: bytes, output_limit: int, base_url: str = ""
+    ) -> Request:
+        asked = requests.load(body)
+        model = requests.model_of(asked)
+        limit = requests.whole_number(asked.get("max_tokens"), "max_tokens")
+        added = None
+        if limit is None:
+            limit = added = models.acceptable_limit(model, output_limit)
+        return Request(
+            model=model,
+            body=requests.dump({**asked, "max_tokens": added}) if added else body,
+            canonical=requests.canonical(asked),
+            demand=requests.demand_of(asked, limit, requests.terms_of(asked)),
+            streamed=bool(asked.get("stream")),
+            added_limit=added,
+            temperature=requests.temperature_of(asked),
+            has_tools=bool(asked.get("tools")),
+        )
+
+    def read(self, body: bytes) -> Reading:
+        return _reading(mapping(parse(body)))
+
+    def stream(self, request: Request) -> EventReader:
+        return _AnthropicReader()
+
+    def error_body(self, status: int, code: str, message: str) -> bytes:
+        kind = _ERROR_TYPES.get(status, "api_error")
+        error = {"type": kind, "message": message, "details": {"error_code": code}}
+        return requests.dump({"type": "error", "error": error})
+
+    def compose(self, prompt: Prompt) -> tuple[str, bytes]:
+        name = prompt.model.partition(":")[2]
+        # The results of parallel tool calls must share one user message.
+        sides = groupby(prompt.messages, lambda m: "assistant" if m.role == "assistant" else "user")
+        turns = [(role, [block for m in group for block in _blocks(m)]) for role, group in sides]
+        body: dict[str, Any] = {
+            "model": name,
+            "messages": [{"role": role, "content": blocks} for role, blocks in turns if blocks],
+        }
+        if prompt.system:
+            body["system"] = prompt.system
+        if prompt.tools:
+            body["tools"] = [
+                {"name": t.name, "description": t.description, "input_schema": dict(t.parameters)}
+                for t in prompt.tools
+            ]
+        if prompt.temperature is not None and models.takes_temperature(prompt.model):
+            body["temperature"] = prompt.temperature
+        if prompt.max_output:
+            body["max_tokens"] = models.acceptable_limit(name, prompt.max_output)
+        return "/v1/messages", requests.dump(body)
+
+    def completion(self, body: bytes) -> Completion:
+        reply = mapping(parse(body))
+        if not isinstance(reply.get("content"), list):
+            raise Malformed("the reply holds no message")
+        words, calls, thoughts = "", [], []
+        for block in mappings(reply["content"]):
+            words += text(block.get("text"))
+            if block.get("type") in _THINKING:
+                thoughts.append(block)
+            elif block.get("type") == "tool_use":
+                arguments = compact(block.get("input", {}))
+                echo, thoughts = {"thinking": thoughts} if thoughts else None, []
+                calls.append(
+                    ToolRequest(text(block.get("id")), text(block.get("name")), arguments, echo)
+                )
+        return Completion(Message("assistant", words, tuple(calls)), _reading(reply).cut_off)
+
+
+class _AnthropicReader(EventReader):
+    def __init__(self) -> None:
+        super().__init__()
+        self._message: dict[str, Any] = {}
+        self._counts: dict[str, Any] = {}
+        self._final = False
+
+    @property
+    def reading(self) -> Reading:
+        return _reading({**self._message, "usage": self._counts if self._final else None})
+
+    def _take(self, event: Json) -> bool:
+        kind = event.get("type")
+        if kind == "message_start":
+            self._message = dict(mapping(event.get("message")))
+            self._counts = dict(mapping(self._message.get("usage")))
+        elif kind == "message_delta":
+            self._message |= mapping(event.get("delta"))
+            # Counts are cumulative, and a delta may revise or leave out any of them.
+            revised = {k: v for k, v in mapping(event.get("usage")).items() if v is not None}
+            self._counts |= revised
+            self._final |= "output_tokens" in revised
+        self._ended |= kind == "message_stop"
+        return True
+
+
+def _reading(message: Json) -> Reading:
+    counts = mapping(message.get("usage"))
+    model = text(message.get("model"))
+    terms = requests.terms_of(counts)
+    # Priority capacity is bought in advance, and is drawn down at the standard rates.
+    terms.pop("service_tier", None)
+    usage = _usage(counts, terms)
+    apart = tuple(
+        (text(step.get("model")), _usage(step, terms))
+        for step in mappings(counts.get("iterations"))
+        if step.get("type") in _BILLED_APART
+    )
+    return Reading(
+        usage if usage.input or apart else None,
+        model or None,
+        side_calls=apart,
+        cut_off=message.get("stop_reason") == "max_tokens",
+    )
+
+
+def _usage(counts: Json, terms: dict[str, str]) -> Usage:
+    read = number(counts.get("cache_read_input_tokens"))
+    written = number(counts.get("cache_creation_input_tokens"))
+    details = {
+        "cache_write_1h_tokens": ("cache_creation", "ephemeral_1h_input_tokens"),
+        "web_searches": ("server_tool_use", "web_search_requests"),
+        "output_reasoning_tokens": ("output_tokens_details", "thinking_tokens"),
+    }
+    found = {name: number(mapping(counts.get(a)).get(b)) for name, (a, b) in details.items()}
+    return Usage(
+        input=number(counts.get("input_tokens")) + read + written,
+        output=number(counts.get("output_tokens")),
+        cached=read,
+        cache_write=written,
+        details={name: count for name, count in found.items() if count},
+        terms=terms,
+    )
+
+
+def _blocks(message: Message) -> list[Json]:
+    if message.answers:
+        return [{"type": "tool_result", "tool_use_id": message.answers.id, "content": message.text}]
+    calls = message.tool_requests
+    blocks = [block for call in calls for block in mappings((call.echo or {}).get("thinking"))]
+    if message.text.strip():  # an empty text block is refused
+        blocks.append({"type": "text", "text": message.text})
+    return blocks + [
+        {"type": "tool_use", "id": c.id, "name": c.name, "input": mapping(parse(c.arguments))}
+        for c in calls
+    ]

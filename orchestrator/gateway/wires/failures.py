@@ -1,0 +1,108 @@
+"""Whether a failed call is worth another try."""
+
+import math
+import time
+from collections.abc import Mapping
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+from orchestrator.gateway.wires.protocol import Failure
+from orchestrator.money.loose import Json, mapping, mappings, number, objects_in, parse, text
+
+_FATAL_CODES = frozenset(
+    {
+        "insufficient_quota",
+        "billing_not_active",
+        "billing_hard_limit_reached",
+        "billing_error",
+        "credit_balance_exhausted",
+        "organization_spend_limit_exceeded",
+        "project_spend_limit_exceeded",
+        "api_key_spend_limit_exceeded",
+        "enforced_spend_limit_reached",
+        "invalid_api_key",
+        "authentication_error",
+        "API_KEY_INVALID",
+    }
+)
+# Limits that have no code of their own: they come as a plain 400 or 429.
+_FATAL_PHRASES = ("credit balance is too low", "specified api usage limits", "per day", "per-day")
+# An error inside a 200 reply has no status; these names stand for one that is not worth a retry.
+_REQUEST_FAULTS = frozenset(
+    {"invalid_request_error", "invalid_prompt", "context_length_exceeded", "request_too_large"}
+)
+_LONGEST_MESSAGE = 2000
+
+
+def classify(status: int, headers: Mapping[str, str], body: bytes) -> Failure | None:
+    """None for a sound reply. Some servers report an error under a 200."""
+    reply = parse(body)
+    reply = mapping(reply[0] if isinstance(reply, list) and reply else reply)
+    if 200 <= status < 300:
+        return embedded_failure(reply)
+    words = _message(reply) or body.decode(errors="replace").strip()
+    lowered = {name.lower(): value for name, value in headers.items()}
+    return _failure(status, lowered, reply, f"HTTP {status}: {words}".removesuffix(": "))
+
+
+def embedded_failure(event: Json) -> Failure | None:
+    """The error in a 200 reply or in one event of a stream, if it holds one."""
+    if not event.get("error") and event.get("type") != "error":
+        return None
+    error = mapping(event.get("error")) or event
+    status = number(error.get("code"))
+    if not 400 <= status < 600:
+        status = 400 if _codes(error) & _REQUEST_FAULTS else 500
+    return _failure(status, {}, {"error": error}, _message(event) or "an error with no message")
+
+
+def _failure(status: int, headers: Mapping[str, str], reply: Json, message: str) -> Failure:
+    codes = _codes(reply)
+    spent_out = status in (400, 429) and any(words in message.lower() for words in _FATAL_PHRASES)
+    daily = any("PerDay" in code for code in codes)
+    # OpenRouter answers 403 to one flagged input; everywhere else it means the key.
+    flagged = "flagged_input" in mapping(mapping(reply.get("error")).get("metadata"))
+    bad_key = status in (401, 402, 403) and not flagged
+    message = message[:_LONGEST_MESSAGE]
+    if bad_key or codes & _FATAL_CODES or spent_out or daily:
+        return Failure("fatal", message)
+    passing = status in (408, 409, 429) or status >= 500
+    if {"true": True, "false": False}.get(headers.get("x-should-retry", ""), passing):
+        return Failure("retry", message, _wait(headers, reply))
+    return Failure("rejected", message)
+
+
+def _message(reply: Json) -> str:
+    error = reply.get("error")
+    return text(mapping(error).get("message")) or text(error) or text(reply.get("message"))
+
+
+def _codes(reply: Json) -> set[str]:
+    fields = ("type", "code", "error_code", "reason", "quotaId")
+    return {text(part.get(field)) for part in objects_in(reply) for field in fields}
+
+
+def _wait(headers: Mapping[str, str], reply: Json) -> float | None:
+    if (milliseconds := _seconds(headers.get("retry-after-ms"))) is not None:
+        return milliseconds / 1000
+    if asked := headers.get("retry-after"):
+        seconds = _seconds(asked)
+        return _seconds_until(asked) if seconds is None else seconds
+    details = mappings(mapping(reply.get("error")).get("details"))
+    delays = (text(detail.get("retryDelay")).removesuffix("s") for detail in details)
+    return _seconds(next(filter(None, delays), None))
+
+
+def _seconds(value: Any) -> float | None:
+    try:
+        seconds = float(value)
+    except (TypeError, ValueError):
+        return None
+    return max(seconds, 0.0) if math.isfinite(seconds) else None
+
+
+def _seconds_until(date: str) -> float | None:
+    try:
+        return max(parsedate_to_datetime(date).timestamp() - time.time(), 0.0)
+    except (ValueError, OverflowError):
+        return None

@@ -1,0 +1,72 @@
+"""Counts the tokens in plain text, exactly where the model's vocabulary is at hand."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from orchestrator.money import vocabulary
+
+_OLD_OPENAI = re.compile(r"gpt-4($|[-:])|gpt-3\.?5|text-embedding-")
+_NEW_OPENAI = re.compile(r"(chat)?gpt-|o\d($|[-:])|codex-")
+_NEW_CLAUDE = re.compile(r"claude-([a-z]+-(4[-.][7-9]|[5-9])($|\D)|mythos|fable)")
+# tiktoken takes quadratic time over one unbroken run of characters, and can overflow its stack.
+_SLICE = 20_000
+
+# Without a vocabulary: what counts as one piece, and the tokens that it takes on average.
+_PIECES = (
+    (r" ?[A-Z]?[a-z]{1,9}| ?[A-Z]{1,4}", 1.0),
+    (r"\d{1,3}", 1.0),
+    (r"[\"'(._/-](?=[a-zA-Z])", 0.3),
+    (r" ?[!-/:-@\[-`{-~]{1,3}\n*", 1.0),
+    (r" (?=[^\x00-\x7f])", 0.2),
+    (r"\s{1,32}", 1.0),
+    (r"[\u00c0-\u024f\u1e00-\u1eff]", 0.3),  # accented Latin
+    (r"[\u0400-\u052f]", 0.26),  # Cyrillic
+    (r"[\u0370-\u03ff\u0530-\u0eff]", 0.38),  # Greek, Hebrew, Arabic, Indic, Thai
+    (r"[\u3000-\u9fff\uac00-\ud7af\uff00-\uffef]", 0.72),  # Chinese, Japanese, Korean
+    (r"[\U00010000-\U0010ffff]", 1.8),  # emoji
+    (r".", 1.0),
+)
+_PIECE = re.compile("|".join(f"({pattern})" for pattern, _ in _PIECES))
+
+
+@dataclass(frozen=True, slots=True)
+class Counter:
+    count: Callable[[str], int]
+    approximation: str | None = None  # why the count is not the model's own, as a phrase
+
+
+def counter_for(model: str) -> Counter:
+    name = family_name(model)
+    encoding = vocabulary.load(vocabulary.CL100K if _OLD_OPENAI.match(name) else vocabulary.O200K)
+    scale = _scale(name)
+
+    def count(text: str) -> int:
+        if encoding is None:
+            return round(scale * approximate(text))
+        slices = (text[start : start + _SLICE] for start in range(0, len(text), _SLICE))
+        return round(scale * sum(len(encoding.encode_ordinary(part)) for part in slices))
+
+    if encoding is None:
+        return Counter(count, "tokens approximated: no vocabulary file")
+    if _OLD_OPENAI.match(name) or _NEW_OPENAI.match(name):
+        return Counter(count)
+    return Counter(count, "tokens approximated with OpenAI's vocabulary")
+
+
+def approximate(text: str) -> int:
+    """About what o200k_base would count. benchmarks/tokens.py measures how near."""
+    total = sum(_PIECES[(piece.lastindex or 0) - 1][1] for piece in _PIECE.finditer(text))
+    return max(round(total), 1) if text else 0
+
+
+def family_name(model: str) -> str:
+    """ "gpt-4o" from "openai:gpt-4o", "router:openai/gpt-4o" or "openai:ft:gpt-4o"."""
+    return model.lower().partition(":")[2].rpartition("/")[2].removeprefix("ft:")
+
+
+def _scale(name: str) -> float:
+    """Claude's vocabularies are not public, and take more tokens for the same text."""
+    if "claude" not in name:
+        return 1.0
+    return 1.5 if _NEW_CLAUDE.search(name) else 1.15

@@ -1,0 +1,1 @@
+"""How each provider turns a request into the text that it bills."""

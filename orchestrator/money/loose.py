@@ -1,0 +1,55 @@
+"""Reading JSON that a bot or a provider wrote, where any part may be missing or misshapen."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+Json = Mapping[str, Any]
+
+
+def parse(data: bytes | str) -> Any:
+    """None for what is not JSON."""
+    try:
+        return json.loads(data)
+    except (ValueError, RecursionError):
+        return None
+
+
+def mapping(value: Any) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def mappings(value: Any) -> list[Json]:
+    return [v for v in value if isinstance(v, dict)] if isinstance(value, list | tuple) else []
+
+
+def text(value: Any) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def number(value: Any) -> int:
+    """A count: never negative, and 0 for what is not one."""
+    return int(value) if type(value) in (int, float) and 0 < value < 2**53 else 0
+
+
+def compact(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+
+def objects_in(value: Any) -> Iterator[Json]:
+    """Every object at any depth."""
+    pending = [value]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, dict):
+            yield item
+            pending.extend(item.values())
+        elif isinstance(item, list):
+            pending.extend(item)
+
+
+def either_case(value: Any, camel: str) -> Any:
+    """Gemini takes each field in camelCase or in snake_case."""
+    fields = mapping(value)
+    snake = "".join(f"_{c.lower()}" if c.isupper() else c for c in camel)
+    return fields.get(snake) if fields.get(camel) is None else fields[camel]

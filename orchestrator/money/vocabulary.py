@@ -1,0 +1,146 @@
+"""tiktoken's vocabularies: from a lasting cache, or one download that is given a time limit.
+
+tiktoken's own loader waits for ever and keeps the file in a temporary folder, so it is not used.
+"""
+
+import binascii
+import hashlib
+import os
+import sys
+import tempfile
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from orchestrator.serial import write_whole
+
+if TYPE_CHECKING:
+    from tiktoken import Encoding
+
+_DOWNLOAD_SECONDS = 10.0
+_RETRY_AFTER_SECONDS = 24 * 3600
+_MAX_BYTES = 16 * 2**20
+
+
+@dataclass(frozen=True, slots=True)
+class Vocabulary:
+    """The facts that define one of OpenAI's encodings. A test compares them with tiktoken's."""
+
+    name: str
+    url: str
+    sha256: str
+    pattern: str
+
+    @property
+    def file_name(self) -> str:
+        """As tiktoken names it, so that one folder can serve both."""
+        return hashlib.sha1(self.url.encode(), usedforsecurity=False).hexdigest()
+
+
+_LEAD = r"[^\r\n\p{L}\p{N}]?"
+_UPPER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]"
+_LOWER = r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
+_CLITIC = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
+
+O200K = Vocabulary(
+    "o200k_base",
+    "https://openaipublic.blob.core.windows.net/encodings/o200k_base.tiktoken",
+    "446a9538cb6c348e3516120d7c08b09f57c36495e2acfffe59a5bf8b0cfb1a2d",
+    rf"{_LEAD}{_UPPER}*{_LOWER}+{_CLITIC}|{_LEAD}{_UPPER}+{_LOWER}*{_CLITIC}"
+    r"|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+",
+)
+CL100K = Vocabulary(
+    "cl100k_base",
+    "https://openaipublic.blob.core.windows.net/encodings/cl100k_base.tiktoken",
+    "223921b76ee99bde995b7ff738513eef100fb51d18c93597a113bcffe865b2a7",
+    rf"'(?i:[sdmt]|ll|ve|re)|{_LEAD}+\p{{L}}++"
+    r"|\p{N}{1,3}+| ?[^\s\p{L}\p{N}]++[\r\n]*+|\s++$|\s*[\r\n]|\s+(?!\S)|\s",
+)
+
+
+def load(vocabulary: Vocabulary) -> "Encoding | None":
+    """None when there is no sound copy and none can be had."""
+    offline = os.environ.get("ORCHESTRATOR_OFFLINE", "").lower() not in ("", "0", "false")
+    return _encoding(vocabulary, _folder(), offline)
+
+
+def obtain(
+    vocabulary: Vocabulary, folder: Path, *, offline: bool, seconds: float = _DOWNLOAD_SECONDS
+) -> bytes | None:
+    # The temporary folder is where tiktoken itself keeps a copy, and our resort when `folder`
+    # is read-only. Whatever is found there is checked like any download.
+    spare = Path(tempfile.gettempdir(), "data-gym-cache")
+    places = [folder] if offline or _writable(folder) else [folder, spare]
+    for place in places:
+        with suppress(OSError):
+            if _is_sound(vocabulary, data := (place / vocabulary.file_name).read_bytes()):
+                return data
+    failure = places[-1] / f"{vocabulary.file_name}.failed"
+    if offline or _is_recent(failure):
+        return None
+    data = _download(vocabulary.url, seconds)
+    sound = _is_sound(vocabulary, data)
+    with suppress(OSError):
+        write_whole(*((places[-1] / vocabulary.file_name, data) if sound else (failure, b"")))
+    return data if sound else None
+
+
+@cache
+def _encoding(vocabulary: Vocabulary, folder: Path, offline: bool) -> "Encoding | None":
+    data = obtain(vocabulary, folder, offline=offline)
+    if data is None:
+        return None
+    from tiktoken import Encoding
+
+    words = data.split()
+    ranks = dict(zip(map(binascii.a2b_base64, words[::2]), map(int, words[1::2]), strict=True))
+    return Encoding(
+        vocabulary.name, pat_str=vocabulary.pattern, mergeable_ranks=ranks, special_tokens={}
+    )
+
+
+def _folder() -> Path:
+    if chosen := os.environ.get("TIKTOKEN_CACHE_DIR"):
+        return Path(chosen)
+    usual = {"darwin": "~/Library/Caches", "win32": os.environ.get("LOCALAPPDATA")}
+    root = os.environ.get("XDG_CACHE_HOME") or usual.get(sys.platform) or "~/.cache"
+    root = os.path.expanduser(root)
+    return Path(root if os.path.isabs(root) else tempfile.gettempdir(), "orchestrator", "tiktoken")
+
+
+def _writable(folder: Path) -> bool:
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+        return os.access(folder, os.W_OK)
+    return False
+
+
+def _is_sound(vocabulary: Vocabulary, data: bytes) -> bool:
+    return hashlib.sha256(data).hexdigest() == vocabulary.sha256
+
+
+def _is_recent(marker: Path) -> bool:
+    with suppress(OSError):
+        return abs(time.time() - marker.stat().st_mtime) < _RETRY_AFTER_SECONDS
+    return False
+
+
+def _download(url: str, seconds: float) -> bytes:
+    """Empty on any failure. Only a thread can limit the whole of it, name look-up included."""
+    from http.client import HTTPException
+    from urllib.request import urlopen
+
+    received: list[bytes] = []
+
+    def fetch() -> None:
+        with suppress(OSError, HTTPException, ValueError), urlopen(url, timeout=seconds) as reply:
+            received.append(reply.read(_MAX_BYTES))
+
+    thread = threading.Thread(target=fetch, daemon=True)
+    thread.start()
+    thread.join(seconds)
+    return received[0] if received else b""
