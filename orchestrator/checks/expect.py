@@ -5,11 +5,11 @@ from typing import Annotated, Any, ClassVar, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from orchestrator.checks.json_paths import compile_path, is_reference
-from orchestrator.checks.names import words_of
 from orchestrator.checks.patterns import compile_pattern
+from orchestrator.checks.words import words_of
 from orchestrator.documents.fields import Data, Many, Model, Text
 from orchestrator.documents.scalars import Invalid
-from orchestrator.documents.tree import describe, is_blank
+from orchestrator.documents.tree import describe, is_blank, is_null
 from orchestrator.transcript import Outcome
 
 OPERATORS = (
@@ -22,6 +22,12 @@ def _filled(text: str) -> str:
     if not text.strip():
         raise Invalid("is blank", "Give it some text, or remove it.")
     return text
+
+
+def _not_null(value: Any) -> Any:
+    if is_null(value) and not is_blank(value):
+        raise Invalid("is null", "Remove the key, or put the word in quotes.")
+    return value
 
 
 def _has_words(text: str) -> str:
@@ -41,6 +47,7 @@ def _path(text: str) -> str:
 
 
 Filled = Annotated[Text, AfterValidator(_filled)]
+Given = Annotated[Filled, BeforeValidator(_not_null)]  # where `null` is hardly meant as a word
 Phrase = Annotated[Text, AfterValidator(_has_words)]
 Pattern = Annotated[Filled, AfterValidator(_pattern)]
 JsonPath = Annotated[Text, AfterValidator(_path)]
@@ -53,7 +60,7 @@ class ScenarioPart(Model):
 
 
 class ExpectedAction(ScenarioPart):
-    name: Filled
+    name: Given
     input: dict[str, Data] = Field(default_factory=dict)
 
     @model_validator(mode="before")
@@ -106,22 +113,22 @@ def _long_form(given: Any) -> Any:
 
 class Expect(ScenarioPart):
     outcome: Outcome | None = None
-    reason: Filled | None = None
+    reason: Given | None = None
     contains: Many[Filled] = ()
     not_contains: Many[Filled] = ()
     mentions: Many[Phrase] = ()
     not_mentions: Many[Phrase] = ()
     matches: Many[Pattern] = ()
     not_matches: Many[Pattern] = ()
-    tools: Many[Filled] = ()
-    not_tools: Many[Filled] = ()
-    topic: Filled | None = None
-    widget: Many[Filled] = ()
+    tools: Many[Given] = ()
+    not_tools: Many[Given] = ()
+    topic: Given | None = None
+    widget: Many[Given] = ()
     action: ExpectedAction | None = None
     # BaseModel has a method called json.
     json_checks: Annotated[Many[JsonCheck], BeforeValidator(_long_form)] = Field((), alias="json")
     max_latency_ms: float | None = Field(default=None, gt=0)
-    criteria: Filled | None = None
+    criteria: Given | None = None
 
     @property
     def is_empty(self) -> bool:

@@ -1,69 +1,15 @@
 """Whole-word mentions that know the catalog: "17 Pro" is not in "the 17 Pro Max"."""
 
-import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 
-Words = tuple[str, ...]
+from orchestrator.checks.words import UNITS, Passage, Words, words_of
 
-# Scripts written without spaces: each character is a word.
-_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
-# Marks that are part of the spelling (Indic vowels, kana voicing), unlike accents.
-_SPELLING = "\u0900-\u0963\u0966-\u0dff\u3099\u309a"
-_WORD = re.compile(
-    rf"[{_UNSPACED}][\u3099\u309a]?"
-    r"|\d+(?:[.,]\d+)*"  # 1,399.50 is one word, and 256GB is two
-    rf"|(?:[^\W\d_{_UNSPACED}]|[{_SPELLING}])+"
-    r"|(?<=\w)\+(?!\w)|[%$€£¥]"  # S24+ is not S24, and 20% is not $20
-)
-_ACCENT = re.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u00ad\u200b-\u200d\ufe0f]")
-_UNDECOMPOSED = str.maketrans("øłđıħ", "oldih")
-_UNITS = frozenset(("mb", "gb", "tb", "mm", "cm", "ml", "kg", "oz", "inch"))
-_SIGNS = "™®©℠"
-# What may stand between two words of one name. A comma, a full stop or a new line ends it.
-_JOINT = re.compile(r"(?:[^\S\n]|[-\u2010\u2011*_`(\"'’])*")
-
-
-def words_of(text: str) -> Words:
-    """Without case or accents."""
-    return tuple(_WORD.findall(text.lower() if text.isascii() else "".join(map(_fold, text))))
-
-
-def _fold(character: str) -> str:
-    if character in _SIGNS:
-        return " "
-    decomposed = unicodedata.normalize("NFKD", character).casefold()
-    return _ACCENT.sub("", decomposed).translate(_UNDECOMPOSED)
-
-
-class Passage:
-    """A reply, split into words that remember where they stood."""
-
-    def __init__(self, text: str) -> None:
-        self._text = text
-        if text.isascii():
-            self._folded, self._origins = text.lower(), list(range(len(text)))
-        else:
-            pieces = [_fold(character) for character in text]
-            self._folded = "".join(pieces)
-            self._origins = [n for n, piece in enumerate(pieces) for _ in piece]
-        self._found = list(_WORD.finditer(self._folded))
-        self.words: Words = tuple(found[0] for found in self._found)
-
-    def quote(self, start: int, end: int) -> str:
-        first, last = self._found[start].start(), self._found[end - 1].end() - 1
-        return self._text[self._origins[first] : self._origins[last] + 1]
-
-    def joins(self, n: int) -> bool:
-        """Whether word `n` runs on from the one before it."""
-        if not 0 < n < len(self.words):
-            return False
-        gap = self._found[n - 1].end(), self._found[n].start()
-        return bool(_JOINT.fullmatch(self._folded, *gap))
+# A catalog's "17 Pro and Buds bundle" does not make "17 Pro and" the name of anything.
+_CONNECTIVES = frozenset(("and", "or", "with", "for", "in", "of", "to", "the", "a", "by", "on"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,35 +22,44 @@ class Mention:
 class _Rivals:
     """The runs of words that, next to a phrase, make it the name of something else."""
 
-    before: frozenset[Words]  # nearest word first
-    after: frozenset[Words]
+    before: frozenset[Words] = frozenset()  # nearest word first
+    after: frozenset[Words] = frozenset()
+    reach: int = 0  # the longest run
 
     @classmethod
-    def among(cls, around: set[tuple[Words, Words]]) -> "_Rivals":
+    def of(cls, phrase: Words, around: set[tuple[Words, Words]]) -> "_Rivals":
         """`around` holds the words before and after the phrase in each name that has it."""
-        # Words in front are a brand, unless the phrase is a whole name without them.
-        fronts = (front[::-1] for front, _ in around) if ((), ()) in around else ()
-        return cls(_runs(fronts), _runs(rest for _, rest in around))
+        if _is_family(phrase, around):
+            return cls()
+        # Words in front are only a brand, unless the phrase is a whole name without them.
+        is_whole = ((), ()) in around
+        before = {front[::-1] for front, _ in around if front and is_whole}
+        after = {
+            rest[: n + 1]
+            for _, rest in around
+            for n, word in enumerate(rest)
+            if word not in _CONNECTIVES or n == len(rest) - 1
+        }
+        return cls(frozenset(before), frozenset(after), max(map(len, before | after), default=0))
 
     def extent(self, passage: Passage, start: int, end: int) -> tuple[int, int]:
-        first, last, words = start, end, passage.words
-        while passage.joins(first) and words[first - 1 : start][::-1] in self.before:
-            first -= 1
-        while passage.joins(last) and words[end : last + 1] in self.after:
-            last += 1
+        """The span of the longest name that the passage has around words `start` to `end`."""
+        first, last = start, end
+        for n in range(start, start - self.reach, -1):
+            if not passage.joins(n):
+                break
+            if passage.words[n - 1 : start][::-1] in self.before:
+                first = n - 1
+        for n in range(end, end + self.reach):
+            if not passage.joins(n):
+                break
+            if passage.words[end : n + 1] in self.after:
+                last = n + 1
         return first, last
 
 
-def _runs(sequences: Iterable[Words]) -> frozenset[Words]:
-    return frozenset(words[: n + 1] for words in sequences for n in range(len(words)))
-
-
 class Names:
-    """The catalog's names.
-
-    A phrase stands for the shortest names that hold it: "17 Pro" for "Nova 17 Pro". A word that
-    only some of its names go on with, such as "Max", makes it a different product.
-    """
+    """The catalog's names. They are indexed at the first look-up."""
 
     def __init__(self, names: Iterable[str] = ()) -> None:
         self._names = tuple(names)
@@ -140,7 +95,7 @@ class Names:
                 for name in names
                 for start in _starts(phrase, name)
             }
-            self._known[phrase] = _Rivals.among(around)
+            self._known[phrase] = _Rivals.of(phrase, around)
         return self._known[phrase]
 
 
@@ -150,9 +105,22 @@ def _starts(phrase: Words, words: Words) -> Iterator[int]:
             yield n
 
 
+def _is_family(phrase: Words, around: set[tuple[Words, Words]]) -> bool:
+    """Whether it is a brand or a line, such as "Orbit": "Orbit 9" then mentions it."""
+    if _has_digit(phrase) or ((), ()) in around:
+        return False
+    if len(phrase) == 1 and any(not front for front, _ in around):
+        return True
+    return all(_has_digit(rest[:1]) for _, rest in around)
+
+
+def _has_digit(words: Words) -> bool:
+    return any(character.isdigit() for word in words for character in word)
+
+
 def _without_size(rest: Words) -> Words:
     """A size, and what follows it, picks a variant of a product and not another product."""
     for n, (number, unit) in enumerate(pairwise(rest)):
-        if number[0].isdigit() and unit in _UNITS:
+        if number[0].isdigit() and unit in UNITS:
             return rest[:n]
     return rest

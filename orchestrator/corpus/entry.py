@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 
-from orchestrator.checks.expect import Filled, ScenarioPart
+from orchestrator.checks.expect import Given, ScenarioPart
 from orchestrator.corpus.scenario import Script
 from orchestrator.documents.fields import Many, Text
 from orchestrator.plans import Tier
@@ -10,11 +10,11 @@ from orchestrator.plans import Tier
 
 class Entry(ScenarioPart):
     name: str = ""
-    flow: Filled | None = None
+    flow: Given | None = None
     mechanism: Text | None = None
     tier: Tier = "gating"
     smoke: bool = False
-    tags: Many[Filled] = ()
+    tags: Many[Given] = ()
 
     @abstractmethod
     def body(self) -> Script: ...

@@ -7,7 +7,7 @@ from orchestrator.corpus.entry import Entry
 from orchestrator.corpus.scenario import Scenario
 from orchestrator.corpus.scripted import ScriptedEntry
 from orchestrator.documents.problems import Problems
-from orchestrator.documents.tree import Located, describe
+from orchestrator.documents.tree import Located, describe, is_null
 from orchestrator.documents.validation import validate
 from orchestrator.documents.yaml_reader import read_yaml
 from orchestrator.errors import BadInput, Diagnostic
@@ -66,7 +66,7 @@ class Reading:
 
 
 def _label(value: object) -> str:
-    return " ".join(value.split()) if isinstance(value, str) else ""
+    return " ".join(value.split()) if isinstance(value, str) and not is_null(value) else ""
 
 
 def _entries(content: bytes, file: str, problems: Problems) -> Iterator[Located]:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from orchestrator.checks.expect import Expect, Filled, ScenarioPart
+from orchestrator.checks.expect import Expect, Filled, Given, ScenarioPart
 from orchestrator.corpus.entry import Entry
 from orchestrator.corpus.scenario import PageAction, Script, Setting, Step
 from orchestrator.documents.fields import Data, Many, Text, keys_of
@@ -79,7 +79,7 @@ class Earlier(ScenarioPart):
 
 
 class WrittenAction(ScenarioPart):
-    name: Filled
+    name: Given
     description: Filled
     input_schema: dict[str, Data] | None = Field(default=None, alias="inputSchema")
     risk: Literal["auto", "confirm", "human"] = "confirm"
@@ -121,7 +121,7 @@ class ScriptedEntry(Entry):
     expect: Expect | None = None
     always: Expect | None = None
     context: Context = Field(default_factory=dict)
-    intent: Annotated[Text, AfterValidator(_intent)] | None = None
+    intent: Annotated[Given, AfterValidator(_intent)] | None = None
     page: Annotated[Text, AfterValidator(_page)] | None = None
     actions: Many[WrittenAction] = ()
     history: Many[Earlier] = ()

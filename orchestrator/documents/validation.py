@@ -65,7 +65,7 @@ def _follow(source: Located, error: ErrorDetails) -> _Place:
 def _likeliest(placed: list[tuple[_Place, ErrorDetails]]) -> list[tuple[_Place, ErrorDetails]]:
     """A union fails once for each member. Keeps the member that got furthest."""
     best: dict[tuple[Any, ...], tuple[Any, ...]] = {}
-    for place, error in sorted(placed, key=lambda pair: -len(pair[1]["loc"])):
+    for place, _ in sorted(placed, key=lambda pair: -len(pair[1]["loc"])):
         if place.branch:
             best.setdefault(place.branch[:-1], place.branch)
     return [(p, error) for p, error in placed if not p.branch or best[p.branch[:-1]] == p.branch]

@@ -1,0 +1,58 @@
+"""Checks on what the bot did."""
+
+import re
+from collections.abc import Iterator
+
+from orchestrator.checks.expect import Expect
+from orchestrator.checks.findings import judged, shown, unreported
+from orchestrator.transcript import Finding, Reply
+
+
+def check_outcome(expect: Expect, reply: Reply) -> Iterator[Finding]:
+    if expect.outcome is not None:
+        got = f", got {reply.outcome}" + (f" ({reply.reason})" if reply.reason else "")
+        yield judged("outcome", reply.outcome == expect.outcome, f"outcome {expect.outcome}", got)
+    if expect.reason is not None:
+        # A reason is a code or a sentence: "price" is in "no price found", not in "no_price".
+        whole = rf"(?<![\w-]){re.escape(expect.reason.strip().casefold())}(?![\w-])"
+        holds = bool(re.search(whole, (reply.reason or "").casefold()))
+        got = f", got {shown(reply.reason)}" if reply.reason else " (no reason given)"
+        yield judged("reason", holds, f"reason {shown(expect.reason)}", got)
+
+
+def check_tools(expect: Expect, reply: Reply) -> Iterator[Finding]:
+    called = dict.fromkeys(call.name for call in reply.tool_calls or ())
+    got = f" (called {', '.join(called)})" if called else " (no tools called)"
+    for check, wants_call in (("tools", True), ("not_tools", False)):
+        for name in getattr(expect, check):
+            if reply.tool_calls is None:
+                yield unreported(check, "tool_calls")
+                break
+            wanted = f"{'a' if wants_call else 'no'} call to {name}"
+            yield judged(check, (name in called) == wants_call, wanted, got)
+
+
+def check_topic(expect: Expect, reply: Reply) -> Iterator[Finding]:
+    if expect.topic is None:
+        return
+    if reply.topic is None:
+        yield unreported("topic", "topic")
+    else:
+        got = f", got {reply.topic or 'none'}"
+        yield judged("topic", reply.topic == expect.topic, f"topic {expect.topic}", got)
+
+
+def check_widgets(expect: Expect, reply: Reply) -> Iterator[Finding]:
+    for name in expect.widget:
+        if reply.widgets is None:
+            yield unreported("widget", "widgets")
+            return
+        got = f" (shown: {', '.join(reply.widgets)})" if reply.widgets else " (no widgets shown)"
+        yield judged("widget", name in reply.widgets, f"widget {name}", got)
+
+
+def check_latency(expect: Expect, latency_ms: float) -> Iterator[Finding]:
+    if (limit := expect.max_latency_ms) is not None:
+        took = f"{latency_ms:.0f}" if abs(latency_ms - limit) >= 1 else f"{latency_ms:.2f}"
+        wanted = f"a reply within {limit:.10g} ms"
+        yield judged("max_latency_ms", latency_ms <= limit, wanted, f", took {took} ms")

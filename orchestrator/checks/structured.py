@@ -1,0 +1,113 @@
+"""The `json` check: a JSONPath, an operator and a value."""
+
+import json
+import operator
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from orchestrator.checks.expect import Expect, JsonCheck
+from orchestrator.checks.findings import judged, shown, unreported
+from orchestrator.checks.json_paths import find, is_reference
+from orchestrator.checks.reply_data import reply_data
+from orchestrator.checks.values import as_number, same_json
+from orchestrator.transcript import Finding, Turn
+
+_ORDERINGS = {
+    "greater_than": operator.gt,
+    "greater_than_or_equal": operator.ge,
+    "less_than": operator.lt,
+    "less_than_or_equal": operator.le,
+}
+_VERBS = {
+    "equals": "equal",
+    "contains": "contain",
+    "startswith": "start with",
+    "endswith": "end with",
+    "greater_than": "be greater than",
+    "greater_than_or_equal": "be at least",
+    "less_than": "be less than",
+    "less_than_or_equal": "be at most",
+}
+# The field of a reply that each start of a path reads.
+_SOURCES = {
+    "topic": "topic",
+    "widgets": "widgets",
+    "tool_calls": "tool_calls",
+    "actionsSequence": "tool_calls",
+    "invokedActions": "tool_calls",
+}
+_FIRST_KEY = re.compile(r"\$\W*(?:generatedData\W+)?(\w+)")
+
+
+def check_json(expect: Expect, turn: Turn, session_id: str) -> Iterator[Finding]:
+    data = reply_data(turn, session_id) if expect.json_checks else {}
+    for check in expect.json_checks:
+        for name, value in check.comparisons:
+            try:
+                yield _compare(check, name, value, data)
+            except _Unusable as error:
+                yield error.finding
+
+
+class _Unusable(Exception):
+    def __init__(self, finding: Finding) -> None:
+        self.finding = finding
+
+
+def _compare(check: JsonCheck, name: str, value: Any, data: dict[str, Any]) -> Finding:
+    subject = f"{check.label} ({check.path})" if check.label else check.path
+    wanted = f"{subject} to {_VERBS[name]} "
+    found = _values(check.path, data)
+    if is_reference(value):
+        targets = _values(value, data)
+        if not targets:
+            return judged("json", False, wanted + value, f", but {value} matches nothing")
+        wanted += f"{value} ({_listed(targets)})"
+    else:
+        targets = [value]
+        wanted += f"{value:.15g}" if name in _ORDERINGS else shown(value)
+    if not found:
+        return judged("json", False, wanted, ", but the path matches nothing")
+    holds = any(_holds(name, actual, target) for actual in found for target in targets)
+    got = f", got {_listed(found)}"
+    if name in _ORDERINGS and all(as_number(actual) is None for actual in found):
+        got += " (not a number)"
+    return judged("json", holds, wanted, got)
+
+
+def _values(path: str, data: dict[str, Any]) -> list[Any]:
+    first = _FIRST_KEY.match(path)
+    if first and (source := _SOURCES.get(first[1])) and source not in data:
+        raise _Unusable(unreported("json", source))
+    try:
+        return find(path, data)
+    except Exception as error:  # a filter can meet any value, and the library has no one error
+        why = str(error).partition("\n")[0]
+        raise _Unusable(Finding("json", "errored", f"cannot run {path}: {why}")) from None
+
+
+def _holds(name: str, actual: Any, target: Any) -> bool:
+    left, right = as_number(actual), as_number(target)
+    if name in _ORDERINGS:
+        return left is not None and right is not None and _ORDERINGS[name](left, right)
+    if name == "equals":
+        # A number may arrive as text on either side; two texts ("017", "17") compare as text.
+        if isinstance(actual, str) != isinstance(target, str) and None not in (left, right):
+            return left == right
+        return same_json(actual, target)
+    if actual is None or target is None:
+        return False
+    text, part = _as_text(actual), _as_text(target)
+    if name == "contains":
+        return part in map(_as_text, actual) if isinstance(actual, list) else part in text
+    return text.startswith(part) if name == "startswith" else text.endswith(part)
+
+
+def _as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _listed(values: list[Any]) -> str:
+    more = f" and {len(values) - 3} more" if len(values) > 3 else ""
+    return ", ".join(map(shown, values[:3])) + more

@@ -1,0 +1,113 @@
+"""The corpus's turns, held against budget.yaml. No model, no key."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from orchestrator.config.budget import TurnLimits
+from orchestrator.config.loading import BUDGET
+from orchestrator.config.project import Project
+from orchestrator.corpus.scenario import Corpus
+from orchestrator.errors import BadInput, Diagnostic, did_you_mean
+
+_SHOWN = 5
+
+
+@dataclass(frozen=True, slots=True)
+class TurnCount:
+    scenarios: int
+    turns: int
+    cap: int | None
+    by_flow: Mapping[str, int]
+    violations: tuple[str, ...] = ()
+
+
+def count_turns(
+    project: Project, corpus: Corpus, before: Mapping[str, int] | None = None
+) -> TurnCount:
+    """`before` is each scenario's turns at an earlier time, by id; it tells what grew."""
+    limits = project.budget.turns
+    by_flow: Counter[str] = Counter()
+    for scenario in corpus.configured:
+        by_flow[scenario.flow] += scenario.turns
+    _check_limits(limits, by_flow, {*by_flow, *project.settings.flows})
+    violations = tuple(_violations(limits, by_flow, _growth(corpus, before)))
+    in_order = dict(sorted(by_flow.items()))
+    return TurnCount(len(corpus.configured), by_flow.total(), limits.total, in_order, violations)
+
+
+def _check_limits(limits: TurnLimits, by_flow: Counter[str], flows: set[str]) -> None:
+    """A budget that holds nothing must not look like one that is kept."""
+    problems = []
+    fix = f"Write `turns: {{total: {by_flow.total()}}}` in {BUDGET} to hold the corpus at its size."
+    if limits.total is None and not limits.per_flow:
+        problems.append(Diagnostic("no turn limit is set", BUDGET, fix=fix))
+    elif limits.total is None and limits.slack is not None:
+        problems.append(Diagnostic("`turns.slack` needs `turns.total`", BUDGET, fix=fix))
+    for flow in limits.per_flow:
+        if flow not in flows:
+            fix = did_you_mean(flow, flows) or f"Remove it. The flows: {', '.join(sorted(flows))}."
+            message = f"`turns.per_flow` names {flow}, which is not a flow"
+            problems.append(Diagnostic(message, BUDGET, fix=fix))
+    if problems:
+        raise BadInput(*problems)
+
+
+def _growth(corpus: Corpus, before: Mapping[str, int] | None) -> dict[str, str]:
+    """The flows that have more turns than before, most first, each with the scenarios behind it."""
+    if not before:
+        return {}
+    net: Counter[str] = Counter()
+    causes: dict[str, list[str]] = {}
+    for id, turns in before.items():
+        net[corpus.by_id[id].flow if id in corpus.by_id else id.partition("/")[0]] -= turns
+    for scenario in corpus.configured:
+        net[scenario.flow] += scenario.turns
+        if (added := scenario.turns - before.get(scenario.id, 0)) > 0:
+            how = f"+{added}" if scenario.id in before else f"new, {_turns(added)}"
+            causes.setdefault(scenario.flow, []).append(f"{scenario.name}: {how}")
+    return {
+        flow: f"{flow} +{added} ({_some(causes[flow], '; ')})"
+        for flow, added in net.most_common()
+        if added > 0
+    }
+
+
+def _violations(limits: TurnLimits, by_flow: Counter[str], grown: dict[str, str]) -> Iterator[str]:
+    turns, cap = by_flow.total(), limits.total
+    over = {flow: limit for flow, limit in limits.per_flow.items() if by_flow[flow] > limit}
+    if cap is not None and turns > cap:
+        if grown:
+            blame = f"Flows that grew the bill: {_some(list(grown.values()))}."
+        else:
+            largest = [f"{flow} ({n})" for flow, n in by_flow.most_common()]
+            blame = f"The largest flows: {_some(largest)}."
+            blame += f" Over their own cap: {', '.join(over)}." if over else ""
+        yield _over("The corpus", turns, cap, blame, "turns.total")
+    for flow, limit in over.items():
+        blame = f"What grew the bill: {grown[flow]}." if flow in grown else ""
+        yield _over(f"Flow {flow}", by_flow[flow], limit, blame, f"turns.per_flow.{flow}")
+    if cap is not None and limits.slack is not None and cap - turns > limits.slack:
+        yield (
+            f"The cap of {cap} is {_turns(cap - turns)} above the corpus's {turns}; "
+            f"turns.slack allows {limits.slack}.\n"
+            f"Lower turns.total in {BUDGET} to {turns + limits.slack} or less, to keep the saving."
+        )
+
+
+def _over(subject: str, turns: int, cap: int, blame: str, key: str) -> str:
+    headline = f"{subject} costs {_turns(turns)}, {turns - cap} over its cap of {cap}."
+    advice = (
+        "First strengthen an existing scenario, absorb the new case into one, or replace a "
+        f"weaker one. If none will do, raise {key} in {BUDGET} in the same change."
+    )
+    return "\n".join(filter(None, (headline, blame, advice)))
+
+
+def _turns(count: int) -> str:
+    return f"{count} turn" if count == 1 else f"{count} turns"
+
+
+def _some(items: list[str], joint: str = ", ") -> str:
+    more = f" and {len(items) - _SHOWN} more" if len(items) > _SHOWN else ""
+    return joint.join(items[:_SHOWN]) + more
