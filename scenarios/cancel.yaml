@@ -113,7 +113,7 @@
   context: {account: rolling}
   messages:
     - I want to cancel my plan
-    - I just want to cancel
+    - No reason, just cancel it
     - Can I keep my number?
   expect: {contains: [transfer code, 30 days]}
 
