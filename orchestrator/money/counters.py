@@ -61,7 +61,7 @@ def approximate(text: str) -> int:
 
 
 def family_name(model: str) -> str:
-    """ "gpt-4o" from "openai:gpt-4o", "router:openai/gpt-4o" or "openai:ft:gpt-4o"."""
+    """The gpt-4o in openai:gpt-4o, router:openai/gpt-4o or openai:ft:gpt-4o."""
     return model.lower().partition(":")[2].rpartition("/")[2].removeprefix("ft:")
 
 
@@ -69,4 +69,4 @@ def _scale(name: str) -> float:
     """Claude's vocabularies are not public, and take more tokens for the same text."""
     if "claude" not in name:
         return 1.0
-    return 1.5 if _NEW_CLAUDE.search(name) else 1.15
+    return 1.4 if _NEW_CLAUDE.search(name) else 1.11

@@ -1,20 +1,107 @@
-"""Chat Completions and Responses requests, laid out as OpenAI's models read them."""
+"""A Chat Completions request, laid out as OpenAI's models read it."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
+from orchestrator.money.layouts.images import openai_image
 from orchestrator.money.layouts.typescript import namespace
-from orchestrator.money.loose import Json, mapping, mappings, text
+from orchestrator.money.loose import Json, compact, mapping, mappings, parse, text
+
+Count = Callable[[str], int]
+
+_MESSAGE = 4  # three marks and the role
+_REPLY = 3  # the opening of the assistant's turn
+_REASONING = re.compile(r"o[3-9]|o1(?!-mini|-preview)|gpt-[5-9](?!.*-chat)")
+_GPT_5_TOOL_PREAMBLE = 81
+_FORMAT_PREAMBLE = 4
+_UNSEEN_KEYWORDS = (
+    "required",
+    "additionalProperties",
+    "minimum",
+    "maximum",
+    "minItems",
+    "maxItems",
+)
 
 
-def count_chat(request: Json, name: str, count: Callable[[str], int]) -> int:
-    total = 3
-    for message in mappings(request.get("messages")):
-        total += 4 + count(_words(message.get("content")))
-    if tools := mappings(request.get("tools")):
-        total += 5 + count(namespace(mapping(tool.get("function")) for tool in tools))
+def count_chat(request: Json, name: str, count: Count) -> int:
+    messages = mappings(request.get("messages"))
+    reasons = bool(_REASONING.match(name))
+    total = _REPLY - reasons + _instructions(request, messages, name, count)
+    called: dict[str, str] = {}
+    for message in messages:
+        calls = mappings(message.get("tool_calls"))
+        functions = [mapping(call.get("function") or call.get("custom")) for call in calls]
+        for call, function in zip(calls, functions, strict=True):
+            called[text(call.get("id"))] = text(function.get("name"))
+        functions += mappings([message.get("function_call")])
+        content = _content(message.get("content"), name, count)
+        if message.get("role") in ("tool", "function"):
+            tool = called.get(text(message.get("tool_call_id"))) or text(message.get("name"))
+            total += _MESSAGE + 2 + count(tool) + content + 2 * reasons
+        elif content or not functions:
+            speaker = text(message.get("name"))
+            total += _MESSAGE + content + (1 + count(speaker) if speaker else 0)
+        total += _calls(functions, reasons, count)
     return total
 
 
-def _words(content: Any) -> str:
-    return text(content) or "".join(text(part.get("text")) for part in mappings(content))
+def _instructions(request: Json, messages: list[Json], name: str, count: Count) -> int:
+    """Tools and a response format are written at the end of the system message."""
+    tools = [mapping(t.get("function") or t.get("custom")) for t in mappings(request.get("tools"))]
+    sections, total = [], 0
+    if functions := tools + mappings(request.get("functions")):
+        sections.append(f"# Tools\n\n## functions\n\n{namespace(functions)}")
+        total += _GPT_5_TOOL_PREAMBLE if re.match(r"gpt-[5-9]", name) else -1
+        total += _choice(request.get("tool_choice") or request.get("function_call"), count)
+    if form := mapping(mapping(request.get("response_format")).get("json_schema")):
+        about = f"// {form['description']}\n" if form.get("description") else ""
+        total += _FORMAT_PREAMBLE
+        schema = compact(_visible(form.get("schema")))
+        sections.append(f"# Response Formats\n\n## {text(form.get('name'))}\n\n{about}{schema}")
+    if not sections:
+        return 0
+    added = "\n\n".join(sections)
+    if not messages or messages[0].get("role") not in ("system", "developer"):
+        return total + _MESSAGE + count(added)
+    ending = text(messages[0].get("content"))[-20:]
+    return total + count(f"{ending}\n\n{added}") - count(ending)
+
+
+def _choice(choice: Any, count: Count) -> int:
+    """A forced choice is written into the opening of the reply."""
+    forced = text((mapping(mapping(choice).get("function")) or mapping(choice)).get("name"))
+    return 7 + count(forced) if forced else int(choice == "none")
+
+
+def _calls(functions: list[Json], reasons: bool, count: Count) -> int:
+    calls = [(text(f.get("name")), text(f.get("arguments") or f.get("input"))) for f in functions]
+    if len(calls) < 2:
+        return sum(_MESSAGE + 3 + 3 * reasons + count(tool) + count(args) for tool, args in calls)
+    # Parallel calls are one call to a built-in tool, which lists them.
+    uses = [{"recipient_name": f"functions.{t}", "parameters": parse(a) or {}} for t, a in calls]
+    return _MESSAGE + 2 + count(compact({"tool_uses": uses}))
+
+
+def _content(content: Any, name: str, count: Count) -> int:
+    total = count(text(content))
+    for part in mappings(content):
+        total += count(text(part.get("text") or part.get("refusal")))
+        if part.get("type") in ("image_url", "input_image"):
+            image = mapping(part.get("image_url")) or {**part, "url": part.get("image_url")}
+            total += openai_image(text(image.get("url")), text(image.get("detail")), name)
+    return total
+
+
+def _visible(schema: Any) -> Any:
+    """Keywords that only constrain decoding are not shown to the model."""
+    if isinstance(schema, list):
+        return [_visible(item) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    return {
+        key: _visible(value)
+        for key, value in schema.items()
+        if key not in _UNSEEN_KEYWORDS or isinstance(value, dict)
+    }

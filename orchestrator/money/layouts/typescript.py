@@ -5,6 +5,7 @@ from typing import Any
 
 from orchestrator.money.loose import Json, compact, mapping, mappings, text
 
+_DEEPEST = 4  # references within references; a tangle of them would multiply without end
 _SCALARS = {"string": "string", "number": "number", "integer": "number", "boolean": "boolean"}
 
 
@@ -19,12 +20,12 @@ def namespace(functions: Iterable[Json]) -> str:
 
 
 def _comment(description: Any) -> list[str]:
-    return [f"// {line}" for line in text(description).splitlines()]
+    return [f"// {line.strip()}" for line in text(description).splitlines() if line.strip()]
 
 
 def _type(schema: Json, root: Json, within: tuple[str, ...]) -> str:
     if reference := text(schema.get("$ref")):
-        if reference in within:
+        if reference in within or len(within) == _DEEPEST:
             return "any"
         target = root
         for step in reference.split("/")[1:]:
@@ -47,13 +48,18 @@ def _type(schema: Json, root: Json, within: tuple[str, ...]) -> str:
 
 
 def _object(schema: Json, root: Json, within: tuple[str, ...]) -> str:
+    """On one line, unless a field has a comment."""
     required = schema.get("required")
-    lines = ["{"]
+    fields, lines = [], []
     for name, value in mapping(schema["properties"]).items():
         field = mapping(value)
         mark = "" if isinstance(required, list) and name in required else "?"
         default = field.get("default")
         note = "" if default is None else f" // default: {text(default) or compact(default)}"
-        lines += _comment(field.get("description"))
-        lines.append(f"{name}{mark}: {_type(field, root, within)},{note}")
-    return "\n".join([*lines, "}"])
+        fields.append(f"{name}{mark}: {_type(field, root, within)}")
+        lines += [*_comment(field.get("title")), *_comment(field.get("description"))]
+        lines.append(f"{fields[-1]},{note}")
+    if not any("//" in line for line in lines):
+        return f"{{ {', '.join(fields)} }}"
+    indent = "" if schema is root else "  "
+    return "\n".join(["{", *(indent + line for line in lines), "}"])
