@@ -11,6 +11,10 @@ from orchestrator.transcript import Reply, Session
 class BotError(Exception):
     """The bot raised, exited or answered nonsense. It costs this scenario its verdict."""
 
+    def __init__(self, message: str, *, fatal: bool = False) -> None:
+        super().__init__(message)
+        self.fatal = fatal  # no later scenario can do better, so the run should stop
+
 
 class Conversation(Protocol):
     async def say(self, message: str, session: Session) -> Reply:

@@ -1,12 +1,194 @@
 """The `bot` section of orchestrator.yaml."""
 
-from pydantic import Field
+import re
+from typing import Annotated, Any, Literal, Self
 
-from orchestrator.documents.fields import Model, ModelName, Target, Text, Texts
+from pydantic import AfterValidator, Field, model_validator
+
+from orchestrator.config.placeholders import refuse_unknown
+from orchestrator.documents.fields import Data, Dollars, Many, Model, ModelName, Target, Text, Texts
+from orchestrator.documents.scalars import Invalid
+from orchestrator.transcript import Outcome
+
+KINDS = ("python", "chat", "http", "command")
+TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+SESSION_VALUES = (
+    *("message", "turn", "session", "history", "messages", "context", "intent", "page"),
+    *("actions", "action_result", "env", "port"),
+)
+
+Method = Literal["GET", "POST", "PUT", "PATCH", "DELETE"]
+
+
+def _json_path(path: str) -> str:
+    import jsonpath
+
+    try:
+        jsonpath.compile(path)
+    except jsonpath.JSONPathError as error:
+        raise Invalid(f"is not a JSONPath: {error.args[0]}", "Write it like $.reply.") from None
+    return path
+
+
+JsonPath = Annotated[Text, AfterValidator(_json_path)]
+
+
+class ToolInput(Model):
+    type: Literal["string", "number", "integer", "boolean"] = "string"
+    description: Text | None = None
+    required: bool = True
+    enum: Texts = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _type_alone(cls, given: Any) -> Any:
+        return {"type": given.lower()} if isinstance(given, str) and given else given
+
+
+class ToolSettings(Model):
+    name: Text
+    description: Text = ""
+    parameters: Data = None
+    input: dict[Text, ToolInput] = Field(default_factory=dict)
+    mock: Data = None
+    python: Target | None = None
+    url: Text | None = None
+    method: Method = "GET"
+    headers: dict[Text, Text] = Field(default_factory=dict, repr=False)
+    query: dict[Text, Text] = Field(default_factory=dict)
+    body: Data = None
+    writes: bool | None = None
+    pick: Texts = ()
+    pages: Texts = ()
+    widget: Text | None = None
+    outcome: Literal["handoff", "escalate", "fallback"] | None = None
+    # Jun shows these to a live visitor. They reach neither the model nor a check.
+    status: Text | None = None
+    widget_done: Text | None = None
+    widget_failed: Text | None = None
+
+    @property
+    def is_real(self) -> bool:
+        return bool(self.python or self.url)
+
+    @property
+    def may_write(self) -> bool:
+        return bool(self.python or self.method != "GET") if self.writes is None else self.writes
+
+    @property
+    def input_schema(self) -> dict[str, Any]:
+        if self.parameters is not None:
+            return dict(self.parameters)
+        properties = {
+            name: {"type": each.type}
+            | ({"description": each.description} if each.description else {})
+            | ({"enum": list(each.enum)} if each.enum else {})
+            for name, each in self.input.items()
+        }
+        required = [name for name, each in self.input.items() if each.required]
+        return {"type": "object", "properties": properties, "required": required}
+
+    @model_validator(mode="after")
+    def _can_be_called(self) -> Self:
+        if not TOOL_NAME.fullmatch(self.name):
+            raise Invalid("must be at most 64 letters, digits, _ or -", key="name")
+        if self.parameters is not None and self.input:
+            raise Invalid("give either `parameters` or `input`, not both")
+        if self.parameters is not None and not _describes_an_object(self.parameters):
+            fix = "Write {type: object, properties: {...}, required: [...]}, or use `input`."
+            raise Invalid("must be the JSON Schema of an object", fix, "parameters")
+        if self.python and self.url:
+            raise Invalid("give either `python` or `url`, not both")
+        if not (self.is_real or self.mock is not None or self.widget or self.outcome):
+            raise Invalid(f"the tool {self.name} has no result", "Add `mock`, `url` or `python`.")
+        if self.body is not None and self.method == "GET":
+            raise Invalid("is not sent with GET", "Add `method: POST`.", "body")
+        names = self.input_schema.get("properties", {})
+        known = (*names, "env", "context", "secrets", "user")
+        refuse_unknown([self.url, self.headers, self.query, self.body], known)
+        return self
+
+
+def _describes_an_object(schema: Any) -> bool:
+    return (
+        isinstance(schema, dict)
+        and schema.get("type") == "object"
+        and isinstance(schema.get("properties", {}), dict)
+        and isinstance(required := schema.get("required", []), list)
+        and all(isinstance(name, str) for name in required)
+    )
 
 
 class ChatSettings(Model):
     system: Text
+    tools: Many[ToolSettings | Text] = ()  # inline, or a file or a folder of files
+    temperature: float | None = Field(default=None, ge=0, le=2)
+
+
+class RequestSettings(Model):
+    url: Text
+    method: Method = "POST"
+    headers: dict[Text, Text] = Field(default_factory=dict, repr=False)
+    query: dict[Text, Text] = Field(default_factory=dict)
+    body: Data = None
+    form: dict[Text, Text] | None = Field(default=None, repr=False)
+    # Values of the response that later requests can use, by name.
+    keep: dict[Text, JsonPath] = Field(default_factory=dict)
+
+    @property
+    def templates(self) -> list[Any]:
+        return [self.url, self.headers, self.query, self.body, self.form]
+
+    @model_validator(mode="after")
+    def _has_one_body(self) -> Self:
+        if self.body is not None and self.form is not None:
+            raise Invalid("give either `body` or `form`, not both")
+        return self
+
+
+class ReplyPaths(Model):
+    text: JsonPath
+    outcome: JsonPath | None = None
+    reason: JsonPath | None = None
+    topic: JsonPath | None = None
+    tool_calls: JsonPath | None = None
+    widgets: JsonPath | None = None
+    action: JsonPath | None = None
+    usage: JsonPath | None = None
+    error: JsonPath | None = None
+    outcomes: dict[Text, Outcome] | None = None  # the bot's words for outcomes that are not answers
+
+
+class HttpSettings(RequestSettings):
+    reply: ReplyPaths | None = None
+    open: Many[RequestSettings] = ()
+    close: Many[RequestSettings] = ()
+    start: Text | None = None
+    ready: Text | None = None
+
+    @model_validator(mode="after")
+    def _uses_known_values(self) -> Self:
+        requests: list[RequestSettings] = [*self.open, self, *self.close]
+        kept = [name for request in requests for name in request.keep]
+        if taken := sorted(set(kept).intersection(SESSION_VALUES)):
+            raise Invalid(f"`keep` cannot set `{taken[0]}`, which is ours", "Choose another name.")
+        known = [name for name in SESSION_VALUES if name != "port" or self.start]
+        refuse_unknown([request.templates for request in requests], (*known, *kept))
+        refuse_unknown(self.ready, ("port", "env"))
+        if self.ready and not self.start:
+            raise Invalid("needs `start`, the command that it waits for", key="ready")
+        return self
+
+
+class Hooks(Model):
+    run: Text | None = None
+    scenario: Text | None = None
+    timeout: float = Field(default=120, gt=0)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _command_alone(cls, given: Any) -> Any:
+        return {"run": given} if isinstance(given, str) and given else given
 
 
 class EstimateHints(Model):
@@ -21,9 +203,33 @@ class EstimateHints(Model):
 class BotSettings(Model):
     python: Target | None = None
     chat: ChatSettings | None = None
+    http: HttpSettings | None = None
+    command: Text | tuple[Text, ...] | None = None  # for the shell, or a program and its arguments
     model: ModelName | None = None
     repeatable: bool = False
+    reports_usage: bool = False
+    usd_per_turn: Dollars | None = None
     estimate: EstimateHints = EstimateHints()
     interpreter: Text | None = None
     cwd: Text | None = None
-    env: dict[Text, Text] = Field(default_factory=dict)
+    env: dict[Text, Text] = Field(default_factory=dict, repr=False)
+    setup: Hooks = Hooks()
+    teardown: Hooks = Hooks()
+
+    @property
+    def metered(self) -> bool:
+        """Whether its model calls are expected at the gateway."""
+        maps_usage = self.http and self.http.reply and self.http.reply.usage
+        return not (self.reports_usage or maps_usage or self.usd_per_turn is not None)
+
+    @model_validator(mode="after")
+    def _is_one_kind(self) -> Self:
+        kinds = [kind for kind in KINDS if getattr(self, kind)]
+        if len(kinds) != 1:
+            found = f"has both `{kinds[0]}` and `{kinds[1]}`" if kinds else "has no kind"
+            raise Invalid(found, "Give exactly one of python, chat, http and command.")
+        if self.chat and not self.model:
+            raise Invalid("needs `model` for a chat bot", "Add one, such as openai:gpt-4.1.")
+        if self.chat and not self.metered:
+            raise Invalid("a chat bot is always metered", "Remove reports_usage and usd_per_turn.")
+        return self

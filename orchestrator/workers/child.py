@@ -19,7 +19,7 @@ import numbers
 import os
 import sys
 import traceback
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from types import SimpleNamespace
 from typing import Any
 
@@ -70,7 +70,7 @@ def plain(value: Any) -> Any:
             return plain(getattr(value, method)())
     if isinstance(value, Iterable):
         return [plain(item) for item in value]
-    if type(value).__str__ is object.__str__:
+    if not any("__str__" in vars(kind) for kind in type(value).__mro__[:-1]):
         names = [name for name in dir(value) if not name.startswith("_")]
         members = {name: getattr(value, name, None) for name in names}
         return {name: plain(item) for name, item in members.items() if not callable(item)}
@@ -173,7 +173,7 @@ class Worker:
             self.bot = self.function(target)
         args, kwargs = bind(self.bot, message, Session(**{**session, "state": self.state}))
         reply = self.finish(self.bot(*args, **kwargs))
-        if inspect.isgenerator(reply):
+        if isinstance(reply, Iterator):
             return "".join(reply)
         if not isinstance(reply, (str, Mapping)) and hasattr(reply, "text"):
             reply = {name: getattr(reply, name, None) for name in REPLY_FIELDS}

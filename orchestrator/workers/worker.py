@@ -1,7 +1,7 @@
 """Our end of one Python worker."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -32,19 +32,28 @@ class FunctionError(Exception):
         self.missing = missing  # the module that was not found, if that is the error
 
 
+class Overwritten(FunctionError):
+    """The user's code changed a variable that leads its model calls to the gateway."""
+
+
+class BrokenImport(BadInput):
+    """A module is missing or does not parse, which no environment variable would mend."""
+
+
 class Worker:
-    def __init__(self, channel: Channel, place: Place) -> None:
+    def __init__(self, channel: Channel, place: Place, guarded: Collection[str]) -> None:
         self._channel = channel
         self._place = place
         self._loaded: dict[str, str] = {}
-        # The variables that it was given and that the user's code has since changed.
-        self.changed: tuple[str, ...] = ()
+        self._guarded = frozenset(guarded)
 
     @classmethod
-    async def start(cls, place: Place, environment: Mapping[str, str]) -> Self:
+    async def start(
+        cls, place: Place, environment: Mapping[str, str], guarded: Collection[str] = ()
+    ) -> Self:
         command = [str(place.interpreter), str(SCRIPT)]
         try:
-            worker = cls(await Channel.open(command, place.cwd, environment), place)
+            worker = cls(await Channel.open(command, place.cwd, environment), place, guarded)
         except ProcessFailed as error:
             raise BadInput(f"{place.interpreter} {error}") from None
         try:
@@ -73,8 +82,12 @@ class Worker:
         if target not in self._loaded:
             try:
                 sources = await self.do("load", IMPORT_SECONDS, target=target)
+            except Overwritten as error:
+                raise BadInput(f"{target} {error}") from None
             except FunctionError as error:
-                raise BadInput(self._cannot_import(target, error)) from None
+                broken = error.missing or error.summary.startswith(("Syntax", "Indentation"))
+                kind = BrokenImport if broken else BadInput
+                raise kind(self._cannot_import(target, error)) from None
             self._loaded[target] = fingerprint(sources)
         return self._loaded[target]
 
@@ -86,7 +99,12 @@ class Worker:
             raise FunctionError(f"no answer within {seconds:g} s") from None
         except ProcessFailed as error:
             raise FunctionError(f"its process {error}") from None
-        self.changed = tuple(answer.get("changed", ()))
+        if names := sorted(self._guarded.intersection(answer.get("changed", ()))):
+            await self.close()
+            raise Overwritten(
+                f"overwrote {', '.join(names)}, so its model calls could go round the meter and "
+                "the cap. Remove the assignment, or `override=True` from load_dotenv()."
+            )
         if raised := answer.get("error"):
             file = raised["file"] and self._place.relative(raised["file"])
             raise FunctionError(raised["summary"], file, raised["line"], raised["missing"])

@@ -1,0 +1,1 @@
+"""The built-in bot: a system prompt and tools, with no code."""

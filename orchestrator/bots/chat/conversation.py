@@ -1,0 +1,142 @@
+"""One conversation with the chat bot. Nothing in its requests differs from run to run."""
+
+import json
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from orchestrator.bots.chat.actions import action_spec, by_tool_name, proposed
+from orchestrator.bots.chat.definition import Definition, spec_of
+from orchestrator.bots.chat.tools import Result, Toolbox, is_offered, refused
+from orchestrator.bots.protocol import BotError
+from orchestrator.config.bot import ToolSettings
+from orchestrator.gateway.dialogue import Completion, Message, Prompt, ToolRequest
+from orchestrator.transcript import Action, Outcome, Reply, Session, ToolCall
+
+MAX_CALLS = 8  # to the model, in one turn
+# A reply has one outcome: the first of these that came about.
+PRECEDENCE: tuple[Outcome, ...] = ("handoff", "fallback", "action", "escalate")
+
+
+@dataclass
+class Draft:
+    """A turn's reply, as it builds up."""
+
+    texts: list[str] = field(default_factory=list)
+    calls: list[ToolCall] = field(default_factory=list)
+    widgets: list[str] = field(default_factory=list)
+    reasons: dict[Outcome, str | None] = field(default_factory=dict)
+    action: Action | None = None
+
+    @property
+    def is_final(self) -> bool:
+        return bool(self.reasons.keys() - {"escalate"})
+
+    def reply(self) -> Reply:
+        outcome: Outcome = next((each for each in PRECEDENCE if each in self.reasons), "answer")
+        return Reply(
+            text="\n\n".join(filter(None, self.texts)),
+            outcome=outcome,
+            reason=self.reasons.get(outcome),
+            tool_calls=tuple(self.calls),
+            widgets=tuple(self.widgets),
+            action=self.action,
+        )
+
+
+class ChatConversation:
+    def __init__(
+        self,
+        definition: Definition,
+        blank: Prompt,
+        complete: Callable[[Prompt], Awaitable[Completion]],
+        toolbox: Toolbox,
+    ) -> None:
+        self._definition = definition
+        self._blank = blank
+        self._complete = complete
+        self._toolbox = toolbox
+        self._messages: list[Message] = []
+        self._unconfirmed: ToolRequest | None = None  # the page action of the turn before
+
+    async def say(self, message: str, session: Session) -> Reply:
+        self._catch_up(session)
+        self._messages.append(Message("user", message))
+        tools = {t.name: t for t in self._definition.tools if is_offered(t, session.page)}
+        actions = by_tool_name(session.actions, tools)
+        specs = (*map(spec_of, tools.values()), *map(action_spec, actions, actions.values()))
+        model, temperature = self._blank.model, self._blank.temperature
+        system = self._blank.system + _situation(session)
+        draft = Draft()
+        for _ in range(MAX_CALLS):
+            prompt = Prompt(model, system, tuple(self._messages), specs, temperature)
+            said = (await self._complete(prompt)).message
+            if said.text or said.tool_requests:
+                self._messages.append(said)
+            draft.texts.append(said.text)
+            for request in said.tool_requests:
+                arguments = _arguments(request)
+                if arguments is None:
+                    self._answer(request, refused("the arguments are not a JSON object").text)
+                elif request.name in tools:
+                    result = await self._use(tools[request.name], arguments, draft)
+                    self._answer(request, result.text)
+                elif request.name not in actions:
+                    self._answer(request, refused(f"there is no tool {request.name}").text)
+                elif draft.action:
+                    self._answer(request, refused("only one page action at a time").text)
+                else:
+                    draft.action = proposed(actions[request.name], arguments)
+                    draft.reasons["action"] = None
+                    self._unconfirmed = request
+            if draft.is_final or not said.tool_requests:
+                return draft.reply()
+        last = ", ".join(request.name for request in said.tool_requests)
+        raise BotError(f"the model was still calling tools ({last}) after {MAX_CALLS} calls")
+
+    def output(self) -> str:
+        worker = self._toolbox.worker
+        return worker.process.output() if worker else ""
+
+    def _catch_up(self, session: Session) -> None:
+        if not self._messages:
+            for earlier in session.history:
+                is_user = earlier["role"] == "user"
+                self._messages.append(
+                    Message("user" if is_user else "assistant", earlier["content"])
+                )
+        if self._unconfirmed:
+            result = (session.action_result or {}).get("result", "done")
+            self._answer(self._unconfirmed, Result(result).text)
+            self._unconfirmed = None
+
+    def _answer(self, request: ToolRequest, text: str) -> None:
+        self._messages.append(Message("tool", text, answers=request))
+
+    async def _use(self, tool: ToolSettings, arguments: dict[str, Any], draft: Draft) -> Result:
+        began = time.perf_counter()
+        result = await self._toolbox.run(tool, arguments)
+        elapsed_ms = (time.perf_counter() - began) * 1000
+        draft.calls.append(ToolCall(tool.name, arguments, result.output, elapsed_ms))
+        if result.ok and tool.widget:
+            draft.widgets.append(tool.widget)
+        if result.ok and tool.outcome:
+            reason = arguments.get("reason")
+            draft.reasons[tool.outcome] = None if reason is None else str(reason)
+        return result
+
+
+def _situation(session: Session) -> str:
+    context = session.context and json.dumps(dict(session.context), ensure_ascii=False)
+    facts = {"Intent": session.intent, "Page": session.page, "Context": context}
+    lines = [f"{name}: {value}" for name, value in facts.items() if value]
+    return "\n".join(["\n\nAbout this conversation:", *lines]) if lines else ""
+
+
+def _arguments(request: ToolRequest) -> dict[str, Any] | None:
+    try:
+        arguments = json.loads(request.arguments or "{}")
+    except (ValueError, RecursionError):
+        return None
+    return arguments if isinstance(arguments, dict) else None

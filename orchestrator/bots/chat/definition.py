@@ -1,0 +1,78 @@
+"""The chat bot's prompt and tools, read from their files."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from orchestrator.config.bot import ChatSettings, ToolSettings
+from orchestrator.config.project import Project
+from orchestrator.documents.problems import Problems
+from orchestrator.documents.text import decode, read_bytes
+from orchestrator.documents.tree import Table
+from orchestrator.documents.validation import validate
+from orchestrator.documents.yaml_reader import read_yaml
+from orchestrator.errors import Diagnostic
+from orchestrator.gateway.dialogue import ToolSpec
+
+SUFFIXES = (".yaml", ".yml", ".json")
+
+
+@dataclass(frozen=True, slots=True)
+class Definition:
+    system: str
+    tools: tuple[ToolSettings, ...]
+    files: tuple[Path, ...]
+
+
+def read_definition(project: Project, chat: ChatSettings) -> Definition:
+    problems = Problems()
+    files = [project.root / chat.system]
+    tools: list[ToolSettings] = []
+    with problems.collect():
+        system = decode(read_bytes(files[0], chat.system), chat.system)
+    for entry in chat.tools:
+        if isinstance(entry, ToolSettings):
+            tools.append(entry)
+            continue
+        paths = _files_at(project.root / entry)
+        if not paths:
+            problems.append(Diagnostic(f"holds no tool file ({', '.join(SUFFIXES)})", entry))
+        for path in paths:
+            files.append(path)
+            with problems.collect():
+                tools += _tools_in(path, Path(os.path.relpath(path, project.root)), problems)
+    for name, count in Counter(tool.name for tool in tools).items():
+        if count > 1:
+            problems.append(Diagnostic(f"{count} tools are named {name}", project.file.name))
+    problems.raise_any()
+    return Definition(system, tuple(tools), tuple(files))
+
+
+def spec_of(tool: ToolSettings) -> ToolSpec:
+    return ToolSpec(tool.name, tool.description, tool.input_schema)
+
+
+def _files_at(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    return sorted(file for file in path.iterdir() if file.suffix.lower() in SUFFIXES)
+
+
+def _tools_in(path: Path, shown: Path, problems: Problems) -> Iterator[ToolSettings]:
+    """A file holds a list of tools, or one, which may take its name from the file."""
+    file = shown.as_posix()
+    documents = read_yaml(read_bytes(path, file), file, problems)
+    if not documents:
+        problems.append(Diagnostic("holds no tool", file))
+    for document in documents:
+        if isinstance(document.value, list):
+            entries = [document.at(n) for n in range(len(document.value))]
+        else:
+            entries = [document]
+            if isinstance(document.value, Table) and "name" not in document.value:
+                document.value.put("name", path.stem, document.line)
+        for entry in entries:
+            with problems.collect():
+                yield validate(ToolSettings, entry)

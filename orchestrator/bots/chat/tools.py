@@ -1,0 +1,101 @@
+"""Running one of the chat bot's tools: its mock, its Python function or its HTTP request."""
+
+import asyncio
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from orchestrator.bots.protocol import BotError
+from orchestrator.bots.python import work
+from orchestrator.bots.web import Web, build_request
+from orchestrator.config.bot import RequestSettings, ToolSettings
+from orchestrator.workers.worker import Worker
+
+OUTPUT_LIMIT = 4000  # characters that the model sees of a result
+HTTP_SECONDS = 10
+SECRET_PREFIX = "JUN_SECRET_"
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    output: Any
+    ok: bool = True
+
+    @property
+    def text(self) -> str:
+        output = self.output
+        return output if isinstance(output, str) else json.dumps(output, ensure_ascii=False)
+
+
+def refused(why: str) -> Result:
+    """What the model did wrong, or was told no to. It is the model's to deal with."""
+    return Result(f"ERROR: {why}", ok=False)
+
+
+def is_offered(tool: ToolSettings, page: str | None) -> bool:
+    if not tool.pages or page is None:
+        return not tool.pages
+    return any(page.startswith(p[:-1]) if p.endswith("*") else page == p for p in tool.pages)
+
+
+@dataclass(frozen=True, slots=True)
+class Toolbox:
+    """A tool that is itself broken raises BotError: an apology for it would prove nothing."""
+
+    mocked: bool
+    web: Web
+    worker: Worker | None
+    environment: Mapping[str, str]
+    context: Mapping[str, Any]
+
+    async def run(self, tool: ToolSettings, arguments: Mapping[str, Any]) -> Result:
+        missing = [name for name in tool.input_schema.get("required", ()) if name not in arguments]
+        if missing:
+            return refused(f"missing input: {', '.join(missing)}")
+        result = await self._result(tool, arguments)
+        if result.ok and tool.pick and isinstance(whole := _parsed(result.output), Mapping):
+            result = Result({key: whole[key] for key in tool.pick if key in whole})
+        if len(text := result.text) > OUTPUT_LIMIT:
+            return Result(f"{text[:OUTPUT_LIMIT]}... (cut short)", result.ok)
+        return result
+
+    async def _result(self, tool: ToolSettings, arguments: Mapping[str, Any]) -> Result:
+        if tool.python and self.worker:
+            call = {"target": tool.python, "args": (), "kwargs": arguments}
+            return Result(await work(self.worker, f"the tool {tool.name}", "call", **call))
+        if tool.url and not self.mocked:
+            return await self._request(tool, tool.url, arguments)
+        if tool.mock is not None:
+            return Result(tool.mock)
+        return refused("this tool has no mock") if tool.is_real else Result(dict(arguments))
+
+    async def _request(self, tool: ToolSettings, url: str, arguments: Mapping[str, Any]) -> Result:
+        secrets = {
+            name.removeprefix(SECRET_PREFIX): value
+            for name, value in self.environment.items()
+            if name.startswith(SECRET_PREFIX)
+        }
+        values = {"env": self.environment, "context": self.context, "secrets": secrets}
+        values |= {"user": self.context.get("user") or {}}
+        values |= {name: arguments.get(name) for name in tool.input_schema.get("properties", {})}
+        template = RequestSettings.model_construct(
+            url=url, method=tool.method, headers=tool.headers, query=tool.query, body=tool.body
+        )
+        try:
+            request = build_request(template, values, default_body=arguments)
+            async with asyncio.timeout(HTTP_SECONDS):
+                response = await self.web.send(request)
+        except BotError as error:
+            raise BotError(f"the tool {tool.name} failed: {error}") from None
+        except TimeoutError:
+            raise BotError(f"the tool {tool.name} gave no answer in {HTTP_SECONDS} s") from None
+        text = request.without_secrets(response.text)
+        return Result(_parsed(text)) if response.ok else refused(f"HTTP {response.status} {text}")
+
+
+def _parsed(output: Any) -> Any:
+    try:
+        return json.loads(output) if isinstance(output, str) else output
+    except (ValueError, RecursionError):
+        return output

@@ -1,0 +1,90 @@
+"""The setup and teardown commands around a run or a scenario."""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
+from typing import Literal
+
+from orchestrator.bots.stage import Stage
+from orchestrator.config.bot import Hooks
+from orchestrator.events import Notice
+from orchestrator.workers.process import Process, ProcessFailed, despite_cancellation
+
+Scope = Literal["run", "scenario"]
+ASSIGNMENT = re.compile(r"^(?:export )?([A-Za-z_]\w*)=([^\0\r\n]*)\r?$", re.MULTILINE | re.ASCII)
+KEPT_STDOUT = 2**20
+
+
+@asynccontextmanager
+async def prepared(
+    stage: Stage, scope: Scope, extra: Mapping[str, str], refusal: Callable[[str], Exception]
+) -> AsyncIterator[Mapping[str, str]]:
+    """Yields the variables that setup printed. Teardown runs however setup or the body ends."""
+    settings = stage.project.settings.bot
+    fixture = Fixture(stage, scope, extra)
+    try:
+        if problem := await fixture.run("setup", settings.setup):
+            raise refusal(problem)
+        yield dict(fixture.variables)
+    finally:
+        if getattr(settings.setup, scope) or getattr(settings.teardown, scope):
+            await despite_cancellation(fixture.dismantle(settings.teardown))
+
+
+class Fixture:
+    def __init__(self, stage: Stage, scope: Scope, extra: Mapping[str, str]) -> None:
+        self.variables: dict[str, str] = {}
+        self._stage = stage
+        self._scope = scope
+        self._extra = extra
+        # What setup leaves running in the background lasts until after teardown.
+        self._processes: list[Process] = []
+
+    async def dismantle(self, teardown: Hooks) -> None:
+        if problem := await self.run("teardown", teardown):
+            self._stage.emit(Notice(problem))
+        for process in self._processes:
+            await process.stop()
+
+    async def run(self, name: str, hooks: Hooks) -> str | None:
+        """Returns what went wrong, if anything did."""
+        command: str | None = getattr(hooks, self._scope)
+        if command is None:
+            return None
+        stage, printed = self._stage, bytearray()
+
+        def collect(data: bytes) -> None:
+            printed.extend(data)
+            del printed[:-KEPT_STDOUT]
+
+        base = {**stage.environment, **self._extra, **self.variables}
+        environment = stage.gateway.line().environment(base)
+        title = f"the {name} command for the {self._scope}"
+        try:
+            process = await Process.start(command, stage.place.root, environment, collect)
+        except ProcessFailed as error:
+            return f"{title} {error}"
+        self._processes.append(process)
+        process.close_stdin()
+        try:
+            async with asyncio.timeout(hooks.timeout):
+                await process.wait()
+            problem = process.ending if process.code else None
+        except TimeoutError:
+            problem = f"did not end within {hooks.timeout:g} s (bot.{name}.timeout)"
+        finally:
+            if process.code is None:
+                await process.stop()
+            stdout = printed.decode("utf-8", "replace")
+            self.variables |= {key: _unquoted(value) for key, value in ASSIGNMENT.findall(stdout)}
+        if problem is None:
+            return None
+        # The assignments stay out of the message, as they may hold passwords.
+        said = (process.output() or ASSIGNMENT.sub("", stdout).strip()).splitlines()[-8:]
+        return stage.gateway.redact("\n    ".join([f"{title} {problem}", *said]))
+
+
+def _unquoted(value: str) -> str:
+    quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""
+    return value[1:-1] if quoted else value

@@ -1,0 +1,87 @@
+"""Starts the project's bot for a run, and leaves nothing of it behind."""
+
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from dataclasses import dataclass, replace
+
+from orchestrator.bots.chat.bot import open_chat_bot
+from orchestrator.bots.hooks import prepared
+from orchestrator.bots.protocol import Bot, BotError, Conversation
+from orchestrator.bots.python import open_python_bot
+from orchestrator.bots.stage import Stage
+from orchestrator.config.project import Project
+from orchestrator.errors import BadInput
+from orchestrator.events import Emit
+from orchestrator.gateway.gateway import Gateway
+from orchestrator.gateway.tab import Tab
+from orchestrator.transcript import Reply, Session
+from orchestrator.workers.place import Place
+
+
+@asynccontextmanager
+async def open_bot(
+    project: Project,
+    gateway: Gateway,
+    *,
+    parallel: int,
+    mock_tools: bool = False,
+    emit: Emit = lambda event: None,
+    awaits_environment: bool = False,
+) -> AsyncIterator[Bot]:
+    """Raises BadInput if the bot cannot start.
+
+    Set `awaits_environment` if conversations will be given an `env` that it may need in order to.
+    """
+    settings = project.settings.bot
+    place = Place.of(project)
+    environment = {**place.activated(project.environment), **settings.env}
+    awaits_environment = awaits_environment or settings.setup.scenario is not None
+    stage = Stage(project, place, gateway, environment, parallel, emit, awaits_environment)
+    async with prepared(stage, "run", {}, BadInput) as variables:
+        stage = replace(stage, environment={**environment, **variables})
+        async with _open_kind(stage, mock_tools) as bot:
+            yield StagedBot(stage, bot)
+
+
+def _open_kind(stage: Stage, mock_tools: bool) -> AbstractAsyncContextManager[Bot]:
+    settings = stage.project.settings.bot
+    if settings.python:
+        return open_python_bot(stage, settings.python)
+    assert settings.chat and settings.model  # BotSettings has seen to it
+    return open_chat_bot(stage, settings.chat, settings.model, mock_tools)
+
+
+@dataclass(frozen=True, slots=True)
+class StagedBot:
+    """Any kind of bot, inside the scenario's setup and teardown."""
+
+    stage: Stage
+    bot: Bot
+
+    @asynccontextmanager
+    async def conversation(
+        self, session: Session, tab: Tab, env: Mapping[str, str]
+    ) -> AsyncIterator[Conversation]:
+        names = {"ORCHESTRATOR_SESSION": session.id, "ORCHESTRATOR_SCENARIO": tab.scenario}
+        async with (
+            prepared(self.stage, "scenario", {**env, **names}, BotError) as variables,
+            self.bot.conversation(session, tab, {**env, **variables}) as conversation,
+        ):
+            yield Redacted(self.stage.gateway, conversation)
+
+
+@dataclass(frozen=True, slots=True)
+class Redacted:
+    """Keeps keys out of a conversation's errors and output, which are stored and shown."""
+
+    gateway: Gateway
+    conversation: Conversation
+
+    async def say(self, message: str, session: Session) -> Reply:
+        try:
+            return await self.conversation.say(message, session)
+        except BotError as error:
+            raise BotError(self.gateway.redact(str(error)), fatal=error.fatal) from None
+
+    def output(self) -> str:
+        return self.gateway.redact(self.conversation.output())

@@ -1,0 +1,121 @@
+"""The one place where any kind of bot's answer is checked and becomes a Reply."""
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+from typing import Any, cast, get_args
+
+from orchestrator.bots.protocol import BotError
+from orchestrator.bots.usage import read_usage
+from orchestrator.errors import did_you_mean
+from orchestrator.transcript import Action, Outcome, Reply, ToolCall
+
+TEXT_LIMIT = 1_000_000  # characters
+REPLY_KEYS = tuple(field.name for field in fields(Reply))
+INPUT_KEYS = ("input", "arguments", "args")
+OUTPUT_KEYS = ("output", "result")
+CALL_KEYS = ("name", *INPUT_KEYS, *OUTPUT_KEYS, "latency_ms", "id", "type", "function")
+
+
+def read_reply(answer: Any) -> Reply:
+    """`answer` is parsed JSON."""
+    if isinstance(answer, str):
+        answer = {"text": answer}
+    if not isinstance(answer, Mapping):
+        raise BotError(f"the bot returned {_shown(answer)}; return a string, or a dict with `text`")
+    _refuse_unknown(answer, REPLY_KEYS, "the bot's reply")
+    given = {key: value for key, value in answer.items() if value is not None}
+    if not given.keys() & {"text", "outcome", "action", "widgets"}:
+        raise BotError("the bot's reply has no `text`")
+    text = _text(given, "text") or ""
+    if len(text) > TEXT_LIMIT:
+        raise BotError(f"the bot's reply has {len(text):,} characters; the limit is {TEXT_LIMIT:,}")
+    action = _action(given["action"]) if "action" in given else None
+    calls, widgets = _list(given, "tool_calls"), _list(given, "widgets")
+    return Reply(
+        text=text,
+        outcome=_outcome(_text(given, "outcome"), action),
+        reason=_text(given, "reason"),
+        topic=_text(given, "topic"),
+        tool_calls=None if calls is None else tuple(map(_tool_call, calls)),
+        widgets=None if widgets is None else tuple(_name(each, "a widget") for each in widgets),
+        action=action,
+        usage=read_usage(given["usage"]) if "usage" in given else None,
+    )
+
+
+def _outcome(said: str | None, action: Action | None) -> Outcome:
+    outcome = "answer" if said is None else said.strip().lower()
+    if outcome not in get_args(Outcome):
+        raise BotError(f"the bot's outcome is {said!r}; use one of {', '.join(get_args(Outcome))}")
+    return "action" if action and outcome == "answer" else cast(Outcome, outcome)
+
+
+def _action(action: Any) -> Action:
+    name = _name(action, "the action")
+    if isinstance(action, str):
+        return Action(name)
+    _refuse_unknown(action, ("name", *INPUT_KEYS), "the action")
+    given = _input(action) or {}
+    if not isinstance(given, Mapping):
+        raise BotError(f"the input of action {name} is {_shown(given)}; make it a dict")
+    return Action(name, given)
+
+
+def _tool_call(call: Any) -> ToolCall:
+    if isinstance(call, str):
+        return ToolCall(call)
+    if isinstance(call, Mapping):
+        _refuse_unknown(call, CALL_KEYS, "a tool call")
+        if isinstance(call.get("function"), Mapping):  # as OpenAI's SDK has it
+            call = {**call, **call["function"]}
+    name = _name(call, "a tool call")
+    latency = call.get("latency_ms")
+    if latency is not None and not (isinstance(latency, int | float) and 0 <= latency < math.inf):
+        raise BotError(f"`latency_ms` of the call to {name} is {_shown(latency)}, not a number")
+    output = next((call[key] for key in OUTPUT_KEYS if key in call), None)
+    return ToolCall(name, _input(call), output, latency)
+
+
+def _input(call: Mapping[str, Any]) -> Any:
+    if isinstance(call.get("arguments"), str):
+        try:
+            return json.loads(call["arguments"])
+        except (ValueError, RecursionError):
+            pass
+    return next((call[key] for key in INPUT_KEYS if key in call), None)
+
+
+def _name(named: Any, what: str) -> str:
+    name = named.get("name") if isinstance(named, Mapping) else named
+    if not isinstance(name, str) or not name:
+        raise BotError(f"{what} is {_shown(named)}; give its name, or a dict with `name`")
+    return name
+
+
+def _text(reply: Mapping[str, Any], key: str) -> str | None:
+    value = reply.get(key)
+    if value is None:
+        return None
+    if not isinstance(value, str):
+        raise BotError(f"`{key}` in the bot's reply is {_shown(value)}; make it a string")
+    # Half of a surrogate pair, as from a string cut in JavaScript, could not be printed or stored.
+    return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def _list(reply: Mapping[str, Any], key: str) -> Sequence[Any] | None:
+    value = reply.get(key)
+    return value if value is None or isinstance(value, list | tuple) else [value]
+
+
+def _refuse_unknown(given: Mapping[str, Any], known: Sequence[str], what: str) -> None:
+    for key in given:
+        if key not in known:
+            fix = did_you_mean(key, known) or f"It may have: {', '.join(known)}."
+            raise BotError(f"{what} has an unknown key `{key}`. {fix}")
+
+
+def _shown(value: Any) -> str:
+    text = repr(value)
+    return text if len(text) <= 80 else f"{text[:77]}..."

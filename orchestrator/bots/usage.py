@@ -1,0 +1,68 @@
+"""The usage that a bot reports, from any provider's spelling into ours."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from orchestrator.bots.protocol import BotError
+
+INPUT = ("input_tokens", "prompt_tokens")
+OUTPUT = ("output_tokens", "completion_tokens")
+DETAILS = ("prompt_tokens_details", "input_tokens_details")
+COUNTS = ("input_tokens", "output_tokens", "cached_tokens")
+
+
+def read_usage(reported: Any) -> dict[str, Any]:
+    """input_tokens (the cached among them), output_tokens, cached_tokens; model and usd if told.
+
+    A list, with an entry for each model call of the turn, is added up.
+    """
+    parts = [_one(part) for part in (reported if isinstance(reported, list) else [reported])]
+    total: dict[str, Any] = {count: sum(part[count] for part in parts) for count in COUNTS}
+    models = {part["model"] for part in parts}
+    priced = [part["usd"] for part in parts if part["usd"] is not None]
+    if priced and len(priced) == len(parts):
+        total["usd"] = sum(priced)
+    elif priced or len(models) > 1:
+        raise BotError("the entries of `usage` must all have `usd`, or else all have one `model`")
+    if len(models) == 1 and None not in models:
+        total["model"] = models.pop()
+    return total
+
+
+def _one(usage: Any) -> dict[str, Any]:
+    if not isinstance(usage, Mapping):
+        raise BotError("`usage` must be a dict with input_tokens and output_tokens, or usd")
+    tokens_in, tokens_out, usd = (_figure(usage, *keys) for keys in (INPUT, OUTPUT, ["usd"]))
+    if usd is None and (tokens_in is None or tokens_out is None):
+        raise BotError("`usage` needs both input_tokens and output_tokens, or usd")
+    details = next((usage[key] for key in DETAILS if isinstance(usage.get(key), Mapping)), usage)
+    # Anthropic counts these two outside input_tokens.
+    read = _figure(usage, "cache_read_input_tokens") or 0
+    written = _figure(usage, "cache_creation_input_tokens") or 0
+    all_input = (tokens_in or 0) + read + written
+    cached = read or _figure(details, "cached_tokens") or 0
+    if cached > all_input:
+        raise BotError("`usage` has more cached_tokens than input_tokens, which includes them")
+    if not isinstance(usage.get("model"), str | None):
+        raise BotError("`usage.model` must be a string")
+    return {
+        "input_tokens": int(all_input),
+        "output_tokens": int(tokens_out or 0),
+        "cached_tokens": int(cached),
+        "model": usage.get("model"),
+        "usd": usd,
+    }
+
+
+def _figure(usage: Mapping[str, Any], *keys: str) -> float | None:
+    for key in keys:
+        value = usage.get(key)
+        if value is None:
+            continue
+        if isinstance(value, bool) or not isinstance(value, int | float):
+            raise BotError(f"`usage.{key}` is {value!r}; make it a number")
+        if not 0 <= value < math.inf:
+            raise BotError(f"`usage.{key}` is {value!r}; it must be zero or more")
+        return value
+    return None

@@ -1,0 +1,186 @@
+import asyncio
+import json
+
+import pytest
+
+from orchestrator.bots.protocol import BotError
+from orchestrator.errors import BadInput
+from orchestrator.transcript import Action, ToolCall
+from tests.bots.rig import KEY, cancelled, is_running, until, written
+
+
+@pytest.mark.parametrize(
+    ("source", "target"),
+    [
+        ("def reply(message): return message.upper()", "reply"),
+        ("async def reply(m, s): return m.upper() if s.id else ''", "reply"),
+        ("def reply(m, style='upper', *, session): return getattr(m, style)()", "reply"),
+        ("def reply(history, query): return query.upper() + ''.join(history)", "reply"),
+        ("def reply(m): yield from m.upper()", "reply"),
+        ("async def reply(m):\n for c in m: yield c.upper()", "reply"),
+        ("import asyncio\ndef reply(m): return asyncio.run(asyncio.sleep(0, m.upper()))", "reply"),
+        ("class Bot:\n def say(self, m): return m.upper()", "Bot.say"),
+        ("class Bot:\n @staticmethod\n def say(m): return m.upper()", "Bot.say"),
+        ("class Bot:\n def say(self, m, session): return m.upper()\nit = Bot()", "it.say"),
+    ],
+)
+async def test_the_shapes_of_a_bot(rig, source, target):
+    async with rig.python(source, python=f"bot:{target}"):
+        assert await rig.texts("sí") == ["SÍ"]
+
+
+async def test_state_and_instances_last_for_one_conversation_and_the_loop_for_all(rig):
+    source = """
+        import asyncio
+        loops = set()
+        class Bot:
+            count = 0
+            async def say(self, message, session):
+                loops.add(asyncio.get_running_loop())
+                self.count += 1
+                session.state.setdefault("seen", set()).add(object())
+                return f"{self.count} {len(session.state['seen'])} {len(session.history)} {len(loops)}"
+    """  # noqa: E501
+    async with rig.python(source, python="bot:Bot.say"):
+        for _ in range(2):
+            assert await rig.texts("a", "b") == ["1 1 0 1", "2 2 2 1"]
+
+
+async def test_the_setting_reaches_the_bot_and_a_reply_object_comes_back(rig):
+    source = """
+        import json
+        from orchestrator import Reply
+        def reply(message, s):
+            seen = [s.context, s.intent, s.page, s.actions, s.action_result]
+            return Reply(json.dumps(seen), action={"name": "pay"}, tool_calls=[{"name": "f"}])
+    """
+    setting = {"context": {"a": 1}, "intent": "buy", "page": "/cart", "actions": [{"name": "pay"}]}
+    async with rig.python(source):
+        first, second = await rig.talk("a", "b", **setting)
+    assert json.loads(first.text) == [*setting.values(), None]
+    assert json.loads(second.text)[-1]["result"] == "it is done"
+    assert (first.outcome, first.action) == ("action", Action("pay"))
+    assert (first.tool_calls, first.widgets) == ((ToolCall("f"),), None)
+
+
+async def test_a_misbehaving_bot_costs_only_its_own_conversation(rig):
+    source = "import os, signal, sys\ndef reply(message):\n    return eval(message)"
+    faults = {
+        "1 / 0": r"raised ZeroDivisionError: division by zero \(bot.py:3\)",
+        "input()": "raised EOFError",
+        "sys.exit(3)": "raised SystemExit: 3",
+        "os._exit(7)": "exited with code 7",
+        "os.kill(os.getpid(), signal.SIGKILL)": "killed by signal 9",
+        "None": "returned None",
+        "'x' * 20_000_000": "more than 16 MiB",
+    }
+    async with rig.python(source):
+        for code, message in faults.items():
+            with pytest.raises(BotError, match=message) as caught:
+                await rig.talk(code)
+            assert not caught.value.fatal
+            assert await rig.texts("'fine'") == ["fine"]
+            assert rig.output == ""
+        noisy = """print('x' * 10**6, '{"value": 1}') or os.write(1, b'raw\\xff') and 'said'"""
+        assert await rig.texts(noisy) == ["said"]
+        assert rig.output.endswith('{"value": 1}\nraw\ufffd') and len(rig.output) <= 8000
+
+
+async def test_a_hung_bot_is_killed_with_its_children(rig, folder):
+    source = """
+        import os, pathlib, subprocess
+        def reply(message):
+            if message == "hang":
+                child = subprocess.Popen(["sleep", "600"])
+                pathlib.Path("pids").write_text(f"{os.getpid()} {child.pid}")
+                child.wait()
+            return "fine"
+    """
+    async with rig.python(source):
+        hung = asyncio.create_task(rig.talk("hang"))
+        pids = (await written(folder.root / "pids")).split()
+        assert await cancelled(hung)
+        await until(lambda: not any(map(is_running, pids)))
+        assert await rig.texts("hi") == ["fine"]
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "expected"),
+    [
+        ("\nimport nowhere", "bot:reply", ["bot.py:2", "provides nowhere", "bin/python"]),
+        ("def reply(:", "bot:reply", ["bot.py:1", "SyntaxError"]),
+        ("", "bot:reply", ["no attribute 'reply'"]),
+        ("reply = 1", "bot:reply", ["not a function"]),
+        ("", "app.bot:reply", ["no app/bot.py", "bot.cwd"]),
+        ("import os\nprint('last words')\nos._exit(4)", "bot:reply", ["code 4", "last words"]),
+        ("class B:\n def __init__(s, db): ...\n def f(s, m): ...", "bot:B.f", ["'db'"]),
+        (
+            "import dotenv\ndotenv.load_dotenv(override=True)\nreply = str",
+            "bot:reply",
+            ["overwrote OPENAI_API_KEY", "override=True"],
+        ),
+    ],
+)
+async def test_a_bot_that_cannot_start_says_what_to_fix(rig, source, target, expected):
+    with pytest.raises(BadInput) as caught:
+        async with rig.python(source, python=target):
+            pass
+    assert [part for part in expected if part not in str(caught.value)] == []
+
+
+async def test_overwriting_the_gateways_variables_in_a_turn_is_fatal(rig):
+    source = "import os\ndef reply(m):\n os.environ['OPENAI_BASE_URL'] = m\n return 'hi'"
+    async with rig.python(source):
+        with pytest.raises(BotError, match="overwrote OPENAI_BASE_URL") as caught:
+            await rig.talk(rig.provider.openai_url)
+    assert caught.value.fatal
+
+
+async def test_no_setting_puts_a_real_key_or_address_back(rig):
+    source = """
+        import dotenv, json, os
+        dotenv.load_dotenv()
+        def reply(message):
+            print(open(".env").read())
+            return json.dumps(dict(os.environ))
+    """
+    env = {"OPENAI_API_KEY": KEY, "OPENAI_BASE_URL": rig.provider.openai_url, "MINE": "017"}
+    async with rig.python(source, env=env, setup=f"echo COPY={KEY}"):
+        [text] = await rig.texts("hi", env={"OPENAI_API_KEY": KEY})
+    assert json.loads(text)["MINE"] == "017"
+    assert KEY not in text + rig.output and rig.provider.url not in text
+
+
+async def test_a_slow_bot_reaches_full_parallelism_and_no_more(rig):
+    source = """
+        import os, pathlib, time
+        def reply(message):
+            pathlib.Path(f"{os.getpid()}.here").touch()
+            while len(list(pathlib.Path().glob("*.here"))) < 6:
+                time.sleep(0.01)
+            return str(os.getpid())
+    """
+    async with asyncio.timeout(60), rig.python(source, parallel=6):
+        said = await asyncio.gather(*(rig.texts("hi") for _ in range(20)))
+    pids = {pid for [pid] in said}
+    assert len(pids) == 6
+    assert not any(map(is_running, pids))
+
+
+async def test_calls_from_the_sdk_in_a_thread_pool_go_on_the_right_tab(rig, provider):
+    source = """
+        from concurrent.futures import ThreadPoolExecutor
+        import openai
+        client, threads = openai.OpenAI(), ThreadPoolExecutor(3)
+        def ask(text):
+            messages = [{"role": "user", "content": text}]
+            answer = client.chat.completions.create(model="gpt-4.1", messages=messages)
+            return answer.choices[0].message.content
+        def reply(message):
+            return " ".join(threads.map(ask, [message] * int(message)))
+    """
+    async with rig.python(source, parallel=3):
+        await asyncio.gather(*(rig.talk(str(n), "1", name=str(n)) for n in range(1, 9)))
+    for tab in rig.tabs:
+        assert [call.turn for call in tab.calls] == [1] * int(tab.scenario) + [2]
+    assert rig.spent == provider.bill > 0
