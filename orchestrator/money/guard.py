@@ -78,16 +78,17 @@ class Guard:
         else:  # it is free or hopeless, whoever is ahead
             self._answer(waiter)
         try:
-            held = await granted
+            return await granted
         except asyncio.CancelledError:
             if not granted.cancelled() and not granted.exception():
                 self.release(granted.result())
             self._admit()
             raise
-        if self._halt:  # between the grant and this task's waking
-            self.release(held)
+
+    def check(self) -> None:
+        """Raises Refused after `stop`. Ask just before sending, since a hold may have waited."""
+        if self._halt:
             raise Refused(self._halt)
-        return held
 
     def release(self, held: Held) -> None:
         """The call was not billed."""
@@ -154,8 +155,7 @@ class Guard:
         return True
 
     def _fits(self, worst: Call) -> bool:
-        if self._halt:
-            raise Refused(self._halt)
+        self.check()
         if not worst.usd:
             return True
         if worst.usd > self.room:
@@ -167,8 +167,7 @@ class Guard:
             return False
         if worst.simulated or self._lease(self._real_spent + self._real_held + worst.usd):
             return True
-        if self._halt:
-            raise Refused(self._halt)
+        self.check()
         if self._real_held:
             return False
         raise self._note_refusal(
@@ -187,8 +186,7 @@ class Guard:
             worst.iteration,
         )
         self._record(held)
-        if self._halt:
-            raise Refused(self._halt)
+        self.check()
         self._open.add(number)
         self._held += held.usd
         self._real_held += _real(held)

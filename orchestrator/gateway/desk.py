@@ -1,0 +1,151 @@
+"""The calls in flight: who is still waiting for each, and which retries which."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
+
+from orchestrator.gateway.account import Account
+from orchestrator.gateway.flight import Flight
+from orchestrator.gateway.order import Order
+from orchestrator.gateway.tab import CallFailed, Fault, Tab
+
+# Writes the flight's reply, or raises CallFailed.
+Answer = Callable[[Flight], Awaitable[None]]
+
+
+class Desk:
+    def __init__(self, answer: Answer, on_fatal: Callable[[str], None]) -> None:
+        self._answer = answer
+        self._on_fatal = on_fatal
+        self._closed = False
+        self._tasks: dict[Flight, asyncio.Task[None]] = {}
+        # By caller and request: flights that failed, or whose client left before any reply.
+        self._unanswered: dict[tuple[object, str], list[Flight]] = {}
+
+    def place(self, caller: object, order: Order, account: Account, marked: bool) -> Flight:
+        """`marked` is for a request that says it is a retry. Follow with `collect`."""
+        earlier = self._take_unanswered(caller, order, account, marked)
+        if earlier and not earlier.fault and not self._dropping(earlier):
+            earlier.wanted = True
+            return earlier
+        flight = Flight(order, account)
+        if earlier:
+            flight.provisional, flight.failures = list(earlier.provisional), earlier.failures
+            if earlier.fault:
+                flight.provisional.append((earlier.account, earlier.fault))
+        task = self._tasks[flight] = asyncio.create_task(self._fly(flight))
+        task.add_done_callback(lambda _: self._land(flight))
+        return flight
+
+    async def collect(self, caller: object, flight: Flight) -> AsyncGenerator[bytes, None]:
+        """The reply. Closing or cancelling this is how a client leaves."""
+        received = False
+        try:
+            async for chunk in flight.reply.read():
+                received = True
+                while flight.provisional:
+                    account, fault = flight.provisional.pop()
+                    account.retract(fault)
+                yield chunk
+        finally:
+            if not received and not flight.fault:
+                self._abandon(flight)
+            if not received or flight.fault:
+                self._unanswered.setdefault((caller, flight.order.key), []).append(flight)
+
+    async def drain(self, tab: Tab, patience: float) -> None:
+        await asyncio.sleep(0)  # lets a call that has only just arrived be sent
+        flights = [flight for flight in self._tasks if tab in flight.account.tabs]
+        for flight in flights:
+            if flight.account.payer is tab:
+                self._unwant(flight)
+        # A call that may be another tab's is waited for, since it may fail, but never cut off.
+        await self._wait(flights, patience)
+        await self._cut_off(flight for flight in flights if flight.account.payer is tab)
+        for key, waiting in list(self._unanswered.items()):
+            waiting[:] = [flight for flight in waiting if flight.account.payer is not tab]
+            if not waiting:
+                del self._unanswered[key]
+
+    async def close(self, patience: float) -> None:
+        """Whatever is still in flight afterwards keeps its hold as spent."""
+        self._closed = True
+        flights = list(self._tasks)
+        for flight in flights:
+            self._unwant(flight)
+        try:
+            await self._wait(flights, patience)
+        finally:
+            await self._cut_off(self._tasks)
+
+    def _take_unanswered(
+        self, caller: object, order: Order, account: Account, marked: bool
+    ) -> Flight | None:
+        waiting = self._unanswered.get((caller, order.key), [])
+        for flight in waiting:
+            earlier = flight.account
+            # On a shared line, two conversations can send the same request.
+            same_turn = (earlier.tabs, earlier.turn) == (account.tabs, account.turn)
+            if marked or (same_turn and len(account.tabs) < 2):
+                waiting.remove(flight)
+                return flight
+        return None
+
+    async def _fly(self, flight: Flight) -> None:
+        try:
+            if self._closed:
+                raise CallFailed(Fault("provider", "The run is over."))
+            await self._answer(flight)
+        except CallFailed as failure:
+            self._fail(flight, failure)
+        except Exception as error:  # our own bug: it must not pass for the bot's answer
+            fault = Fault("fatal", f"The gateway failed with {type(error).__name__}: {error}")
+            self._fail(flight, CallFailed(fault))
+        else:
+            flight.reply.end()
+
+    def _land(self, flight: Flight) -> None:
+        del self._tasks[flight]
+        if flight.reply.ended:
+            return
+        message = f"A call to {flight.order.model} was still unanswered when it was given up."
+        failure = CallFailed(Fault("provider", message))
+        if flight.provisional:  # its tabs know already
+            flight.fault = failure.fault
+            flight.reply.end(failure)
+        else:
+            self._fail(flight, failure)
+
+    def _fail(self, flight: Flight, failure: CallFailed) -> None:
+        flight.blame(failure.fault)
+        if failure.fault.kind == "fatal":
+            self._on_fatal(failure.fault.message)
+        flight.reply.end(failure)
+
+    def _abandon(self, flight: Flight) -> None:
+        doing = "waiting for money or in back-off" if flight.queued else "with the provider"
+        fault = Fault(
+            "provider",
+            f"The bot gave up on a call to {flight.order.model} that was still {doing}. "
+            "Its client's own time-out is the likely cause.",
+        )
+        flight.account.add(fault)
+        flight.provisional.append((flight.account, fault))
+        self._unwant(flight)
+
+    def _unwant(self, flight: Flight) -> None:
+        flight.wanted = False
+        if flight.queued:
+            self._tasks[flight].cancel()
+
+    def _dropping(self, flight: Flight) -> bool:
+        return flight in self._tasks and self._tasks[flight].cancelling() > 0
+
+    async def _wait(self, flights: Iterable[Flight], patience: float | None) -> None:
+        if tasks := [self._tasks[flight] for flight in flights if flight in self._tasks]:
+            await asyncio.wait(tasks, timeout=patience)
+
+    async def _cut_off(self, flights: Iterable[Flight]) -> None:
+        unfinished = [flight for flight in flights if flight in self._tasks]
+        for flight in unfinished:
+            self._tasks[flight].cancel()
+        await self._wait(unfinished, None)

@@ -1,0 +1,78 @@
+"""One call from its arrival to its end, which can outlive the client that made it."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import contextmanager
+
+from orchestrator.gateway.account import Account
+from orchestrator.gateway.order import Order
+from orchestrator.gateway.tab import CallFailed, Fault
+
+
+class Rejected(CallFailed):
+    """The provider found fault with this request. The client gets the provider's own answer."""
+
+    def __init__(self, fault: Fault, status: int, body: bytes) -> None:
+        super().__init__(fault)
+        self.status = status
+        self.body = body
+
+
+class Reply:
+    """Written as it comes and kept whole, so that a reader may start late or leave early."""
+
+    def __init__(self) -> None:
+        self.headers: Mapping[str, str] = {}
+        self.chunks: list[bytes] = []
+        self.ended = False
+        self.failure: CallFailed | None = None  # why it ended without being whole
+        self._changed = asyncio.Event()
+
+    def write(self, chunk: bytes) -> None:
+        if chunk:
+            self.chunks.append(chunk)
+            self._changed.set()
+
+    def end(self, failure: CallFailed | None = None) -> None:
+        self.ended, self.failure = True, failure
+        self._changed.set()
+
+    async def read(self) -> AsyncIterator[bytes]:
+        """From the start. Raises CallFailed at the point where the reply failed."""
+        position = 0
+        while position < len(self.chunks) or not self.ended:
+            if fresh := self.chunks[position:]:
+                position += len(fresh)
+                yield b"".join(fresh)
+            else:
+                self._changed.clear()
+                await self._changed.wait()
+        if self.failure:
+            raise self.failure
+
+
+class Flight:
+    def __init__(self, order: Order, account: Account) -> None:
+        self.order = order
+        self.account = account
+        self.reply = Reply()
+        self.fault: Fault | None = None  # its own; a reply that was cut has one and is still sent
+        # Faults that stand only until this call's reply is delivered: those of the identical
+        # calls that it retries, and that of a client who left.
+        self.provisional: list[tuple[Account, Fault]] = []
+        self.failures = 0  # upstream, with those of the calls that it retries
+        self.wanted = True
+        self.queued = False  # waiting, with nothing sent: it can be dropped at no cost
+
+    def blame(self, fault: Fault) -> None:
+        self.fault = fault
+        self.account.add(fault)
+
+    @contextmanager
+    def queueing(self) -> Iterator[None]:
+        self.queued = True
+        try:
+            with self.account.waiting():
+                yield
+        finally:
+            self.queued = False

@@ -1,0 +1,166 @@
+"""The gateway as the rest of the program sees it."""
+
+import secrets
+import socket
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
+
+from aiohttp import web
+
+from orchestrator.config.project import Project
+from orchestrator.errors import BadInput, Diagnostic
+from orchestrator.events import Emit
+from orchestrator.gateway.account import Account
+from orchestrator.gateway.desk import Desk
+from orchestrator.gateway.dialogue import Completion, Prompt
+from orchestrator.gateway.keys import Keys
+from orchestrator.gateway.line import Line
+from orchestrator.gateway.order import Order, Route
+from orchestrator.gateway.paying import Payer
+from orchestrator.gateway.providers import openai_sdk_provider, providers_of, unknown_provider
+from orchestrator.gateway.server import Server
+from orchestrator.gateway.sources import Sources
+from orchestrator.gateway.stand_in import StandIn
+from orchestrator.gateway.tab import CallFailed, Fault, Mode, Tab
+from orchestrator.gateway.upstream import Upstream
+from orchestrator.gateway.wires import routes
+from orchestrator.gateway.wires.protocol import DialogueWire, Malformed
+from orchestrator.money.guard import Guard
+from orchestrator.money.prices import PriceBook
+from orchestrator.spend import Role
+
+_CLOSING_PATIENCE = 10.0
+
+
+class Gateway:
+    """Made by `open_gateway`."""
+
+    def __init__(
+        self, project: Project, url: str, guard: Guard, keys: Keys, sources: Sources
+    ) -> None:
+        self.url = url
+        self.default_mode = Mode.REUSE  # for a call on a line that serves no tab
+        self._guard = guard
+        self._keys = keys
+        self._sources = sources
+        self._patience = project.settings.timeout
+        self._providers = providers_of(project)
+        self._lines: dict[str, Line] = {}
+        self._desk = Desk(sources.answer, self._fail)
+        self._server = Server(
+            self._lines,
+            self._providers,
+            openai_sdk_provider(project),
+            lambda: self.default_mode,
+            self._desk,
+            sources,
+            keys,
+            self._fail,
+        )
+
+    @property
+    def fatal(self) -> str | None:
+        """Why the whole run must stop."""
+        return self._guard.fatal
+
+    def redact(self, text: str) -> str:
+        return self._keys.redact(text)
+
+    def line(self, token: str | None = None) -> Line:
+        """With a fresh token, or with the one that a running server was given."""
+        token = token or f"orchestrator-{secrets.token_hex(16)}"
+        return self._lines.setdefault(token, Line(token, self.url, self._keys))
+
+    async def drain(self, tab: Tab) -> None:
+        """Makes `tab.calls` final. A call that outlasts a turn's time-out keeps its hold."""
+        await self._desk.drain(tab, self._patience)
+
+    async def complete(self, prompt: Prompt, tab: Tab, role: Role) -> Completion:
+        """A model call of our own. Raises CallFailed."""
+        account = Account.of(tab)
+        wire, order = self._compose(prompt, role, account)
+        flight = self._desk.place(tab, order, account, marked=False)
+        async with aclosing(self._desk.collect(tab, flight)) as chunks:
+            body = b"".join([chunk async for chunk in chunks])
+        if flight.fault:
+            raise CallFailed(flight.fault)
+        try:
+            return wire.completion(body)
+        except Malformed as error:
+            fault = Fault("provider", f"A reply from {order.model} could not be read: {error}")
+            raise self._failure(account, fault) from error
+
+    def _compose(self, prompt: Prompt, role: Role, account: Account) -> tuple[DialogueWire, Order]:
+        name = prompt.model.partition(":")[0]
+        if name not in self._providers:
+            problem = unknown_provider(name, self._providers)
+            raise self._failure(account, Fault("fatal", str(problem)))
+        provider = self._providers[name]
+        wire = routes.dialogue_wire("openai" if provider.simulated else name, provider.base_url)
+        headers = {"content-type": "application/json"}
+        if wire.name == "anthropic":
+            headers["anthropic-version"] = "2023-06-01"
+        try:
+            path, body = wire.compose(prompt)
+            return wire, self._sources.order(Route(provider, path, "", headers), wire, body, role)
+        except Malformed as error:
+            fault = Fault("provider", f"A request to {prompt.model} could not be made: {error}")
+            raise self._failure(account, fault) from error
+
+    def _failure(self, account: Account, fault: Fault) -> CallFailed:
+        account.add(fault)
+        if fault.kind == "fatal":
+            self._fail(fault.message)
+        return CallFailed(fault)
+
+    def _fail(self, reason: str) -> None:
+        self._guard.fail(self.redact(reason))
+
+    @asynccontextmanager
+    async def _listening(self, listener: socket.socket) -> AsyncIterator[None]:
+        # Cancelling a handler is how we learn that its client has left.
+        server = web.Server(self._server.handle, handler_cancellation=True, access_log=None)
+        runner = web.ServerRunner(server, shutdown_timeout=0.1)
+        await runner.setup()
+        patience = 0.0  # after Ctrl-C or a crash
+        try:
+            await web.SockSite(runner, listener, backlog=1024).start()
+            yield
+            patience = min(self._patience, _CLOSING_PATIENCE)
+        finally:
+            try:
+                await self._desk.close(patience)
+            finally:
+                await runner.cleanup()
+
+
+@asynccontextmanager
+async def open_gateway(
+    project: Project,
+    prices: PriceBook,
+    guard: Guard,
+    emit: Emit,
+    stand_ins: Mapping[str, StandIn],
+    host: str = "127.0.0.1",
+) -> AsyncIterator[Gateway]:
+    settings = project.settings.gateway
+    async with AsyncExitStack() as stack:
+        listener = stack.enter_context(_listen(host, settings.port or 0))
+        upstream = Upstream(project.environment)
+        stack.push_async_callback(upstream.close)
+        keys = Keys(project)
+        payer = Payer(settings, prices, guard, keys, emit)
+        sources = Sources(payer, upstream, stand_ins, settings.output_limit)
+        url = f"http://{host}:{listener.getsockname()[1]}"
+        gateway = Gateway(project, url, guard, keys, sources)
+        await stack.enter_async_context(gateway._listening(listener))
+        yield gateway
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server((host, port))
+    except OSError as error:
+        message = f"The gateway cannot listen on {host}:{port}: {error.strerror}"
+        fix = "Free that port, or change gateway.port in orchestrator.yaml."
+        raise BadInput(Diagnostic(message, fix=fix)) from error

@@ -1,0 +1,138 @@
+"""Paying for a call: a hold for each try, bounded retries, and a fault when it cannot be done."""
+
+import time
+from collections import defaultdict
+from dataclasses import replace
+
+from orchestrator.config.gateway import GatewaySettings
+from orchestrator.events import Emit, Held, Notice
+from orchestrator.gateway.flight import Flight, Rejected
+from orchestrator.gateway.keys import Keys
+from orchestrator.gateway.pacing import Pace
+from orchestrator.gateway.sending import Try
+from orchestrator.gateway.tab import CallFailed, Fault
+from orchestrator.gateway.transport import Transport
+from orchestrator.gateway.wires.protocol import Failure
+from orchestrator.money.guard import Guard, Refused
+from orchestrator.money.prices import PriceBook, Unpriced
+from orchestrator.spend import Call
+
+_LONGEST_WAIT = 120.0  # a provider that asks for more has run out of quota, whatever it calls it
+
+
+class Payer:
+    def __init__(
+        self, settings: GatewaySettings, prices: PriceBook, guard: Guard, keys: Keys, emit: Emit
+    ) -> None:
+        self._retries = settings.retries
+        self._prices = prices
+        self._guard = guard
+        self._keys = keys
+        self._emit = emit
+        self._paces: dict[str, Pace] = defaultdict(lambda: Pace(settings.requests_per_minute))
+
+    async def pay(self, flight: Flight, transport: Transport) -> Call | None:
+        """Writes the reply and returns its call, or None if it was cut. Raises CallFailed."""
+        worst = self._worst_case(flight)
+        pace = self._paces[flight.order.route.provider.name]
+        while True:
+            held = await self._hold(flight, worst, pace)
+            attempt = Try()
+            try:
+                await attempt.make(flight, transport, self._keys.redact_bytes)
+            finally:
+                call = self._settle(flight, held, worst, attempt)
+            if attempt.failure is None:
+                break
+            self._before_retry(flight, attempt, attempt.failure, pace)
+        pace.succeeded()
+        limit = flight.order.request.added_limit
+        if limit and attempt.reading.cut_off:
+            flight.blame(_cut(flight.order.model, limit))
+        flight.reply.write(attempt.rest)
+        return None if flight.fault else call
+
+    def _worst_case(self, flight: Flight) -> Call:
+        order, payer = flight.order, flight.account.payer
+        provider = order.route.provider
+        if provider.problem:
+            raise CallFailed(Fault("fatal", str(provider.problem)))
+        try:
+            usd = self._prices.bound(order.model, order.request.demand)
+        except Unpriced as error:
+            raise CallFailed(Fault("fatal", str(error))) from error
+        return Call(
+            order.role,
+            order.model,
+            usd,
+            basis="estimated",
+            simulated=provider.simulated,
+            scenario=payer.scenario if payer else None,
+            iteration=payer.iteration if payer else 0,
+            turn=flight.account.turn,
+            request_key=order.key,
+            temperature=order.request.temperature,
+        )
+
+    async def _hold(self, flight: Flight, worst: Call, pace: Pace) -> Held:
+        try:
+            with flight.queueing():
+                await pace.rest()
+                held = await self._guard.hold(worst, flight.account.priority)
+                try:
+                    await pace.take_turn()
+                    self._guard.check()
+                except BaseException:
+                    self._guard.release(held)
+                    raise
+                return held
+        except Refused as refusal:
+            fault = Fault("fatal" if self._guard.fatal else "cap", str(refusal))
+            raise CallFailed(fault) from refusal
+
+    def _settle(self, flight: Flight, held: Held, worst: Call, attempt: Try) -> Call | None:
+        if not attempt.billable:
+            self._guard.release(held)
+            return None
+        call = replace(worst, provider_ms=1000 * (time.monotonic() - attempt.started))
+        try:
+            if usage := attempt.reading.usage:
+                usd = self._prices.bill(call.model, attempt.reading)
+                call = replace(call, usd=usd, basis="metered", usage=usage)
+        finally:
+            self._guard.settle(held, call)
+            if flight.account.payer:
+                flight.account.payer.calls.append(call)
+        return call
+
+    def _before_retry(self, flight: Flight, attempt: Try, failure: Failure, pace: Pace) -> None:
+        """Starts the back-off, or raises CallFailed when there will be no retry."""
+        cause = self._keys.redact(failure.message).rstrip(". ")
+        what = f"A call to {flight.order.model} failed ({cause})."
+        if failure.kind == "fatal":
+            raise CallFailed(Fault("fatal", f"{what} No later call could work."))
+        if (failure.wait or 0) > _LONGEST_WAIT:
+            raise CallFailed(Fault("fatal", f"{what} It asks for a wait of {failure.wait:.0f} s."))
+        if failure.kind == "rejected" and attempt.status and attempt.status >= 400:
+            raise Rejected(Fault("provider", what), attempt.status, attempt.rest)
+        if failure.kind == "rejected" or flight.reply.chunks or not flight.wanted:
+            raise CallFailed(Fault("provider", what))
+        flight.failures += 1
+        if pace.down:
+            raise CallFailed(
+                Fault("provider", f"{what} The provider is down, so no retry is made.")
+            )
+        if flight.failures > self._retries:
+            pace.gave_up()
+            spent = f"No retry is left (gateway.retries is {self._retries})."
+            raise CallFailed(Fault("provider", f"{what} {spent}"))
+        wait = pace.back_off(failure, attempt.status, flight.failures)
+        self._emit(Notice(f"{what} Retry {flight.failures} of {self._retries} in {wait:.1f} s."))
+
+
+def _cut(model: str, limit: int) -> Fault:
+    return Fault(
+        "cut",
+        f"A reply from {model} was cut at {limit} tokens, the limit that is added to a request "
+        "that sets none. Raise gateway.output_limit in orchestrator.yaml.",
+    )
