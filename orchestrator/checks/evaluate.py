@@ -14,13 +14,13 @@ from orchestrator.transcript import Finding, Turn
 def check_reply(
     expect: Expect, turns: Sequence[Turn], names: Names, session_id: str = ""
 ) -> list[Finding]:
-    """One finding for each check on the last turn, passed or not. `criteria` is a judge's."""
+    """One finding for each check on the last turn, passed or not."""
     turn = turns[-1]
     reply = turn.reply
     if reply is None:
-        keys = expect.model_dump(exclude_defaults=True, by_alias=True, exclude={"criteria"})
+        keys = expect.model_dump(exclude_defaults=True, by_alias=True)
         return [Finding(key, "not_run", "the bot gave no reply", turn.number) for key in keys]
-    findings = (
+    findings = [
         *behaviour.check_outcome(expect, reply),
         *wording.check_contains(expect, reply.text),
         *wording.check_mentions(expect, reply.text, names),
@@ -31,5 +31,7 @@ def check_reply(
         *check_action(expect, reply),
         *check_json(expect, turn, session_id),
         *behaviour.check_latency(expect, turn.latency_ms),
-    )
+    ]
+    if expect.criteria is not None:  # only a judge can say, and an unjudged check did not pass
+        findings.append(Finding("criteria", "errored", "cannot check criteria: no judge ran"))
     return [replace(finding, turn=turn.number) for finding in findings]

@@ -8,7 +8,7 @@ from orchestrator.checks.json_paths import compile_path, is_reference
 from orchestrator.checks.patterns import compile_pattern
 from orchestrator.checks.words import words_of
 from orchestrator.documents.fields import Data, Many, Model, Text
-from orchestrator.documents.scalars import Invalid
+from orchestrator.documents.scalars import Invalid, to_text
 from orchestrator.documents.tree import describe, is_blank, is_null
 from orchestrator.transcript import Outcome
 
@@ -72,7 +72,7 @@ class ExpectedAction(ScenarioPart):
 class JsonCheck(ScenarioPart):
     path: JsonPath
     label: Text | None = None
-    equals: Data = None
+    equals: Annotated[Data, BeforeValidator(to_text)] = None  # null must be spelt out
     contains: Filled | None = None
     startswith: Filled | None = None
     endswith: Filled | None = None

@@ -16,7 +16,7 @@ _WORD = re.compile(
     rf"[{_UNSPACED}][\u3099\u309a]?"
     rf"|\d+(?:\.\d+)?(?=(?:{'|'.join(UNITS)})\b)"  # 256GB is 256 GB
     rf"|(?:[^\W_{_UNSPACED}]|[{_SPELLING}]|(?<=\d)[.,](?=\d))+"  # 1,399.50 is one word
-    r"|(?<=\w)\+(?!\w)|[%$€£¥]"  # S24+ is not S24, and 20% is not $20
+    r"|(?<=\w)\+(?!\w)|[%$€£¥]"  # so that S24+ can differ from S24, and 20% from $20
 )
 _ACCENT = re.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u00ad\u200b-\u200d\ufe0f]")
 _UNDECOMPOSED = str.maketrans("øłđıħ", "oldih")

@@ -41,7 +41,7 @@ def snapshot(settings: dict[str, Any]) -> str:
         if key in _NAMING_SECTIONS and isinstance(value, dict):
             kept[key] = {name: _blanked(section, False) for name, section in value.items()}
         elif key != "format":
-            kept[key] = _blanked(value, False)
+            kept[key] = _blanked(value, _is_secret(key))
     return str(yaml.serialize(_node(kept), allow_unicode=True, width=10_000))
 
 

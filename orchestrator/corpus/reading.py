@@ -1,5 +1,6 @@
 """From one file's bytes to its scenarios."""
 
+import unicodedata
 from collections.abc import Iterator, Mapping
 from types import MappingProxyType
 
@@ -42,7 +43,7 @@ class Reading:
             message = f"expected a scenario, got {describe(source.value)}"
             raise BadInput(source.problem(message, _SHAPE))
         # The id is claimed first, so that a duplicate shows even where the rest is wrong.
-        flow = _label(source.value.get("flow")) or default_flow
+        flow = _label(source.value.get("flow")) or _label(default_flow)
         name = _label(source.value.get("name")) or default_name
         self._claim(f"{flow}/{name}", source)
         kind = next((kind for key, kind in KINDS.items() if key in source.value), ScriptedEntry)
@@ -66,7 +67,10 @@ class Reading:
 
 
 def _label(value: object) -> str:
-    return " ".join(value.split()) if isinstance(value, str) and not is_null(value) else ""
+    """One spelling of a name, however its spaces and accents were saved."""
+    if not isinstance(value, str) or is_null(value):
+        return ""
+    return unicodedata.normalize("NFC", " ".join(value.split()))
 
 
 def _entries(content: bytes, file: str, problems: Problems) -> Iterator[Located]:

@@ -18,7 +18,8 @@ _MOST_INPUTS = 12
 _MOST_CONTEXT = 8
 _FLAT_TYPES = ("string", "number", "integer", "boolean")
 
-_SWALLOWED = re.compile(r"\n[ ]*(expect|always):[ ]*(\n|\{)")
+# A block of text takes in every line that is indented as far.
+_SWALLOWED = re.compile(rf"\s(expect|always):[\s{{]*({'|'.join(keys_of(Expect))}):")
 
 
 def _message(text: str) -> str:

@@ -12,11 +12,13 @@ _UNPRINTABLE = "[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]"
 _BY_LINE = (
     (r"^(<{7}|={7}|>{7})", "Resolve the merge conflict."),
     (r"^ *\t", "Indent with spaces, not tabs."),
-    (r"^ *[\u00a0\u2000-\u200b\u3000]", "Indent with ordinary spaces; this line has another kind."),
+    (r"(^ *|:|-)[\u00a0\u2000-\u200b\u3000]", "Retype this line's no-break or wide space."),
+    (r"^```", "Remove the Markdown fence."),
     (r"^\s*(expect|always):\s*($|#|\{.*\})", "Line this key up with `name` and `messages`."),
     (r"[\[{][^\"']*\$\{", 'Inside [...] or {...}, put "${VAR}" in quotes.'),
 )
 _BY_PROBLEM = (
+    ("nesting depth", "It is too many levels deep: flatten it."),
     ("escape", "Put text that has backslashes in 'single quotes'."),
     ("mapping values", "Check the indentation, and put text that holds `: ` in quotes."),
     ("quoted scalar", "Close the quote."),
@@ -41,5 +43,8 @@ def explain(error: Exception, text: str, file: str) -> Diagnostic:
         mark = error.context_mark
     number = min(mark.line + 1, len(lines))
     fixes = [fix for pattern, fix in _BY_LINE if re.search(pattern, lines[number - 1][:500])]
+    # A key with a no-break space after it is read as text, which runs on into the next line.
+    if number > 1 and re.match(r"[ -]*\w+:\u00a0", lines[number - 2]):
+        number, fixes = number - 1, ["Retype the no-break space after the colon."]
     fixes += [fix for words, fix in _BY_PROBLEM if words in said]
     return Diagnostic(f"not valid YAML: {said}", file, number, (*fixes, _OTHERWISE)[0])

@@ -1,0 +1,75 @@
+import pytest
+
+from orchestrator.documents import text
+from orchestrator.documents.problems import Problems
+from orchestrator.documents.yaml_reader import read_yaml
+from orchestrator.errors import BadInput
+
+
+def read(content):
+    problems = Problems()
+    content = content.encode() if isinstance(content, str) else content
+    documents = read_yaml(content, "a.yaml", problems)
+    problems.raise_any()
+    return documents
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
+def test_encodings_and_line_endings_read_alike(encoding, newline):
+    [document] = read("a: café\nb: |\n  你好\n  😀\n".replace("\n", newline).encode(encoding))
+    assert document.value == {"a": "café", "b": "你好\n😀\n"}
+    assert document.at("b").line == 2
+
+
+def test_merge_keys_lose_to_own_keys_and_to_earlier_merges():
+    [document] = read("- &a {x: 1, y: 1}\n- &b {y: 2, z: 2}\n- {x: 3, <<: [*a, *b]}")
+    assert document.value[2] == {"x": "3", "y": "1", "z": "2"}
+
+
+def test_several_documents_keep_their_lines():
+    documents = read("---\n- a\n---\n# nothing\n---\n- b\n...\n")
+    assert [(d.value, d.line) for d in documents] == [(["a"], 2), (["b"], 6)]
+
+
+BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 50}]\n" for n in range(9))
+CHAIN = "a0: &a0 x\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(100))
+FAULTS = [
+    ("a: 1\nb: 2\na: 3", 3, "duplicate key `a`, on lines 1 and 3"),
+    (b"a: 1\nb: caf\xe9", 2, "Save the file as UTF-8"),
+    ("a:\n\tb: 1", 2, "spaces, not tabs"),
+    ("a:\u00a01\nb: 2", 1, "no-break"),
+    ("a: 1\nb:\u00a02\nc: 3", 2, "no-break"),
+    ("```yaml\na: 1\n```", 1, "Markdown fence"),
+    ("a: 1\nb: x\x1b", 2, "U+001B"),
+    ('a: 1\nb: "open\nc: 2\nd: 3', 2, "Close the quote"),
+    ("a: [x, y\nb: 2\nc: 3", 1, "Close the bracket"),
+    ('a: "\\d+"', 1, "single quotes"),
+    ("a: note: this", 1, "in quotes"),
+    ("a: {b: ${URL}}", 1, 'put "${VAR}" in quotes'),
+    ("a: 1\n<<<<<<< HEAD\nb: 2", 2, "merge conflict"),
+    ("a: !!python/object/apply:print [x]", 1, "as a tag"),
+    ("a: !urgent help", 1, "as a tag"),
+    ("a: &a [*a]", 1, "no such anchor"),
+    ("a: {<<: text}", 1, "merges maps only"),
+    ("[a]: 1", 1, "a key must be text"),
+    ("[" * 100_000, 1, "levels deep"),
+    (CHAIN, 65, "levels deep"),
+    (BOMB, 5, "aliases expand"),
+]
+
+
+@pytest.mark.parametrize(("content", "line", "words"), FAULTS, ids=[f[2] for f in FAULTS])
+def test_a_fault_has_its_line_and_its_fix(content, line, words):
+    with pytest.raises(BadInput) as caught:
+        read(content)
+    [problem] = caught.value.diagnostics
+    assert (problem.file, problem.line) == ("a.yaml", line)
+    assert words in str(problem)
+
+
+def test_an_oversized_file_is_refused_not_cut(tmp_path, monkeypatch):
+    monkeypatch.setattr(text, "MAX_BYTES", 10)
+    (tmp_path / "a.yaml").write_text("- a\n" * 10)
+    with pytest.raises(BadInput, match="larger than"):
+        read(text.read_bytes(tmp_path / "a.yaml", "a.yaml"))
