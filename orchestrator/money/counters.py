@@ -20,7 +20,9 @@ _PIECES = (
     (r" ?[!-/:-@\[-`{-~]{1,3}\n*", 1.0),
     (r" (?=[^\x00-\x7f])", 0.2),
     (r"\s{1,32}", 1.0),
-    (r"[\u00c0-\u024f\u1e00-\u1eff]", 0.3),  # accented Latin
+    (r"[\u0102\u0103\u0110\u0111\u01a0-\u01b0\u1e00-\u1eff]", 0.0),  # Vietnamese
+    (r"[\u00c0-\u00ff]", 0.3),  # Western European accents
+    (r"[\u0100-\u024f]", 1.0),  # other Latin letters
     (r"[\u0400-\u052f]", 0.26),  # Cyrillic
     (r"[\u0370-\u03ff\u0530-\u0eff]", 0.38),  # Greek, Hebrew, Arabic, Indic, Thai
     (r"[\u3000-\u9fff\uac00-\ud7af\uff00-\uffef]", 0.72),  # Chinese, Japanese, Korean

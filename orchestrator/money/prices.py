@@ -42,7 +42,10 @@ class PriceBook:
         self._tariffs: dict[str, Tariff | None] = {m: Stated(r) for m, r in overrides.items()}
 
     def cost(self, model: str, usage: Usage) -> Decimal:
-        return _charge(self._tariff(model), usage)
+        tariff = self._tariff(model)
+        if gap := tariff.gap(Demand(usage.input, usage.output)):
+            raise Unpriced(model, gap)
+        return _charge(tariff, usage)
 
     def bound(self, model: str, demand: Demand) -> Decimal:
         """The hold: every token that the request allows, at the dearest rate that could apply."""

@@ -71,10 +71,9 @@ def load(vocabulary: Vocabulary) -> "Encoding | None":
 def obtain(
     vocabulary: Vocabulary, folder: Path, *, offline: bool, seconds: float = _DOWNLOAD_SECONDS
 ) -> bytes | None:
-    # The temporary folder is where tiktoken itself keeps a copy, and our resort when `folder`
-    # is read-only. Whatever is found there is checked like any download.
-    spare = Path(tempfile.gettempdir(), "data-gym-cache")
-    places = [folder] if offline or _writable(folder) else [folder, spare]
+    places = [folder]
+    if not _writable(folder):  # else every command would download it, or wait for it, again
+        places.append(Path(tempfile.gettempdir(), "orchestrator-tiktoken"))
     for place in places:
         with suppress(OSError):
             if _is_sound(vocabulary, data := (place / vocabulary.file_name).read_bytes()):
@@ -85,7 +84,10 @@ def obtain(
     data = _download(vocabulary.url, seconds)
     sound = _is_sound(vocabulary, data)
     with suppress(OSError):
-        write_whole(*((places[-1] / vocabulary.file_name, data) if sound else (failure, b"")))
+        if sound:
+            write_whole(places[-1] / vocabulary.file_name, data)
+        else:
+            write_whole(failure, "")
     return data if sound else None
 
 
@@ -113,10 +115,8 @@ def _folder() -> Path:
 
 
 def _writable(folder: Path) -> bool:
-    with suppress(OSError):
-        folder.mkdir(parents=True, exist_ok=True)
-        return os.access(folder, os.W_OK)
-    return False
+    nearest = next((path for path in (folder, *folder.parents) if os.path.exists(path)), folder)
+    return os.path.isdir(nearest) and os.access(nearest, os.W_OK)
 
 
 def _is_sound(vocabulary: Vocabulary, data: bytes) -> bool:

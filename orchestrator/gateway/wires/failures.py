@@ -66,7 +66,8 @@ def _failure(status: int, headers: Mapping[str, str], reply: Json, message: str)
     message = message[:_LONGEST_MESSAGE]
     if bad_key or codes & _FATAL_CODES or spent_out or daily:
         return Failure("fatal", message)
-    passing = status in (408, 409, 429) or status >= 500
+    # A request that alone exceeds the tokens allowed per minute gets a 429, and always will.
+    passing = (status in (408, 409, 429) or status >= 500) and "Request too large" not in message
     if {"true": True, "false": False}.get(headers.get("x-should-retry", ""), passing):
         return Failure("retry", message, _wait(headers, reply))
     return Failure("rejected", message)

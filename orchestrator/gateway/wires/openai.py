@@ -38,7 +38,7 @@ def _usage(counts: Json, terms: dict[str, str], fees: dict[str, int]) -> Usage |
     total = number(counts.get("total_tokens"))
     output = number(field("completion_tokens", "output_tokens"))
     whole_input = number(field("prompt_tokens", "input_tokens")) or max(total - output, 0)
-    if not whole_input:  # no call is free of input, so these counts were never filled in
+    if not whole_input and not _stated(counts):  # every call has input: these were not filled in
         return None
     inputs = mapping(field("prompt_tokens_details", "input_tokens_details"))
     outputs = mapping(field("completion_tokens_details", "output_tokens_details"))

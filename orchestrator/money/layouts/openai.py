@@ -57,7 +57,7 @@ def _instructions(request: Json, messages: list[Json], name: str, count: Count) 
         total += _choice(request.get("tool_choice") or request.get("function_call"), count)
     if form := mapping(mapping(request.get("response_format")).get("json_schema")):
         about = f"// {form['description']}\n" if form.get("description") else ""
-        total += _FORMAT_PREAMBLE
+        total += 0 if functions else _FORMAT_PREAMBLE
         schema = compact(_visible(form.get("schema")))
         sections.append(f"# Response Formats\n\n## {text(form.get('name'))}\n\n{about}{schema}")
     if not sections:
