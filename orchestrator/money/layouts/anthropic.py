@@ -36,7 +36,8 @@ def count_messages(request: Json, name: str, count: Count) -> int:
         total += _MESSAGE + _content(message.get("content"), count)
     if tools := [tool for tool in mappings(request.get("tools")) if not tool.get("defer_loading")]:
         forced = mapping(request.get("tool_choice")).get("type") in ("any", "tool")
-        total += next(row[1 + forced] for row in _TOOL_PREAMBLES if re.search(row[0], name))
+        _, may_call, must_call = next(row for row in _TOOL_PREAMBLES if re.search(row[0], name))
+        total += must_call if forced else may_call
         total += sum(_TOOL + count(_declaration(tool)) for tool in tools)
     if mapping(request.get("thinking")).get("type") == "enabled":
         total += _THINKING_PREAMBLE
