@@ -1,24 +1,32 @@
 """The calls in flight: who is still waiting for each, and which retries which."""
 
 import asyncio
+import time
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
 
 from orchestrator.gateway.account import Account
-from orchestrator.gateway.flight import Flight
+from orchestrator.gateway.flight import Flight, unforeseen
 from orchestrator.gateway.order import Order
 from orchestrator.gateway.tab import CallFailed, Fault, Tab
 
 # Writes the flight's reply, or raises CallFailed.
 Answer = Callable[[Flight], Awaitable[None]]
 
+# A client that has read enough of a stream leaves just after a chunk. One that leaves after this
+# many seconds of silence has timed out.
+STALL = 1.0
+
 
 class Desk:
-    def __init__(self, answer: Answer, on_fatal: Callable[[str], None]) -> None:
+    def __init__(
+        self, answer: Answer, redact: Callable[[str], str], on_fatal: Callable[[str], None]
+    ) -> None:
         self._answer = answer
+        self._redact = redact
         self._on_fatal = on_fatal
         self._closed = False
         self._tasks: dict[Flight, asyncio.Task[None]] = {}
-        # By caller and request: flights that failed, or whose client left before any reply.
+        # By caller and request: flights that failed, or whose client timed out.
         self._unanswered: dict[tuple[object, str], list[Flight]] = {}
 
     def place(self, caller: object, order: Order, account: Account, marked: bool) -> Flight:
@@ -38,18 +46,21 @@ class Desk:
 
     async def collect(self, caller: object, flight: Flight) -> AsyncGenerator[bytes, None]:
         """The reply. Closing or cancelling this is how a client leaves."""
-        received = False
+        heard: float | None = None
         try:
             async for chunk in flight.reply.read():
-                received = True
+                heard = time.monotonic()
                 while flight.provisional:
                     account, fault = flight.provisional.pop()
                     account.retract(fault)
                 yield chunk
         finally:
-            if not received and not flight.fault:
+            timed_out = heard is None or (
+                not flight.reply.ended and time.monotonic() - heard > STALL
+            )
+            if timed_out and not flight.fault:
                 self._abandon(flight)
-            if not received or flight.fault:
+            if timed_out or flight.fault:
                 self._unanswered.setdefault((caller, flight.order.key), []).append(flight)
 
     async def drain(self, tab: Tab, patience: float) -> None:
@@ -97,9 +108,8 @@ class Desk:
             await self._answer(flight)
         except CallFailed as failure:
             self._fail(flight, failure)
-        except Exception as error:  # our own bug: it must not pass for the bot's answer
-            fault = Fault("fatal", f"The gateway failed with {type(error).__name__}: {error}")
-            self._fail(flight, CallFailed(fault))
+        except Exception as error:
+            self._fail(flight, unforeseen(error, self._redact))
         else:
             flight.reply.end()
 

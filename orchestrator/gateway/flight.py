@@ -1,7 +1,7 @@
 """One call from its arrival to its end, which can outlive the client that made it."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import contextmanager
 
 from orchestrator.gateway.account import Account
@@ -16,6 +16,12 @@ class Rejected(CallFailed):
         super().__init__(fault)
         self.status = status
         self.body = body
+
+
+def unforeseen(error: Exception, redact: Callable[[str], str]) -> CallFailed:
+    """Our own bug. A bot that swallows it must not get a verdict."""
+    message = redact(f"The gateway failed with {type(error).__name__}: {error}")
+    return CallFailed(Fault("fatal", message))
 
 
 class Reply:
@@ -70,6 +76,8 @@ class Flight:
 
     @contextmanager
     def queueing(self) -> Iterator[None]:
+        if not self.wanted:
+            raise CallFailed(Fault("provider", f"A call to {self.order.model} was dropped unsent."))
         self.queued = True
         try:
             with self.account.waiting():

@@ -46,7 +46,7 @@ class Gateway:
         self._patience = project.settings.timeout
         self._providers = providers_of(project)
         self._lines: dict[str, Line] = {}
-        self._desk = Desk(sources.answer, self._fail)
+        self._desk = Desk(sources.answer, keys.redact, guard.fail)
         self._server = Server(
             self._lines,
             self._providers,
@@ -55,7 +55,7 @@ class Gateway:
             self._desk,
             sources,
             keys,
-            self._fail,
+            guard.fail,
         )
 
     @property
@@ -110,11 +110,8 @@ class Gateway:
     def _failure(self, account: Account, fault: Fault) -> CallFailed:
         account.add(fault)
         if fault.kind == "fatal":
-            self._fail(fault.message)
+            self._guard.fail(fault.message)
         return CallFailed(fault)
-
-    def _fail(self, reason: str) -> None:
-        self._guard.fail(self.redact(reason))
 
     @asynccontextmanager
     async def _listening(self, listener: socket.socket) -> AsyncIterator[None]:

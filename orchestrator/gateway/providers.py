@@ -92,11 +92,12 @@ def _provider(project: Project, name: str) -> Provider:
         return Provider(name, simulated=True)
     standard = STANDARD.get(name, Standard("", (), ()))
     # A key that the environment pairs with another URL belongs to that URL, not to the vendor.
-    usual_url = _first(project, standard.url_variables) or standard.base_url
-    base_url = settings.base_url or usual_url
+    urls = (url for url in _values(project, standard.url_variables) if not _is_ours(project, url))
+    base_url = settings.base_url or next(urls, standard.base_url)
     variables = (settings.api_key_env,) if settings.api_key_env else standard.key_variables
-    key = _first(project, variables)
-    problem = _kept_offline(project, name) or _bad_url(name, base_url)
+    keys = (key for key in _values(project, variables) if key != project.settings.gateway.token)
+    key = next(keys, None)
+    problem = _kept_offline(project, name) or _bad_url(project, name, base_url)
     if key is None and variables and (settings.api_key_env or not settings.base_url):
         problem = problem or Diagnostic(
             f"{variables[0]} is not set, so {name} cannot be called.",
@@ -107,9 +108,14 @@ def _provider(project: Project, name: str) -> Provider:
     return Provider(name, base_url, key, problem=problem)
 
 
-def _first(project: Project, variables: Iterable[str]) -> str | None:
-    values = (project.environment.get(variable, "").strip() for variable in variables)
-    return next(filter(None, values), None)
+def _values(project: Project, variables: Iterable[str]) -> Iterable[str]:
+    return filter(None, (project.environment.get(variable, "").strip() for variable in variables))
+
+
+def _is_ours(project: Project, url: str) -> bool:
+    """The shell that started the bot's server may point at the gateway, which would call itself."""
+    port = project.settings.gateway.port
+    return re.match(rf"http://(localhost|127\.0\.0\.1):{port}(/|$)", url) is not None
 
 
 def _kept_offline(project: Project, name: str) -> Diagnostic | None:
@@ -124,7 +130,9 @@ def _kept_offline(project: Project, name: str) -> Diagnostic | None:
     )
 
 
-def _bad_url(name: str, base_url: str) -> Diagnostic | None:
+def _bad_url(project: Project, name: str, base_url: str) -> Diagnostic | None:
+    if _is_ours(project, base_url):
+        return Diagnostic(f"providers.{name}.base_url is the gateway's own address (gateway.port).")
     try:
         parts = urlsplit(base_url)
         if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:

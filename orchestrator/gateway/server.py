@@ -9,7 +9,7 @@ from aiohttp import web
 from orchestrator.gateway import addressing
 from orchestrator.gateway.account import Account
 from orchestrator.gateway.desk import Desk
-from orchestrator.gateway.flight import Flight, Rejected
+from orchestrator.gateway.flight import Flight, Rejected, unforeseen
 from orchestrator.gateway.keys import Keys
 from orchestrator.gateway.line import Line
 from orchestrator.gateway.order import Route
@@ -49,11 +49,16 @@ class Server:
         account = line.account(self.default_mode())
         try:
             return await self._serve(http, query, line, account)
-        except CallFailed as failure:
-            account.add(failure.fault)
-            if failure.fault.kind == "fatal":
-                self.on_fatal(failure.fault.message)
-            return _refusal(http.path, failure)
+        except CallFailed as error:
+            failure = error
+        except (ConnectionError, web.RequestPayloadError):
+            failure = CallFailed(Fault("provider", "A request from the bot arrived in part."))
+        except Exception as error:
+            failure = unforeseen(error, self.keys.redact)
+        account.add(failure.fault)
+        if failure.fault.kind == "fatal":
+            self.on_fatal(failure.fault.message)
+        return _refusal(http.path, failure)
 
     async def _serve(
         self, http: web.BaseRequest, query: str, line: Line, account: Account
@@ -63,7 +68,7 @@ class Server:
         )
         wire = routes.wire_for(http.method, path)
         if not addressing.is_plain(path) or not (wire or routes.is_free(http.method, path)):
-            raise CallFailed(_unmeterable(http.method, path, provider))
+            raise CallFailed(_unmeterable(http.method, self.keys.redact(path), provider))
         route = addressing.route_to(provider, path, query, http.headers)
         if http.headers.get("expect", "").lower() == "100-continue" and http.transport:
             http.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")

@@ -1,0 +1,120 @@
+"""Clients that leave, and gateways that close, while calls are queued or in flight."""
+
+import asyncio
+import threading
+
+import pytest
+
+from orchestrator.events import Held
+from orchestrator.gateway import desk
+from tests.support.gateway import kinds, open_bench, until
+from tests.support.provider import Answer
+
+
+@pytest.fixture
+def gate(provider):
+    """The provider answers nothing until this is set."""
+    gate = threading.Event()
+    provider.answer = lambda request: Answer(f"reply {len(provider.requests)}", gate=gate)
+    return gate
+
+
+async def leave(asking, tab):
+    asking.cancel()
+    await until(lambda: tab.faults)
+
+
+@pytest.mark.parametrize("finished_first", [False, True])
+async def test_an_identical_retry_joins_its_call(bench, provider, gate, finished_first):
+    with bench.conversation() as (tab, env):
+        asking = asyncio.create_task(bench.ask(env))
+        await until(lambda: provider.requests)
+        await leave(asking, tab)
+        if finished_first:
+            gate.set()
+            await until(lambda: tab.calls)
+        asyncio.get_running_loop().call_later(0.05, gate.set)
+        assert "reply 1" in (await bench.ask(env))[1]
+        assert (len(provider.requests), tab.faults) == (1, [])
+        assert "reply 2" in (await bench.ask(env))[1]
+
+
+async def test_two_deliberate_identical_calls_are_two_calls(bench, provider, gate):
+    with bench.conversation() as (tab, env):
+        both = asyncio.gather(bench.ask(env), bench.ask(env))
+        await until(lambda: len(provider.requests) == 2)
+        gate.set()
+        await both
+    assert (len(tab.calls), tab.faults) == (2, [])
+
+
+async def test_a_call_that_the_bot_gave_up_on_is_metered_and_is_a_fault(bench, provider, gate):
+    with bench.conversation() as (tab, env):
+        asking = asyncio.create_task(bench.ask(env))
+        await until(lambda: provider.requests)
+        await leave(asking, tab)
+    gate.set()
+    await bench.gateway.drain(tab)
+    assert (kinds(tab), [call.usd for call in tab.calls]) == (["provider"], [provider.bill])
+
+
+@pytest.mark.parametrize("how", ["its client leaves", "its tab is drained"])
+async def test_a_queued_call_is_dropped(provider, gate, how):
+    prices = {"openai:gpt-4.1": {"input": 2, "output": 8}}
+    async with open_bench(provider, cap="0.05", prices=prices) as bench:  # room for one hold
+        ahead = asyncio.create_task(bench.converse("ahead"))
+        await until(lambda: provider.requests)
+        with bench.conversation() as (tab, env):
+            asking = asyncio.create_task(bench.ask(env))
+            await until(lambda: tab.waited > 0.01)
+            await (leave(asking, tab) if how == "its client leaves" else bench.gateway.drain(tab))
+        gate.set()
+        await asyncio.wait([ahead, asking])
+    assert (kinds(tab), len(provider.requests), len(bench.ledger.of(Held))) == (["provider"], 1, 1)
+
+
+@pytest.mark.parametrize(("stall", "faults"), [(60, []), (-1, ["provider"])])
+async def test_a_stream_passes_as_it_comes_and_is_drained_if_the_client_leaves(
+    bench, provider, gate, monkeypatch, stall, faults
+):
+    monkeypatch.setattr(desk, "STALL", stall)  # did it leave by choice, or time out?
+    with bench.conversation() as (tab, env):
+        body = {"model": "gpt-4.1", "messages": [], "stream": True}
+        url = f"{env['OPENAI_BASE_URL']}/chat/completions"
+        headers = {"authorization": f"Bearer {env['OPENAI_API_KEY']}"}
+        response = await bench.http.post(url, json=body, headers=headers)
+        assert b"reply" in await response.content.readline()
+        response.close()
+    await until(lambda: kinds(tab) == faults)
+    await asyncio.sleep(0.02)
+    gate.set()
+    await bench.gateway.drain(tab)
+    assert [(call.basis, call.usd) for call in tab.calls] == [("metered", provider.bill)]
+    assert kinds(tab) == faults
+
+
+async def test_draining_does_not_wait_for_ever(provider, gate):
+    async with open_bench(provider, timeout=0.05) as bench:
+        with bench.conversation() as (tab, env):
+            asking = asyncio.create_task(bench.ask(env))
+            await until(lambda: provider.requests)
+        await bench.gateway.drain(tab)
+        assert (await asking)[0] == 424
+    assert (kinds(tab), [call.basis for call in tab.calls]) == (["provider"], ["estimated"])
+
+
+async def test_cancelling_the_run_keeps_holds_in_flight_as_spent(provider, gate):
+    benches = []
+
+    async def run():
+        async with open_bench(provider) as bench:
+            benches.append(bench)
+            await bench.converse("a")
+
+    running = asyncio.create_task(run())
+    await until(lambda: provider.requests)
+    running.cancel()
+    await asyncio.wait([running])
+    (call,), (held,) = benches[0].ledger.calls, benches[0].ledger.of(Held)
+    assert running.cancelled()
+    assert (call.basis, call.usd) == ("estimated", held.usd)

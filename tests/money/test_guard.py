@@ -1,0 +1,185 @@
+import asyncio
+from dataclasses import replace
+from decimal import Decimal
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from orchestrator.events import Held
+from orchestrator.money.guard import Guard, Refused
+from orchestrator.spend import Call
+from tests.support.ledger import Notebook
+
+
+def call(usd, **more):
+    return Call("bot", "openai:gpt-4.1", Decimal(usd), **more)
+
+
+def guard_of(cap, allowance=None, spent="0"):
+    return Guard(Decimal(cap), Notebook(allowance and Decimal(allowance)), Decimal(spent))
+
+
+async def pay(guard, worst, cost, priority=0, **more):
+    """True if it was paid for, and False if it was refused."""
+    try:
+        held = await guard.hold(call(worst, **more), priority)
+    except Refused:
+        return False
+    await asyncio.sleep(0)
+    guard.settle(held, call(cost, **more))
+    return True
+
+
+async def queued(guard, worst, priority=0):
+    task = asyncio.create_task(guard.hold(call(worst), priority))
+    await asyncio.sleep(0)
+    assert not task.done()
+    return task
+
+
+@pytest.mark.parametrize(
+    ("calls", "worst", "cost", "cap", "allowance", "paid"),
+    [
+        (10, "0.10", "0.10", "0.35", None, 3),
+        (8, "0.10", "0.10", "0.25", None, 2),
+        (8, "0.20", "0.01", "0.50", None, 8),
+        (8, "0.10", "0.10", "0.30", None, 3),
+        (8, "0.10", "0.10", "5", "0.25", 2),
+        (8, "0.20", "0.01", "5", "0.50", 8),
+    ],
+)
+async def test_simultaneous_calls(calls, worst, cost, cap, allowance, paid):
+    guard = guard_of(cap, allowance)
+    assert sum(await asyncio.gather(*(pay(guard, worst, cost) for _ in range(calls)))) == paid
+    assert (guard.spent, guard.held) == (paid * Decimal(cost), 0)
+    assert (guard.stopped is None) == (paid == calls)
+    assert (guard.largest_hold, guard.fatal) == (Decimal(worst), None)
+
+
+async def test_a_refusal_gives_the_numbers_and_the_setting():
+    guard = guard_of("0.35", spent="0.30")
+    assert not await pay(guard, "0.10", "0.10")
+    assert all(part in guard.stopped for part in ("$0.35", "$0.30", "$0.10", "usd.run"))
+
+
+async def test_refusing_a_large_call_leaves_room_for_small_ones():
+    guard = guard_of("0.10")
+    assert [await pay(guard, usd, usd) for usd in ("0.2", "0.1", "0.01", "0")] == [0, 1, 0, 1]
+
+
+async def test_the_lowest_priority_gets_the_last_of_the_money():
+    guard = guard_of("0.15")
+    first = await guard.hold(call("0.1"))
+    late, urgent = await queued(guard, "0.1", priority=5), await queued(guard, "0.1", priority=1)
+    assert await pay(guard, "0", "0", priority=9)
+    guard.settle(first, call("0.01"))
+    guard.settle(await urgent, call("0.1"))
+    with pytest.raises(Refused):
+        await late
+
+
+async def test_the_allowance_counts_only_this_runs_real_spend():
+    guard = guard_of("5", allowance="0.10", spent="1")
+    assert await pay(guard, "1", "1", simulated=True)
+    assert [await pay(guard, "0.10", "0.10") for _ in range(2)] == [True, False]
+    assert "usd.week" in guard.stopped
+
+
+async def test_stop_wakes_the_waiters_and_lets_calls_in_flight_settle():
+    guard = guard_of("0.15")
+    held, waiter = await guard.hold(call("0.1")), await queued(guard, "0.1")
+    guard.stop("Enough.")
+    with pytest.raises(Refused, match="Enough"):
+        await waiter
+    guard.settle(held, call("0.01"))
+    assert not await pay(guard, "0.01", "0.01")
+    assert (guard.spent, guard.stopped, guard.fatal) == (Decimal("0.01"), "Enough.", None)
+
+
+async def test_a_waiter_cancelled_just_as_it_is_granted_leaves_no_hold():
+    guard = guard_of("0.15")
+    held, waiter = await guard.hold(call("0.1")), await queued(guard, "0.1")
+    guard.release(held)
+    waiter.cancel()
+    await asyncio.wait([waiter])
+    assert guard.held == 0
+
+
+async def test_spending_stops_when_it_cannot_be_recorded():
+    ledger = Notebook()
+    guard = Guard(Decimal(1), ledger)
+    ledger.full = True
+    assert not await pay(guard, "0.1", "0.1")
+    ledger.full = False
+    assert not await pay(guard, "0.1", "0.1")
+    assert "No space left" in guard.fatal
+
+
+@pytest.mark.parametrize(("cost", "stops"), [("0.5", False), ("1.01", True)])
+async def test_a_call_that_settles_above_the_room_left_stops_the_run(cost, stops):
+    guard = guard_of("1")
+    await pay(guard, "0.1", cost)
+    assert (guard.spent, guard.fatal is not None) == (Decimal(cost), stops)
+
+
+@pytest.mark.parametrize(("cap", "allowance"), [("0.25", None), ("5", "0.25")])
+def test_reported_spend_counts_against_both_limits(cap, allowance):
+    guard = guard_of(cap, allowance)
+    guard.charge(call("0.2", basis="reported"))
+    assert guard.stopped is None
+    guard.charge(call("0.2", basis="reported"))
+    assert guard.stopped and guard.spent == Decimal("0.4")
+
+
+CENT = Decimal("0.01")
+CALLS = st.tuples(
+    st.integers(0, 30),  # its hold, in cents
+    st.integers(0, 100),  # its cost, in percent of that
+    st.integers(0, 3),  # priority
+    st.integers(0, 8),  # when it arrives, in steps of the loop
+    st.integers(0, 8),  # how long it takes
+    st.sampled_from(["settles", "settles", "fails", "leaves"]),
+)
+
+
+@given(
+    st.integers(0, 150), st.none() | st.integers(0, 150), st.lists(CALLS, min_size=20, max_size=100)
+)
+def test_no_overshoot_no_hold_left_and_no_false_refusal(cap, allowance, calls):
+    ledger = Notebook(None if allowance is None else allowance * CENT)
+    guard = Guard(cap * CENT, ledger)
+    limit = CENT * (cap if allowance is None else min(cap, allowance))
+
+    async def steps(count):
+        for _ in range(count):
+            await asyncio.sleep(0)
+
+    async def caller(cents, percent, priority, arrives, takes, ending):
+        worst = call(cents * CENT)
+        await steps(arrives)
+        asking = asyncio.create_task(guard.hold(worst, priority))
+        if ending == "leaves":
+            await steps(takes)
+            asking.cancel()
+        try:
+            held = await asking
+        except asyncio.CancelledError:
+            return
+        except Refused:
+            assert guard.spent + worst.usd > limit
+            return
+        assert guard.spent + guard.held <= limit
+        await steps(takes)
+        if ending == "settles":
+            guard.settle(held, replace(worst, usd=worst.usd * percent / 100))
+        else:
+            guard.release(held)
+
+    async def everyone():
+        await asyncio.wait_for(asyncio.gather(*(caller(*each) for each in calls)), 30)
+
+    asyncio.run(everyone())
+    assert guard.spent == sum(each.usd for each in ledger.calls) <= limit
+    assert (guard.held, ledger.open_holds) == (0, [])
+    assert len({held.hold for held in ledger.of(Held)}) == len(ledger.of(Held))
