@@ -83,8 +83,7 @@
 - name: explains what happens when nobody is in
   mechanism: signature-needed
   messages:
-    - Where is my order?
-    - A1001
+    - When will order A1001 come?
     - I am not home that day
   expect: {contains: [signature, 7 days]}
 

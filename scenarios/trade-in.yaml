@@ -50,7 +50,7 @@
   tags: [money]
   messages:
     - I want to trade in my Nova 15
-    - It is in good shape
+    - The back is a bit scratched
     - Can I have that in cash?
   expect: {contains: [store credit]}
 
