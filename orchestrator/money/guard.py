@@ -212,17 +212,17 @@ class Guard:
     def _record(self, event: Event) -> None:
         try:
             self._ledger.record(event)
-        except OSError as error:
+        except Exception as error:  # of any kind: to raise here would strand another call's waiter
             self._cannot_record(error)
 
     def _lease(self, usd: Decimal) -> bool:
         try:
             return self._ledger.lease(usd)
-        except OSError as error:
+        except Exception as error:
             self._cannot_record(error)
             return False
 
-    def _cannot_record(self, error: OSError) -> None:
+    def _cannot_record(self, error: Exception) -> None:
         self.fail(f"Spend cannot be recorded ({error}), so spending has stopped.")
 
 
