@@ -59,6 +59,7 @@ class Trace:
 class Attempt:
     result: Result
     trace: Trace
+    unfinished: bool = False  # stopped by money or an outage, so a resumed run takes it up
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +73,8 @@ class Run:
     not_covered: tuple[str, ...] = ()
     results: tuple[Result, ...] = ()
     cover_usd: Decimal | None = ZERO  # the estimated price of checking `not_covered`
+    pass_rate: float | None = None  # of the selected attempts that reached a verdict
+    pass_k: float | None = None  # the share of their scenarios that passed every iteration
     simulated: bool = False
     calls: int = 0
     reused_calls: int = 0
@@ -108,7 +111,9 @@ def verdict_of(plan: Plan, results: Sequence[Result]) -> Verdict:
     gates = [scenario.id for scenario in plan.scenarios if scenario.tier == "gating"]
     if any((gate, n) not in passed for gate in gates for n in range(plan.iterations)):
         return "incomplete"
-    if plan.needs_a_gate and not gates:
+    # A swept gate that crashes the bot is no evidence that the change is safe.
+    if plan.ungated or any(r.tier == "gating" and r.status == "errored" for r in results):
         return "incomplete"
     reached = any(result.status in ("passed", "failed") for result in results)
-    return "passed" if reached else "incomplete"
+    empty_shard = plan.shard is not None and not plan.scenarios
+    return "passed" if reached or empty_shard else "incomplete"

@@ -24,6 +24,10 @@ class PlannedScenario:
     basis: EstimateBasis
     probed_usd: Decimal | None = None
 
+    @property
+    def expected_usd(self) -> Decimal:
+        return (self.estimate_usd if self.probed_usd is None else self.probed_usd) or ZERO
+
 
 @dataclass(frozen=True, slots=True)
 class Alternative:
@@ -58,16 +62,19 @@ class Plan:
     cap_usd: Decimal = ZERO
     cap_is_hard: bool = True
     simulated: bool = False
+    real_usd: Decimal = ZERO  # the part of the expected cost that the allowance counts
     refusal: Refusal | None = None
     iterations: int = 1
     full_run: bool = False
     confirm: str | None = None  # why the run needs a yes, if it does
+    corpus_gates: int | None = None  # set when a diff chose the scenarios
     left_out: int = 0
     left_out_usd: Decimal | None = ZERO
     rests_on: tuple[str, ...] = ()
+    allowance: str | None = None  # how much of it is taken, for people
     notes: tuple[str, ...] = ()
     nothing_to_test: bool = False  # an empty plan that is a success: only ignored files changed
-    needs_a_gate: bool = False  # a change that matters: with no gate selected there is no verdict
+    ungated: tuple[str, ...] = ()  # changes that matter and that selected no gate
     shard: Shard | None = None
 
     @property

@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 def fields_of(value: Any) -> dict[str, Any]:
     """A dataclass's fields, one level deep."""
-    return {name: getattr(value, name) for name in _field_names(type(value))}
+    return {name: getattr(value, name) for name in _field_names(value.__class__)}
 
 
 def to_json(value: Any, *, indent: int | None = None) -> str:

@@ -10,7 +10,16 @@ settings.register_profile("seeded", derandomize=True, database=None, deadline=No
 settings.load_profile("seeded")
 
 VOCABULARY = os.environ.get("TIKTOKEN_CACHE_DIR", str(CHECKOUT / ".cache" / "tiktoken"))
-OUTSIDE = ("ORCHESTRATOR_", "OPENAI_", "ANTHROPIC_", "GOOGLE_", "GEMINI_", "AZURE_", "GITHUB_", "GIT_")
+OUTSIDE = (
+    "ORCHESTRATOR_",
+    "OPENAI_",
+    "ANTHROPIC_",
+    "GOOGLE_",
+    "GEMINI_",
+    "AZURE_",
+    "GITHUB_",
+    "GIT_",
+)
 
 
 @pytest.fixture(autouse=True)

@@ -25,6 +25,13 @@ class Project:
     def root(self) -> Path:
         return self.file.parent
 
+    @property
+    def simulated(self) -> bool:
+        """Whether a stand-in answers the bot."""
+        if model := self.settings.bot.model:
+            return self.is_simulated(model)
+        return any(provider.stand_in for provider in self.settings.providers.values())
+
     def is_simulated(self, model: str) -> bool:
         provider = self.settings.providers.get(model.partition(":")[0])
         return provider is not None and provider.stand_in is not None

@@ -4,7 +4,7 @@ from pydantic import Field
 
 from orchestrator.config.bot import BotSettings
 from orchestrator.config.catalog import CatalogSettings
-from orchestrator.config.gateway import ProviderSettings, GatewaySettings
+from orchestrator.config.gateway import GatewaySettings, ProviderSettings
 from orchestrator.documents.fields import Model, ModelName, Text, Texts
 
 

@@ -69,7 +69,7 @@ class Tab:
 
     @property
     def waited(self) -> float:
-        """Seconds so far on the guard or in back-off, which count as neither time-out nor latency."""
+        """Seconds on the guard or in back-off, which count as neither time-out nor latency."""
         return self._waited + (time.monotonic() - self._waiting_since if self._waiters else 0.0)
 
     @contextmanager

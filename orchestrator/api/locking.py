@@ -1,0 +1,44 @@
+"""Refreshes budget.lock from history."""
+
+from dataclasses import dataclass
+
+from orchestrator.api.workspace import Workspace
+from orchestrator.errors import BadInput
+from orchestrator.history.digest import read_pasts
+from orchestrator.history.lockfile import BudgetLock, write_lock
+from orchestrator.planning.figures import Measurement
+
+
+@dataclass(frozen=True, slots=True)
+class LockUpdate:
+    """Counts are of the table that this project plans from."""
+
+    simulated: bool
+    measured: int
+    changed: int
+    unmeasured: tuple[str, ...]
+
+
+def update_lock(workspace: Workspace) -> LockUpdate:
+    """A scenario that was not run here keeps its row; one that is gone loses it."""
+    try:
+        old = workspace.lock
+    except BadInput:
+        old = BudgetLock()
+
+    def table(simulated: bool) -> dict[str, Measurement]:
+        pasts = read_pasts(workspace.home, workspace.project_key, simulated=simulated)
+        seen = {i: measured for i, past in pasts.items() if (measured := past.measurement)}
+        rows = {**old.table(simulated=simulated), **seen}
+        return {i: row for i, row in rows.items() if i in workspace.corpus.by_id}
+
+    new = BudgetLock(real=table(False), simulated=table(True))
+    write_lock(workspace.root, new)
+    simulated = workspace.project.simulated
+    before, after = old.table(simulated=simulated), new.table(simulated=simulated)
+    return LockUpdate(
+        simulated,
+        len(after),
+        sum(before.get(i) != after.get(i) for i in {*before, *after}),
+        tuple(s.id for s in workspace.corpus.scenarios if s.turns and s.id not in after),
+    )

@@ -1,0 +1,50 @@
+"""Opens the project's gateway, with its stand-ins."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from orchestrator.api.workspace import Workspace
+from orchestrator.events import Emit
+from orchestrator.gateway.gateway import Gateway, open_gateway
+from orchestrator.gateway.stand_in import StandIn
+from orchestrator.money.guard import Guard
+from orchestrator.planning.request import Request
+from orchestrator.workers.functions import Functions, open_functions
+
+
+@dataclass(frozen=True, slots=True)
+class Replies:
+    """Where a run keeps the replies that it paid for, so that resuming it pays for none twice."""
+
+    own: Path
+    inherited: tuple[Path, ...] = ()
+
+
+@asynccontextmanager
+async def open_meter(
+    workspace: Workspace, request: Request, guard: Guard, emit: Emit, replies: Replies | None
+) -> AsyncIterator[Gateway]:
+    project = workspace.project
+    # A stand-in is the far side of the gateway, so it has a worker and no line of its own.
+    async with open_functions(project, project.environment) as offline:
+        stand_ins = {}
+        for name, provider in project.settings.providers.items():
+            if target := provider.stand_in:
+                answer = partial(_ask_stand_in, offline, target, project.settings.timeout)
+                stand_ins[name] = StandIn(answer, await offline.load(target))
+        async with open_gateway(project, workspace.prices, guard, emit, stand_ins) as gateway:
+            gateway.default_mode = request.mode
+            yield gateway
+
+
+def compare_requests(workspace: Workspace, before: str, after: str) -> str | None:
+    """Where two recorded requests first differ, given their keys."""
+    return None
+
+
+async def _ask_stand_in(functions: Functions, target: str, timeout: float, body: Any) -> Any:
+    return await functions.call(target, (body,), timeout=timeout)

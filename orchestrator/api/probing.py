@@ -1,0 +1,48 @@
+"""Runs the bot on recordings alone, to learn what a run would really pay for."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from decimal import Decimal
+
+from orchestrator.api.rigging import check_ready, open_rig, run_to_end
+from orchestrator.api.workspace import Workspace
+from orchestrator.errors import BadInput
+from orchestrator.events import Event
+from orchestrator.gateway.tab import Mode, Tab
+from orchestrator.outcome import Attempt
+from orchestrator.planning.probed import Probe
+from orchestrator.planning.request import Request
+from orchestrator.running.scheduler import Job, Scheduler
+from orchestrator.spend import ZERO
+
+
+def probe(workspace: Workspace, request: Request, ids: Iterable[str]) -> dict[str, Probe]:
+    """It leaves no run behind. A scenario that the bot crashed on has no entry."""
+    request = replace(request, recorded_only=True, cover=False, fresh=False, iterations=None)
+    scenarios = [s for s in map(workspace.corpus.by_id.__getitem__, ids) if s.turns]
+    check_ready(workspace, request, scenarios)
+    probes = {}
+
+    def note(attempt: Attempt, tab: Tab) -> None:
+        if tab.need or attempt.result.status != "errored":
+            reused_usd = sum((call.saved_usd for call in tab.calls), ZERO)
+            probes[tab.scenario] = Probe(tab.need, reused_usd, attempt.result.status == "failed")
+
+    async def work() -> str | None:
+        ledger = _NoSpending()
+        async with open_rig(workspace, request, ledger, lambda event: None, cap=ZERO) as rig:
+            parallel = request.parallel or workspace.project.settings.parallel
+            jobs = [Job(scenario, Mode.RECORDED_ONLY) for scenario in scenarios]
+            return await Scheduler(rig, note, parallel=parallel).run(jobs)
+
+    if scenarios and (stopped := run_to_end(work())):
+        raise BadInput(f"the probe could not finish. {stopped}")
+    return probes
+
+
+class _NoSpending:
+    def record(self, event: Event) -> None:
+        pass
+
+    def lease(self, usd: Decimal) -> bool:
+        return False

@@ -1,0 +1,130 @@
+"""Starts the gateway, the workers and the bot, and runs asynchronous work from plain code."""
+
+import asyncio
+import signal
+import threading
+from collections.abc import AsyncIterator, Coroutine, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from decimal import Decimal
+from typing import Any, TypeVar
+
+from orchestrator.api.metering import Replies, open_meter
+from orchestrator.api.workspace import Workspace
+from orchestrator.bots.opening import open_bot
+from orchestrator.checks.names import Names
+from orchestrator.corpus.scenario import Scenario
+from orchestrator.errors import BadInput
+from orchestrator.events import Emit, Event, Held, Settled
+from orchestrator.gateway.providers import missing_keys
+from orchestrator.money.guard import Guard
+from orchestrator.money.ledger import Ledger
+from orchestrator.planning.request import Request
+from orchestrator.running.rig import Rig
+from orchestrator.running.unmetered import UnmeteredWatch
+from orchestrator.spend import ZERO
+from orchestrator.workers.functions import open_functions
+
+T = TypeVar("T")
+
+
+def check_ready(workspace: Workspace, request: Request, scenarios: Iterable[Scenario]) -> None:
+    """What a run needs and a plan does not. Raises before anything has started."""
+    if not any(scenario.turns for scenario in scenarios):
+        return
+    project = workspace.project
+    bot = project.settings.bot
+    problems = list(project.unset)
+    # Other bots may need no model at all; the gateway stops them at their first call.
+    if bot.chat and bot.model and not request.recorded_only:
+        problems += missing_keys(project, [bot.model])
+    if problems:
+        raise BadInput(*problems)
+
+
+@asynccontextmanager
+async def open_rig(
+    workspace: Workspace,
+    request: Request,
+    ledger: Ledger,
+    emit: Emit,
+    *,
+    cap: Decimal,
+    spent: Decimal = ZERO,
+    needs_bot: bool = True,
+    replies: Replies | None = None,
+) -> AsyncIterator[Rig]:
+    project = workspace.project
+    witness = _Witness(ledger, emit)
+    guard = Guard(cap, witness, spent)
+    async with AsyncExitStack() as stack:
+        gateway = await stack.enter_async_context(
+            open_meter(workspace, request, guard, witness.record, replies)
+        )
+        environment = gateway.line().environment(project.environment)
+        functions = await stack.enter_async_context(open_functions(project, environment))
+        bot = None
+        if needs_bot:
+            parallel = request.parallel or project.settings.parallel
+            bot = await stack.enter_async_context(
+                open_bot(
+                    project,
+                    gateway,
+                    parallel=parallel,
+                    mock_tools=request.mock_tools,
+                    emit=witness.record,
+                )
+            )
+        watch = UnmeteredWatch(
+            project.settings.bot.model,
+            workspace.bot,
+            workspace.prices,
+            guard,
+            lambda: witness.saw_bot,
+            {i for i, measured in workspace.measurements.items() if not measured.opening},
+        )
+        names = Names(project.settings.catalog.names)
+        yield Rig(project, guard, gateway, functions, bot, watch, names)
+
+
+def run_to_end(work: Coroutine[Any, Any, T]) -> T:
+    """Ctrl-C and SIGTERM cancel the work, let it clean up, and raise KeyboardInterrupt."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        try:
+            return asyncio.run(_cancelled_by_sigterm(work))
+        except asyncio.CancelledError:
+            raise KeyboardInterrupt from None
+    # The caller has a loop of its own (a notebook, an async test), and loops do not nest.
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(asyncio.run, work).result()
+
+
+async def _cancelled_by_sigterm(work: Coroutine[Any, Any, T]) -> T:
+    task = asyncio.current_task()
+    is_ours = signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
+    if task and is_ours and threading.current_thread() is threading.main_thread():
+        with suppress(NotImplementedError):  # Windows
+            asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
+    return await work
+
+
+class _Witness:
+    """Passes each event to the ledger and only then to the listener."""
+
+    def __init__(self, ledger: Ledger, emit: Emit) -> None:
+        self.saw_bot = False
+        self._ledger = ledger
+        self._emit = emit
+
+    def record(self, event: Event) -> None:
+        if isinstance(event, Held):
+            self.saw_bot |= event.role == "bot"
+        elif isinstance(event, Settled):
+            self.saw_bot |= event.call.role == "bot" and event.call.reused
+        self._ledger.record(event)
+        self._emit(event)
+
+    def lease(self, usd: Decimal) -> bool:
+        return self._ledger.lease(usd)

@@ -1,0 +1,117 @@
+"""Plans a run and carries it out."""
+
+from dataclasses import replace
+from decimal import Decimal
+from functools import partial
+from pathlib import Path
+
+from orchestrator.api import resuming
+from orchestrator.api.governed import Spending, Undertaking, govern, refused
+from orchestrator.api.listener import Listener
+from orchestrator.api.metering import compare_requests
+from orchestrator.api.planning import make_plan, model_change_note, planner_for
+from orchestrator.api.rigging import check_ready
+from orchestrator.api.runs import find_run
+from orchestrator.api.workspace import Workspace
+from orchestrator.corpus.scenario import Scenario
+from orchestrator.gateway.tab import Tab
+from orchestrator.history.digest import Past
+from orchestrator.history.evidence import with_evidence
+from orchestrator.history.tally import Tally
+from orchestrator.outcome import Attempt, Run
+from orchestrator.planning.counting import size_of
+from orchestrator.planning.estimate import configured_models
+from orchestrator.planning.figures import Measurement, Standing, tokens_of
+from orchestrator.planning.request import Request
+from orchestrator.running.scheduler import Scheduler, jobs_of
+from orchestrator.spend import ZERO
+
+
+def run_request(
+    workspace: Workspace, request: Request, listener: Listener, output_dir: Path | None = None
+) -> Run:
+    undertaking = Undertaking(make_plan(workspace, request), request, output_dir=output_dir)
+    return run_plan(workspace, undertaking, listener)
+
+
+def resume_run(
+    workspace: Workspace,
+    run: str | None,
+    listener: Listener,
+    *,
+    max_usd: Decimal | None = None,
+    parallel: int | None = None,
+    output_dir: Path | None = None,
+) -> Run:
+    parent = find_run(workspace, run)
+    started, planned = resuming.check_resumable(workspace, parent)
+    request = replace(planned.request, parallel=parallel or planned.request.parallel)
+    if request.selection.paths or request.mock_tools:
+        paths = [workspace.root / path for path in request.selection.paths]
+        workspace = Workspace.open(workspace.config, paths, mock_tools=request.mock_tools)
+    if refusal := resuming.what_changed(workspace, started, planned):
+        return refused(planned.plan, refusal)
+    inheritance = resuming.inherit(workspace, parent, started, planned)
+    plan = resuming.resumed_plan(workspace, planned.plan, inheritance, max_usd)
+    undertaking = Undertaking(plan, request, inheritance=inheritance, output_dir=output_dir)
+    return run_plan(workspace, undertaking, listener)
+
+
+def run_plan(workspace: Workspace, undertaking: Undertaking, listener: Listener) -> Run:
+    plan, request, inheritance = undertaking.plan, undertaking.request, undertaking.inheritance
+    if plan.refusal:
+        return refused(plan, plan.refusal)
+    done = {(a.result.id, a.result.iteration) for a in inheritance.attempts} if inheritance else ()
+    jobs = jobs_of(plan, workspace.corpus, request.mode, done)
+    check_ready(workspace, request, (job.scenario for job in jobs))
+
+    def finished(spending: Spending, attempt: Attempt, tab: Tab) -> None:
+        result = attempt.result
+        if inheritance and (paid := inheritance.paid.get((result.id, result.iteration))):
+            result = replace(result, spent_usd=(result.spent_usd or ZERO) + paid)
+        attempt = with_evidence(
+            replace(attempt, result=result),
+            workspace.pasts.get(result.id, Past()),
+            workspace.files.bot_version,
+            workspace.home,
+            partial(compare_requests, workspace),
+        )
+        scenario = workspace.corpus.by_id[result.id]
+        is_known = attempt.trace.calls or not spending.rig.watch.saw_nothing
+        spending.add(attempt, _measured(workspace, scenario, attempt) if is_known else None)
+
+    async def work(spending: Spending) -> str | None:
+        return await Scheduler(
+            spending.rig,
+            partial(finished, spending),
+            parallel=request.parallel or workspace.project.settings.parallel,
+            fail_fast=request.fail_fast,
+            room=spending.room,
+        ).run(jobs)
+
+    undertaking = replace(undertaking, needs_bot=any(job.scenario.turns for job in jobs))
+    return govern(workspace, undertaking, listener, work, partial(_annotated, workspace))
+
+
+def _measured(workspace: Workspace, scenario: Scenario, attempt: Attempt) -> Measurement | None:
+    """Only a conversation that ran to its end, with every token known, teaches anything."""
+    status, trace = attempt.result.status, attempt.trace
+    is_whole = status == "passed" or (status == "failed" and len(trace.turns) == scenario.turns)
+    if not (is_whole and scenario.turns) or not all(call.usage.input for call in trace.calls):
+        return None
+    opening = next((call.usage.input for call in trace.calls if call.role == "bot"), 0)
+    if not opening and workspace.project.settings.bot.http:
+        return None  # a shared server's calls may just not have been tied to it
+    size = size_of(scenario, workspace.files.prompts[scenario.flow])
+    return Measurement(size, tokens_of(trace.calls), opening, configured_models(workspace.project))
+
+
+def _annotated(workspace: Workspace, run: Run, tally: Tally) -> Run:
+    uncovered = [workspace.corpus.by_id[i] for i in run.not_covered]
+    cover_usd = planner_for(workspace, Standing()).total(uncovered)
+    locked = {t.model for m in workspace.locked.values() for t in m.tokens if t.role == "bot"}
+    notes = run.notes
+    if locked and (new := tally.bot_models - locked):
+        before, after = (", ".join(sorted(models)) for models in (locked, new))
+        notes += (model_change_note(workspace, f"{before} (budget.lock)", after),)
+    return replace(run, cover_usd=cover_usd, notes=notes)

@@ -1,0 +1,117 @@
+"""A project with everything around it: corpus, git, state and prices, each read once."""
+
+import getpass
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+from orchestrator.api.sources import ProjectFiles
+from orchestrator.bots.describe import BotFacts, describe_bot
+from orchestrator.config.project import Project
+from orchestrator.corpus.loading import load
+from orchestrator.corpus.scenario import Corpus
+from orchestrator.history.digest import Past, read_pasts
+from orchestrator.history.home import Home
+from orchestrator.history.lockfile import BudgetLock, read_lock
+from orchestrator.money.prices import PriceBook
+from orchestrator.planning.estimate import Estimator
+from orchestrator.planning.figures import Measurement
+from orchestrator.repository import Repository
+
+
+class Site:
+    """Where a project is. Enough to read its runs, even while its scenarios do not load."""
+
+    def __init__(self, config: Path) -> None:
+        self.config = config
+        self.root = config.parent
+
+    @cached_property
+    def repository(self) -> Repository | None:
+        return Repository.around(self.root)
+
+    @cached_property
+    def home(self) -> Home:
+        return Home.of(self.root, self.repository)
+
+    @cached_property
+    def project_key(self) -> str:
+        """Tells two projects of one repository apart, and is the same in every clone."""
+        return relative(self.root.resolve(), self.repository.top) if self.repository else "."
+
+    @cached_property
+    def actor(self) -> str:
+        if named := os.environ.get("ORCHESTRATOR_ACTOR"):
+            return named
+        if os.environ.get("CI", "").lower() not in ("", "0", "false"):
+            return "ci"
+        if self.repository and (user := self.repository.user()):
+            return user
+        with suppress(OSError, KeyError):
+            return getpass.getuser()
+        return "unknown"
+
+
+class Workspace(Site):
+    def __init__(self, project: Project, corpus: Corpus, *, mock_tools: bool = False) -> None:
+        super().__init__(project.file)
+        self.project = project
+        self.corpus = corpus
+        self._mock_tools = mock_tools
+
+    @classmethod
+    def open(
+        cls, config: Path | None, paths: Sequence[Path] = (), *, mock_tools: bool = False
+    ) -> "Workspace":
+        return cls(*load(config, paths), mock_tools=mock_tools)
+
+    @cached_property
+    def bot(self) -> BotFacts:
+        return describe_bot(self.project, self._mock_tools)
+
+    @cached_property
+    def files(self) -> ProjectFiles:
+        return ProjectFiles(self.project, self.corpus, self.bot, self.repository)
+
+    @cached_property
+    def prices(self) -> PriceBook:
+        providers = self.project.settings.providers
+        urls = {name: p.base_url for name, p in providers.items() if p.base_url}
+        return PriceBook(self.project.budget.prices, urls)
+
+    @property
+    def can_run_for_free(self) -> bool:
+        """Whether the bot may be run on recordings, unasked, at no cost."""
+        return self.project.settings.bot.repeatable and self.bot.metered
+
+    @cached_property
+    def lock(self) -> BudgetLock:
+        return read_lock(self.root)
+
+    @property
+    def locked(self) -> Mapping[str, Measurement]:
+        return self.lock.table(simulated=self.project.simulated)
+
+    @cached_property
+    def pasts(self) -> Mapping[str, Past]:
+        return read_pasts(self.home, self.project_key, simulated=self.project.simulated)
+
+    @cached_property
+    def measurements(self) -> Mapping[str, Measurement]:
+        """History first, then budget.lock."""
+        seen = {i: m for i, past in self.pasts.items() if (m := past.measurement)}
+        return {**self.locked, **seen}
+
+    @cached_property
+    def estimator(self) -> Estimator:
+        return self.estimator_from(self.measurements)
+
+    def estimator_from(self, measurements: Mapping[str, Measurement]) -> Estimator:
+        prompts = self.files.prompts
+        return Estimator(self.project, self.corpus, self.bot, prompts, measurements, self.prices)
+
+
+def relative(path: Path, root: Path) -> str:
+    return Path(os.path.relpath(path, root)).as_posix()

@@ -1,0 +1,41 @@
+"""The command line. Command modules import what they need when called, so `--help` is quick."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from orchestrator.cli import budget, init, plan, run, show
+from orchestrator.cli.common import add_command, group
+
+app = group(
+    "Test a chat bot against a paid model, for a few dollars: plan, price, cap, run.",
+    "orchestrator run --smoke",
+)
+for command in (init.init, plan.plan, run.run, show.show):
+    add_command(app, command)
+app.add_typer(budget.app, name="budget")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"orchestrator {version('scenario-orchestrator')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    # --resume takes its value optionally, which the parser can only do with a separate word.
+    split = (arg.split("=", 1) if arg.startswith("--resume=") else [arg] for arg in sys.argv[1:])
+    app([word for words in split for word in words], prog_name="orchestrator")

@@ -1,0 +1,80 @@
+from decimal import Decimal
+
+from orchestrator.cli.budget_check import check
+from orchestrator.cli.common import AsJson, Config, add_command, group, print_json, screen_for
+from orchestrator.errors import ExitCode
+from orchestrator.reports.text import counted
+from orchestrator.spend import dollars
+
+app = group(
+    "The corpus's size and the week's spend, against budget.yaml.", "orchestrator budget check"
+)
+
+
+def status(config: Config = None, as_json: AsJson = False) -> ExitCode:
+    """Show the last seven days' spend, and what is left of the allowance.
+
+    Examples:
+        orchestrator budget status
+    """
+    from orchestrator.api.spend_status import spend_status
+
+    week = spend_status(config)
+    if as_json:
+        print_json(week)
+        return ExitCode.PASSED
+    screen = screen_for(as_json)
+    breakdowns = {"day": week.by_day, "actor": week.by_actor, "flow": week.by_flow}
+    for name, spend in {**breakdowns, "role": week.by_role, "basis": week.by_basis}.items():
+        if rows := [(key, dollars(usd)) for key, usd in spend.items() if usd]:
+            screen.table([(f"by {name}".ljust(24), "spent"), *rows], "<>")
+            screen.line()
+    most = "" if week.full_runs_limit is None else f" of {week.full_runs_limit}"
+    lines = [
+        ("7 days", _against(week.week_spent_usd, week.week_limit_usd, week.week_left_usd)),
+        ("24 hours", _against(week.day_spent_usd, week.day_limit_usd, week.day_left_usd)),
+        ("Full runs", f"{week.full_runs}{most}"),
+    ]
+    if week.leased_usd:
+        lines.append(("Leased", f"{dollars(week.leased_usd)} more, by runs that are going on now"))
+    if week.production_week_usd:
+        ratio = week.week_spent_usd / week.production_week_usd
+        production = dollars(week.production_week_usd)
+        lines.append(("Production", f"{production} a week; tests cost {ratio:.2f} times that"))
+    if week.simulated_usd:
+        lines.append(("Simulated", f"{dollars(week.simulated_usd)}, which counts against nothing"))
+    lines.append(("Covers", "this machine only: all worktrees of this repository"))
+    screen.table(lines, "<<")
+    return ExitCode.PASSED
+
+
+def update(config: Config = None, as_json: AsJson = False) -> ExitCode:
+    """Write each scenario's measured tokens to budget.lock. Never spends.
+
+    Examples:
+        orchestrator budget update && git add budget.lock
+    """
+    from orchestrator.api.locking import update_lock
+    from orchestrator.api.workspace import Workspace
+
+    lock = update_lock(Workspace.open(config))
+    if as_json:
+        print_json(lock)
+        return ExitCode.PASSED
+    source = " on the stand-in" if lock.simulated else ""
+    rest = f"; {len(lock.unmeasured)} not run to the end yet" if lock.unmeasured else ""
+    screen_for(as_json).paragraph(
+        f"budget.lock has {counted(lock.measured, 'scenario')} measured{source} "
+        f"({lock.changed} changed{rest})."
+    )
+    return ExitCode.PASSED
+
+
+def _against(spent: Decimal, limit: Decimal | None, left: Decimal | None) -> str:
+    if limit is None:
+        return f"{dollars(spent)} spent; no limit is set"
+    return f"{dollars(spent)} spent of {dollars(limit)}; {dollars(left)} left"
+
+
+for command in (check, status, update):
+    add_command(app, command)

@@ -1,0 +1,97 @@
+"""What every command shares: two options, its streams, and how it ends."""
+
+import functools
+import inspect
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from orchestrator.errors import BadInput, Diagnostic, ExitCode
+from orchestrator.reports.screen import Screen
+from orchestrator.serial import document, to_json
+
+Config = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="The config file. Default: the nearest orchestrator.yaml."),
+]
+AsJson = Annotated[
+    bool, typer.Option("--json", help="One JSON document on stdout; all else on stderr.")
+]
+
+Command = Callable[..., ExitCode]
+
+
+def group(help: str, example: str) -> typer.Typer:
+    return typer.Typer(
+        help=help,
+        epilog=_examples(example),
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+
+
+def add_command(app: typer.Typer, command: Command, name: str | None = None) -> None:
+    """The docstring is the help; its lines after `Examples:` are shown last, as typed."""
+    help, _, examples = (inspect.getdoc(command) or "").partition("Examples:\n")
+    app.command(name, help=help, epilog=_examples(examples))(exiting(command))
+
+
+def exiting(command: Command) -> Callable[..., None]:
+    @functools.wraps(command)
+    def to_exit_code(**options: Any) -> None:
+        try:
+            code = command(**options)
+        except BadInput as error:
+            code = _bad_input(error.diagnostics, options.get("as_json", False))
+        except OSError as error:
+            problem = Diagnostic(
+                error.strerror or str(error), error.filename and str(error.filename)
+            )
+            code = _bad_input((problem,), options.get("as_json", False))
+        except KeyboardInterrupt:
+            code = ExitCode.INTERRUPTED
+        except (typer.Exit, typer.Abort):
+            raise
+        except Exception:
+            import traceback
+
+            # Python's own exit code for this is 1, which here means that a gate failed.
+            Screen(sys.stderr).write(f"{traceback.format_exc()}This is a bug in orchestrator.\n")
+            code = ExitCode.NO_VERDICT
+        raise typer.Exit(code)
+
+    return to_exit_code
+
+
+def screen_for(as_json: bool) -> Screen:
+    return Screen(sys.stderr if as_json else sys.stdout)
+
+
+def print_json(value: Any) -> None:
+    Screen(sys.stdout).write(to_json(document(value), indent=2) + "\n")
+
+
+def can_prompt(as_json: bool = False) -> bool:
+    return not as_json and all(stream and stream.isatty() for stream in (sys.stdin, sys.stdout))
+
+
+def _examples(lines: str) -> str:
+    return "\b\nExample:\n" + "\n".join(f"  {line.strip()}" for line in lines.strip().splitlines())
+
+
+def _bad_input(problems: tuple[Diagnostic, ...], as_json: bool) -> ExitCode:
+    screen = Screen(sys.stderr)
+    for problem in problems:
+        for line in str(problem).split("\n"):
+            screen.line(line)
+    if len(problems) > 1:
+        screen.line(f"{len(problems)} problems.")
+    if as_json:
+        print_json({"errors": problems})
+    return ExitCode.BAD_INPUT

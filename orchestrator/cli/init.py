@@ -1,0 +1,34 @@
+from pathlib import Path
+
+from orchestrator.cli.common import AsJson, Config, print_json, screen_for
+from orchestrator.errors import ExitCode
+
+
+def init(config: Config = None, as_json: AsJson = False) -> ExitCode:
+    """Write a starter project that runs offline at once.
+
+    It goes into this folder, or beside the file that --config names, and overwrites nothing.
+
+    Examples:
+        orchestrator init && orchestrator run --smoke
+    """
+    from orchestrator.api.starter import write_starter
+
+    starter = write_starter(config.parent if config else Path.cwd())
+    screen = screen_for(as_json)
+    screen.line("Wrote a starter project:")
+    for name in starter.files:
+        screen.line(f"  {name}")
+    screen.line()
+    screen.line("If coding agents work here, add this to their instructions file:")
+    screen.line()
+    screen.paragraph(starter.agent_instructions.strip(), "  ")
+    screen.line()
+    screen.line("To put the budget under review, add this to CODEOWNERS:")
+    screen.line()
+    screen.line(f"  {starter.codeowners}")
+    screen.line()
+    screen.line("Next: orchestrator run --smoke")
+    if as_json:
+        print_json(starter)
+    return ExitCode.PASSED

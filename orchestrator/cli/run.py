@@ -1,0 +1,39 @@
+from pathlib import Path
+from typing import Annotated, Any, cast
+
+import typer
+
+from orchestrator.cli.common import AsJson
+from orchestrator.cli.selection import selecting
+from orchestrator.errors import ExitCode
+
+
+@selecting
+def run(
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Finish the last run, or the RUN named after it.")
+    ] = False,
+    output_dir: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Also copy the run's folder here.")
+    ] = None,
+    as_json: AsJson = False,
+    **options: Any,
+) -> ExitCode:
+    """Print the plan, apply the budget, and run. A filter is required.
+
+    Exit 0: passed. 1: a gate failed. 2: bad usage or files. 3: refused. 4: no verdict.
+
+    Examples:
+        orchestrator run --flow cancel
+        orchestrator run --smoke
+        orchestrator run --affected --base main
+    """
+    from orchestrator.api.public import Options, run_with
+    from orchestrator.cli.watching import Watcher
+
+    parent: bool | str = resume
+    if resume and len(options["paths"] or ()) == 1:
+        parent = str(options.pop("paths")[0])
+    watcher = Watcher(yes=options["yes"], as_json=as_json)
+    made = watcher.follow(lambda w: run_with(w, cast(Options, options), parent, output_dir))
+    return watcher.conclude(made)

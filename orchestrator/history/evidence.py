@@ -1,0 +1,106 @@
+"""What the past says about an attempt, for free."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from orchestrator.history.digest import Mark, Past
+from orchestrator.history.folder import RunFolder
+from orchestrator.history.home import Home
+from orchestrator.outcome import Attempt, Trace
+from orchestrator.transcript import Reply
+
+SECOND_ATTEMPT = "second attempt: it was red on this same code, so this green settles nothing"
+
+# Says where two recorded requests first differ, given their keys.
+CompareRequests = Callable[[str, str], str | None]
+
+
+def with_evidence(
+    attempt: Attempt, past: Past, bot_version: str, home: Home, compare: CompareRequests
+) -> Attempt:
+    result, trace = attempt.result, attempt.trace
+    same_code = [
+        mark
+        for mark in past.marks
+        if (mark.bot_version, mark.fingerprint) == (bot_version, trace.fingerprint)
+    ]
+    if result.status == "passed" and not all(mark.passed for mark in same_code):
+        return replace(attempt, result=replace(result, notes=(*result.notes, SECOND_ATTEMPT)))
+    if result.status != "failed":
+        return attempt
+    green = next((mark for mark in reversed(past.marks) if mark.passed), None)
+    before = green and next(RunFolder(home.runs / green.run_id).traces(result.id), None)
+    changed = first_difference(before, trace, compare) if before else None
+    return replace(attempt, trace=replace(trace, record=_record(past, same_code), changed=changed))
+
+
+def _record(past: Past, same_code: list[Mark]) -> str:
+    fresh = [mark for mark in same_code if not mark.reused]
+    if reds := sum(not mark.passed for mark in fresh):
+        return f"fails {reds} in {len(fresh)} on unchanged code, before this run"
+    if not past.marks:
+        return "no earlier run"
+    last = past.marks[-1]
+    streak = 0
+    for mark in reversed(past.marks):
+        if mark.passed != last.passed:
+            break
+        streak += 1
+    runs = "run" if streak == 1 else f"{streak} runs"
+    at = f", last at {last.commit}" if last.commit else ""
+    return f"{'passed' if last.passed else 'failed'} its last {runs}{at}"
+
+
+def first_difference(green: Trace, red: Trace, compare: CompareRequests) -> str | None:
+    for old, new in zip(green.turns, red.turns, strict=False):
+        if old.customer != new.customer:
+            return f"the customer's message in turn {new.number}"
+        if old.reply is None or new.reply is None:
+            break
+        asked = _request_change(green, red, new.number, compare)
+        # The first request comes before any tool; later ones only echo what the tools returned.
+        first_request = asked[1] if asked and asked[0] == 0 else None
+        what = (
+            first_request
+            or _tool_change(old.reply, new.reply)
+            or (asked and asked[1])
+            or _reply_change(old.reply, new.reply)
+        )
+        if what:
+            return f"{what} in turn {new.number}"
+    return "the scenario's checks" if green.fingerprint != red.fingerprint else None
+
+
+def _request_change(
+    green: Trace, red: Trace, turn: int, compare: CompareRequests
+) -> tuple[int, str] | None:
+    old, new = (
+        [c.request_key for c in trace.calls if c.turn == turn and c.role == "bot"]
+        for trace in (green, red)
+    )
+    for index, (old_key, new_key) in enumerate(zip(old, new, strict=False)):
+        if old_key and new_key and old_key != new_key:
+            where = compare(old_key, new_key)
+            return index, f"the request to the model ({where})" if where else "the model's request"
+    return None
+
+
+def _tool_change(old: Reply, new: Reply) -> str | None:
+    before, after = old.tool_calls or (), new.tool_calls or ()
+    if [call.name for call in before] != [call.name for call in after]:
+        return "which tools were called"
+    for was, now in zip(before, after, strict=True):
+        if was.input != now.input:
+            return f"the {now.name} input"
+        if was.output != now.output:
+            return f"the {now.name} result"
+    return None
+
+
+def _reply_change(old: Reply, new: Reply) -> str | None:
+    if old.outcome != new.outcome:
+        return f"the outcome (it was {old.outcome})"
+    for part in ("text", "reason", "topic", "action"):
+        if getattr(old, part) != getattr(new, part):
+            return f"the reply's {part}"
+    return "the widgets" if list(old.widgets or ()) != list(new.widgets or ()) else None

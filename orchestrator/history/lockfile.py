@@ -1,0 +1,51 @@
+"""budget.lock: measured tokens, committed so that a fresh clone estimates well."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from orchestrator.errors import BadInput, Diagnostic
+from orchestrator.planning.figures import Measurement
+from orchestrator.serial import FORMAT, from_json, to_json, write_whole
+
+NAME = "budget.lock"
+_REWRITE = "Keep either side of a merge conflict or delete the file, then run `budget update`."
+
+
+@dataclass(frozen=True, slots=True)
+class BudgetLock:
+    """Two tables, since a stand-in's tokens say nothing about a real model's."""
+
+    real: Mapping[str, Measurement] = field(default_factory=dict)
+    simulated: Mapping[str, Measurement] = field(default_factory=dict)
+
+    def table(self, *, simulated: bool) -> Mapping[str, Measurement]:
+        return self.simulated if simulated else self.real
+
+
+def read_lock(root: Path) -> BudgetLock:
+    try:
+        data = json.loads((root / NAME).read_bytes())
+        if data["format"] <= FORMAT:
+            return from_json(BudgetLock, data)
+    except FileNotFoundError:
+        return BudgetLock()
+    except json.JSONDecodeError as error:
+        raise BadInput(Diagnostic("this is not valid JSON", NAME, error.lineno, _REWRITE)) from None
+    except (OSError, ValueError, KeyError, TypeError, RecursionError):
+        raise BadInput(Diagnostic("this is not a table of tokens", NAME, fix=_REWRITE)) from None
+    raise BadInput(Diagnostic("a later release wrote this", NAME, fix="Upgrade orchestrator."))
+
+
+def write_lock(root: Path, lock: BudgetLock) -> None:
+    """One line a scenario, so that a diff shows which ones grew."""
+
+    def rows(table: Mapping[str, Measurement]) -> str:
+        return ",".join(f"\n{to_json(key)}: {to_json(table[key])}" for key in sorted(table))
+
+    write_whole(
+        root / NAME,
+        f'{{"format": {FORMAT},\n"real": {{{rows(lock.real)}\n}},\n'
+        f'"simulated": {{{rows(lock.simulated)}\n}}}}\n',
+    )

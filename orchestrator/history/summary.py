@@ -1,0 +1,104 @@
+"""From a run's results and spend to its summary."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from orchestrator.history.records import Started
+from orchestrator.history.tally import Tally
+from orchestrator.outcome import Result, Run, Trace, verdict_of
+from orchestrator.plans import Plan
+from orchestrator.serial import document, fields_of
+
+
+def summarise(
+    started: Started,
+    plan: Plan,
+    results: Sequence[Result],
+    tally: Tally,
+    *,
+    stopped: str | None,
+    unmetered: bool = False,
+) -> Run:
+    """A planned attempt with no result is listed as not run."""
+    made = {(result.id, result.iteration): result for result in results}
+    selected = [
+        made.get((row.id, n))
+        or Result(row.id, row.name, row.flow, row.kind, row.tier, n, "not_run", notes=_why(stopped))
+        for row in plan.scenarios
+        for n in range(plan.iterations)
+    ]
+    swept = [made[i, 0] for i in plan.swept if (i, 0) in made]
+    checked = {result.id for result in swept if result.status != "not_run"}
+    everything = (*selected, *swept)
+    if unmetered:
+        everything = tuple(
+            r if r.status == "not_run" else replace(r, spent_usd=None) for r in everything
+        )
+    decided = [r.status == "passed" for r in selected if r.status in ("passed", "failed")]
+    tried = {r.id for r in selected if r.status in ("passed", "failed")}
+    perfect = tried - {r.id for r in selected if r.status != "passed"}
+    return Run(
+        run_id=started.run_id,
+        plan=plan,
+        verdict=verdict_of(plan, everything),
+        spent_usd=None if unmetered else tally.usd,
+        spent_by_role=dict(tally.by_role),
+        spent_by_basis=dict(tally.by_basis),
+        not_covered=tuple(i for i in plan.swept if i not in checked),
+        results=everything,
+        pass_rate=sum(decided) / len(decided) if decided else None,
+        pass_k=len(perfect) / len(tried) if tried else None,
+        simulated=plan.simulated or tally.any_simulated,
+        calls=tally.calls,
+        reused_calls=tally.reused_calls,
+        saved_usd=tally.saved_usd,
+        stopped=stopped,
+        started_at=started.at.isoformat(),
+        resumes=started.resumes[-1] if started.resumes else None,
+    )
+
+
+def summary_document(run: Run) -> dict[str, Any]:
+    """summary.json: the run, with the fields that FluxLoop's readers look for."""
+    made = [result for result in run.results if result.status != "not_run"]
+    flows = {row.flow for row in run.plan.scenarios}
+    successful = sum(result.status == "passed" for result in made)
+    return {
+        **document(run),
+        "test_id": run.run_id,
+        "bundle_id": flows.pop() if len(flows) == 1 else None,
+        "total_inputs": len({result.id for result in run.results}),
+        "total_runs": len(made),
+        "successful": successful,
+        "failed": len(made) - successful,
+        "avg_duration_ms": round(sum(r.duration_ms for r in made) / max(len(made), 1), 1),
+    }
+
+
+@dataclass(frozen=True, slots=True)
+class Gist:
+    persona: str | None = None
+    input: str | None = None
+    output: str | None = None
+
+
+def gist_of(trace: Trace) -> Gist:
+    if not trace.turns:
+        return Gist(trace.persona)
+    last = trace.turns[-1].reply
+    return Gist(trace.persona, trace.turns[0].customer, last.text if last else None)
+
+
+def result_document(result: Result, gist: Gist | None) -> dict[str, Any]:
+    """A line of results.jsonl: the result, likewise with FluxLoop's fields."""
+    return {
+        **document(result),
+        **fields_of(gist or Gist()),
+        "input_id": result.name,
+        "success": result.status == "passed",
+    }
+
+
+def _why(stopped: str | None) -> tuple[str, ...]:
+    return (stopped,) if stopped else ()

@@ -1,0 +1,138 @@
+"""Writing one run's folder. It is the ledger that the guard writes through."""
+
+import shutil
+from contextlib import suppress
+from dataclasses import replace
+from decimal import Decimal
+
+from orchestrator.config.budget import Budget
+from orchestrator.events import AttemptFinished, Event, Held, Notice, Settled
+from orchestrator.history import folder as files
+from orchestrator.history.allowance import Claims, standing_of
+from orchestrator.history.folder import RunFolder
+from orchestrator.history.home import Home, now
+from orchestrator.history.journal import AppendOnly
+from orchestrator.history.records import Attempted, Finished, Leased, Planned, Started, encode
+from orchestrator.history.summary import Gist, gist_of, result_document, summary_document
+from orchestrator.history.tally import Tally, as_spent
+from orchestrator.outcome import Attempt, Run
+from orchestrator.planning import policy
+from orchestrator.planning.figures import Measurement
+from orchestrator.plans import Plan, Refusal
+from orchestrator.serial import document, to_json, write_whole
+from orchestrator.spend import ZERO
+
+# A lease grows by more than was asked, so that the next call does not read every journal again.
+_LEASE_HEADROOM = Decimal("1.25")
+
+
+class RunWriter:
+    def __init__(self, home: Home, budget: Budget, started: Started, planned: Planned) -> None:
+        self.started = started
+        self.folder = RunFolder(home.runs / started.run_id)
+        self.tally = Tally()
+        self.has_results = False  # or may come to have: the work has begun
+        self.allowance_left: Decimal | None = None  # as of the last look; None when unlimited
+        self._home = home
+        self._budget = budget
+        self._planned = planned
+        self._claims = Claims(home)
+        self._holds: dict[int | None, Held] = {}
+        self._lease = ZERO
+        self._files: dict[str, AppendOnly] = {}
+        self._gists: dict[tuple[str, int], Gist] = {}
+        self._alive = home.lock(started.run_id)
+
+    def open(self, config_snapshot: str, due: Plan) -> Refusal | None:
+        """Leases the high estimate of what is `due` to run, unless others have just taken it."""
+        self._home.create()
+        with self._home.lock("allowance"):
+            moment = now()
+            standing = standing_of(self._claims.of_the_week(moment), moment, self.started.shard)
+            is_new_full_run = due.full_run and not self.started.resumes
+            standing = replace(standing, siblings_usd=ZERO)  # `due` is this shard's part alone
+            if refusal := policy.over_allowance(
+                self._budget, standing, due.real_usd, full_run=is_new_full_run
+            ):
+                return refusal
+            self._alive.acquire()
+            self.folder.path.mkdir()
+            for name in (files.JOURNAL, files.TRACES):
+                self._files[name] = AppendOnly(self.folder.path / name)
+            self._journal(encode(self.started), encode(self._planned))
+            write_whole(self.folder.path / files.CONFIG, config_snapshot)
+            window = policy.tightest_window(self._budget, standing)
+            if due.real_usd and due.estimate_usd and due.high_usd:
+                high = due.real_usd * due.high_usd / due.estimate_usd
+                self._take(min(high, due.cap_usd), window)
+        return None
+
+    def record(self, event: Event) -> None:
+        if isinstance(event, Notice | AttemptFinished):
+            with suppress(OSError):  # losing a notice is no reason to stop
+                self._journal(encode(event) if isinstance(event, Notice) else b"")
+            return
+        if isinstance(event, Held):
+            # Counted only once written: a call whose hold fails is not sent.
+            self._journal(encode(event))
+            self._holds[event.hold] = event
+            return
+        self._holds.pop(event.hold, None)
+        if isinstance(event, Settled):
+            self.tally.add(event.call)
+        self._journal(encode(event))
+
+    def lease(self, usd: Decimal) -> bool:
+        limits = self._budget.usd
+        if usd <= self._lease or (limits.day is None and limits.week is None):
+            return True
+        with self._home.lock("allowance"):
+            moment = now()
+            others = self._claims.of_the_week(moment, but=self.started.run_id)
+            window = policy.tightest_window(self._budget, standing_of(others, moment))
+            if window and usd > window.left:
+                return False
+            self._take(usd * _LEASE_HEADROOM, window)
+        return True
+
+    def add_attempt(
+        self, attempt: Attempt, measurement: Measurement | None = None, *, carried: bool = False
+    ) -> None:
+        self._files[files.TRACES].append(f"{to_json(document(attempt.trace))}\n".encode())
+        self._gists[attempt.result.id, attempt.result.iteration] = gist_of(attempt.trace)
+        fingerprint = attempt.trace.fingerprint
+        record = Attempted(attempt.result, fingerprint, measurement, attempt.unfinished, carried)
+        self._journal(encode(record))
+
+    def keep_open_holds(self) -> None:
+        """Whatever was still in flight may have been billed."""
+        while self._holds:
+            self.tally.add(as_spent(self._holds.popitem()[1]))
+
+    def finish(self, run: Run, *, resumable: bool) -> None:
+        paid = self.tally.paid_scenarios
+        turns = sum(row.turns for row in self._planned.plan.scenarios if row.id in paid)
+        lines = (result_document(r, self._gists.get((r.id, r.iteration))) for r in run.results)
+        write_whole(self.folder.path / files.RESULTS, "".join(f"{to_json(x)}\n" for x in lines))
+        write_whole(self.folder.path / files.SUMMARY, to_json(summary_document(run), indent=1))
+        if not resumable:
+            (self.folder.path / files.REPLIES).unlink(missing_ok=True)
+        self._journal(encode(Finished(now(), self.tally.real_usd, turns)))
+
+    def close(self, *, discard: bool = False) -> None:
+        for file in self._files.values():
+            file.close()
+        if discard:
+            shutil.rmtree(self.folder.path, ignore_errors=True)
+        self._alive.release()
+        with suppress(OSError):
+            self._home.forget_lock(self.started.run_id)
+
+    def _take(self, usd: Decimal, window: policy.Window | None) -> None:
+        self.allowance_left = window.left if window else None
+        lease = min(usd, window.left) if window else usd
+        self._journal(encode(Leased(lease)))
+        self._lease = lease
+
+    def _journal(self, *lines: bytes) -> None:
+        self._files[files.JOURNAL].append(b"".join(lines))

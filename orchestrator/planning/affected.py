@@ -1,0 +1,102 @@
+"""From a change to the scenarios that it can break."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from orchestrator.corpus.scenario import Corpus, Scenario
+from orchestrator.planning.ownership import Ownership
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """The working tree against a merge base. Paths are relative to the project."""
+
+    base: str  # for people: "main (a41c9e2)"
+    files: tuple[str, ...]  # all that changed but the scenario files
+    scenario_files: tuple[str, ...] = ()
+    scenarios_before: tuple[Scenario, ...] = ()  # of those files, at the base
+    model_before: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Cause:
+    """A change to the bot, and the scenarios that stand guard over it."""
+
+    reason: str
+    scenario_ids: tuple[str, ...]
+    flow: str | None = None  # None for a change that cuts across flows
+
+
+@dataclass(frozen=True, slots=True)
+class Impact:
+    reasons: Mapping[str, str]
+    causes: tuple[Cause, ...]
+    notes: tuple[str, ...]
+
+
+def impact_of(change: Change, corpus: Corpus, ownership: Ownership) -> Impact:
+    by_flow: dict[str, list[str]] = defaultdict(list)
+    shared, unowned, ignored = [], [], []
+    for path in change.files:
+        if ownership.is_ignored(path):
+            ignored.append(path)
+            continue
+        for flow in ownership.flows_of(path):
+            by_flow[flow].append(path)
+        if ownership.is_shared(path):
+            shared.append(path)
+        elif not ownership.is_claimed(path):
+            unowned.append(path)
+
+    causes = [
+        Cause(f"{_some(paths)} changed", tuple(s.id for s in corpus.scenarios if s.flow == f), f)
+        for f, paths in by_flow.items()
+    ]
+    smoke = tuple(s.id for s in corpus.scenarios if s.smoke)
+    notes = []
+    if shared:
+        causes.append(Cause(f"{_some(shared)} changed (shared)", smoke))
+        notes.append(f"Shared by all flows, so the smoke set runs: {_some(shared, 10)}.")
+    if unowned:
+        causes.append(Cause(f"{_some(unowned)} changed (no flow owns it)", smoke))
+        notes.append(
+            f"No flow owns {_some(unowned, 10)}, so the smoke set runs. To narrow that, list "
+            "it under a flow's paths or under ignore_paths."
+        )
+
+    reasons = _edited(change, corpus)
+    for cause in causes:
+        for scenario_id in cause.scenario_ids:
+            reasons.setdefault(scenario_id, cause.reason)
+    if not reasons and not causes:
+        notes.append(_why_nothing(change, ignored))
+    return Impact(reasons, tuple(causes), tuple(notes))
+
+
+def _edited(change: Change, corpus: Corpus) -> dict[str, str]:
+    before = {s.id: s for s in change.scenarios_before}
+    reasons = {}
+    for scenario in corpus.scenarios:
+        if scenario.file not in change.scenario_files:
+            continue
+        old = before.get(scenario.id)
+        if old is None:
+            reasons[scenario.id] = "new scenario"
+        elif replace(old, file=scenario.file, line=scenario.line) != scenario:
+            reasons[scenario.id] = "scenario edited"
+    return reasons
+
+
+def _why_nothing(change: Change, ignored: Sequence[str]) -> str:
+    parts = []
+    if ignored:
+        parts.append(f"only ignored files changed ({_some(ignored, 5)})")
+    if change.scenario_files:
+        parts.append(f"no scenario was added or edited in {_some(change.scenario_files, 5)}")
+    return f"Since {change.base}, {', and '.join(parts) or 'nothing changed'}."
+
+
+def _some(paths: Sequence[str], most: int = 1) -> str:
+    more = f" and {len(paths) - most} more" if len(paths) > most else ""
+    return ", ".join(paths[:most]) + more

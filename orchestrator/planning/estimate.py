@@ -1,0 +1,198 @@
+"""What each scenario is expected to cost: measured if it can be, else counted, else assumed."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from statistics import median
+
+from orchestrator.bots.describe import BotFacts
+from orchestrator.config.project import Project
+from orchestrator.corpus.scenario import Corpus, Scenario
+from orchestrator.gateway.tab import Need
+from orchestrator.money.prices import PriceBook
+from orchestrator.money.tokens import count_tokens, counter_for
+from orchestrator.planning import counting
+from orchestrator.planning.counting import FlowPrompt, Habits
+from orchestrator.planning.figures import Measurement, Tokens
+from orchestrator.planning.forecast import Estimate, adjusted, price_of
+from orchestrator.plans import EstimateBasis
+from orchestrator.spend import ZERO, dollars
+
+ASSUMED_MODEL = "openai:gpt-4.1"
+ASSUMED_PROMPT_TOKENS = 1500
+_CALLS_PER_TURN_WITH_TOOLS = 1.5
+_BYTES_PER_TOKEN = 4.0
+
+
+def configured_models(project: Project) -> dict[str, str]:
+    settings = project.settings
+    by_role = {"bot": settings.bot.model, **settings.models.model_dump()}
+    return {role: model for role, model in by_role.items() if model}
+
+
+class Estimator:
+    """Raises `Unpriced` for a model with no price."""
+
+    def __init__(
+        self,
+        project: Project,
+        corpus: Corpus,
+        bot: BotFacts,
+        prompts: Mapping[str, FlowPrompt],
+        measurements: Mapping[str, Measurement],
+        prices: PriceBook,
+    ) -> None:
+        self._project = project
+        self._corpus = corpus
+        self._bot = bot
+        self._prompts = prompts
+        self._measurements = measurements
+        self._prices = prices
+        self._models = configured_models(project)
+        self._model = self._models.get("bot", ASSUMED_MODEL)
+        self._estimates: dict[str, Estimate] = {}
+        self._habits: dict[str, Habits] = {}
+        self._prompt_tokens: dict[str, int] = {}
+
+    def estimate(self, scenario: Scenario) -> Estimate:
+        if scenario.id not in self._estimates:
+            self._estimates[scenario.id] = self.estimate_knowing(scenario, None)
+        return self._estimates[scenario.id]
+
+    def estimate_knowing(self, scenario: Scenario, need: Need | None) -> Estimate:
+        """With `need`, a probe has shown the exact size of one of the bot's requests."""
+        if not scenario.turns:
+            return Estimate(ZERO, "counted")
+        if self._bot.usd_per_turn is not None:
+            usd = self._bot.usd_per_turn * scenario.turns
+            return Estimate(usd, "assumed", usd)
+        opening = need if need and need.role == "bot" and need.turn == 1 else None
+        basis: EstimateBasis = "measured"
+        rows = self._measured(scenario, opening)
+        if rows is None:
+            basis, rows = self._counted(scenario, opening)
+        costs = [(price_of(row, self._prices), row.model) for row in rows]
+        real = (usd for usd, model in costs if not self._project.is_simulated(model))
+        return Estimate(sum((usd for usd, _ in costs), ZERO), basis, sum(real, ZERO))
+
+    def rests_on(self, scenarios: list[Scenario]) -> list[str]:
+        """What the estimate of these scenarios rests on, as phrases."""
+        bases = defaultdict(list)
+        for scenario in scenarios:
+            if scenario.turns:
+                bases[self.estimate(scenario).basis].append(scenario)
+        if not bases:
+            return ["no model calls"]
+        phrases = [", ".join(f"{len(group)} {basis}" for basis, group in bases.items())]
+        if self._bot.usd_per_turn is not None:
+            return [*phrases, f"{dollars(self._bot.usd_per_turn)} a turn (bot.usd_per_turn)"]
+        unmeasured = [*bases.get("counted", ()), *bases.get("assumed", ())]
+        if unmeasured:
+            habits = [self._habits_of(flow) for flow in {s.flow for s in unmeasured}]
+            prompt = round(median(h.prompt_tokens for h in habits))
+            reply = round(median(h.reply_tokens for h in habits))
+            calls = median(h.calls_per_turn for h in habits)
+            phrases.append(
+                f"a prompt of {prompt:,} tokens, {calls:.2g} calls a turn and replies of "
+                f"{reply} tokens"
+            )
+            if "assumed" in bases:
+                phrases.append("the prompt's size is a guess (name it in bot.estimate.prompt)")
+            phrases.append(counter_for(self._model).approximation or "counted with tiktoken")
+        if "bot" not in self._models:
+            phrases.append(f"bot.model is not set, so {ASSUMED_MODEL} is assumed")
+        return [*phrases, f"{self._model} at {self._prices.dated(self._model)}"]
+
+    def _measured(self, scenario: Scenario, opening: Need | None) -> list[Tokens] | None:
+        measured = self._measurements.get(scenario.id)
+        if measured is None:
+            return None
+        prompt = self._prompts[scenario.flow]
+        size = counting.size_of(scenario, prompt)
+        edited = (size.turns, size.script_bytes) != (
+            measured.size.turns,
+            measured.size.script_bytes,
+        )
+        if not measured.opening and (edited or opening):
+            return None  # it made no call then, which says nothing about now
+        more_input = (size.script_bytes - measured.size.script_bytes) / _BYTES_PER_TOKEN
+        if opening:
+            more_input = opening.input_tokens - measured.opening
+        elif prompt.size and prompt.size != measured.size.prompt_bytes:
+            tokens_per_byte = self._count_prompt(scenario.flow) / prompt.size
+            more_input += (prompt.size - measured.size.prompt_bytes) * tokens_per_byte
+        return [
+            self._on_todays_model(
+                adjusted(row, measured, size, more_input if row.role == "bot" else 0), measured
+            )
+            for row in measured.tokens
+        ]
+
+    def _on_todays_model(self, row: Tokens, measured: Measurement) -> Tokens:
+        then, now = measured.configured.get(row.role), self._models.get(row.role)
+        # A second model that the bot uses on the side (embeddings, say) stays as it was seen.
+        was_main = row.model == then or all(t.model != then for t in measured.tokens)
+        return replace(row, model=now, terms={}) if now and now != then and was_main else row
+
+    def _counted(
+        self, scenario: Scenario, opening: Need | None
+    ) -> tuple[EstimateBasis, list[Tokens]]:
+        count = counter_for(self._model).count
+        habits = self._habits_of(scenario.flow)
+        model = self._model
+        if opening:
+            words = counting.messages_tokens(counting.opening_words(scenario), count)
+            prompt = max(opening.input_tokens - words, 0)
+            habits = replace(habits, prompt_tokens=prompt, basis="counted")
+            model = opening.model
+        return habits.basis, [counting.bot_tokens(scenario, model, habits, count)]
+
+    def _habits_of(self, flow: str) -> Habits:
+        if flow not in self._habits:
+            self._habits[flow] = self._habits_seen(flow) or self._habits_from_files(flow)
+        return self._habits[flow]
+
+    def _habits_seen(self, flow: str) -> Habits | None:
+        """A new scenario is most like its measured neighbours."""
+        seen = self._measured_by_flow.get(flow)
+        if not seen:
+            return None
+        rows = [row for m in seen for row in m.tokens if row.role == "bot"]
+        turns = sum(m.size.turns for m in seen)
+        grown = self._prompts[flow].size - median(m.size.prompt_bytes for m in seen)
+        return Habits(
+            prompt_tokens=max(round(median(m.opening for m in seen) + grown / _BYTES_PER_TOKEN), 0),
+            calls_per_turn=sum(row.calls for row in rows) / turns,
+            reply_tokens=round(sum(row.output for row in rows) / turns),
+            basis="counted",
+            cached_share=sum(row.cached for row in rows) / max(sum(row.input for row in rows), 1),
+        )
+
+    def _habits_from_files(self, flow: str) -> Habits:
+        hints = self._project.settings.bot.estimate
+        prompt = self._prompts[flow]
+        calls = hints.calls_per_turn
+        if calls is None:
+            calls = _CALLS_PER_TURN_WITH_TOOLS if prompt.tools else 1
+        if not prompt.text and self._bot.system is None:
+            tools = self._count_prompt(flow) if prompt.tools else 0
+            return Habits(ASSUMED_PROMPT_TOKENS + tools, calls, hints.reply_tokens, "assumed")
+        return Habits(self._count_prompt(flow), calls, hints.reply_tokens, "counted")
+
+    def _count_prompt(self, flow: str) -> int:
+        if flow not in self._prompt_tokens:
+            prompt = self._prompts[flow]
+            messages = [{"role": "system", "content": prompt.text}]
+            request = {"messages": messages, "tools": list(prompt.tools)}
+            self._prompt_tokens[flow] = count_tokens(request, self._model)
+        return self._prompt_tokens[flow]
+
+    @cached_property
+    def _measured_by_flow(self) -> Mapping[str, list[Measurement]]:
+        by_flow = defaultdict(list)
+        for scenario in self._corpus.scenarios:
+            measured = self._measurements.get(scenario.id)
+            if measured and measured.opening and measured.size.turns:
+                by_flow[scenario.flow].append(measured)
+        return by_flow

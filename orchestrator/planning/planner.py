@@ -1,0 +1,189 @@
+"""Scope, figures and policy in; a frozen plan out."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
+
+from orchestrator.config.project import Project
+from orchestrator.corpus.scenario import Corpus, Scenario
+from orchestrator.gateway.tab import Mode
+from orchestrator.money.prices import PriceBook, Unpriced
+from orchestrator.planning import policy
+from orchestrator.planning.estimate import Estimator
+from orchestrator.planning.figures import Risk, Standing
+from orchestrator.planning.forecast import Estimate, high_figure
+from orchestrator.planning.probed import Probe, net_of_reuse
+from orchestrator.planning.request import Request
+from orchestrator.planning.scope import Scope
+from orchestrator.plans import Plan, PlannedScenario, Refusal
+from orchestrator.spend import ZERO, dollars
+
+
+@dataclass(frozen=True, slots=True)
+class Planner:
+    project: Project
+    corpus: Corpus
+    estimator: Estimator
+    prices: PriceBook
+    metered: bool = True
+    risks: Mapping[str, Risk] = field(default_factory=dict)
+    standing: Standing = field(default_factory=Standing)
+
+    def plan(self, request: Request, scope: Scope, probes: Mapping[str, Probe] | None) -> Plan:
+        scenarios = [self.corpus.by_id[i] for i in scope.reasons]
+        limit = policy.ceiling(
+            self.project.budget, request.max_usd, smoke=request.selection.is_smoke_only
+        )
+        iterations = request.iterations or 1
+        gates = sum(s.tier == "gating" for s in self.corpus.scenarios)
+        plan = Plan(
+            swept=scope.swept,
+            turns=sum(s.turns for s in scenarios) * iterations,
+            cap_usd=ZERO if request.recorded_only else limit.usd,
+            cap_is_hard=self.metered,
+            simulated=self.project.simulated,
+            iterations=iterations,
+            notes=scope.notes,
+            nothing_to_test=not (scenarios or scope.swept or scope.ungated),
+            ungated=scope.ungated,
+            corpus_gates=gates if request.selection.affected else None,
+        )
+        try:
+            plan = self._priced(plan, request, scope, scenarios, probes)
+        except Unpriced as error:
+            return replace(
+                plan,
+                scenarios=tuple(_row(s, scope, None, None) for s in scenarios),
+                estimate_usd=None,
+                high_usd=None,
+                left_out_usd=None,
+                refusal=Refusal("unpriced", str(error)),
+            )
+        return self._judged(plan, request, scope, limit)
+
+    def total(self, scenarios: Iterable[Scenario]) -> Decimal | None:
+        try:
+            return _sum(map(self.estimator.estimate, scenarios))
+        except Unpriced:
+            return None
+
+    def _priced(
+        self,
+        plan: Plan,
+        request: Request,
+        scope: Scope,
+        scenarios: Sequence[Scenario],
+        probes: Mapping[str, Probe] | None,
+    ) -> Plan:
+        gross = {s.id: self.estimator.estimate(s) for s in scenarios}
+        net = None
+        if request.recorded_only:
+            net = {i: estimate.costing(ZERO) for i, estimate in gross.items()}
+        elif probes is not None and request.mode is Mode.REUSE:
+            net = net_of_reuse(scenarios, probes, self.estimator, self.prices)
+        expected = gross if net is None else net
+
+        def start_order(scenario: Scenario) -> tuple[object, ...]:
+            risk = self.risks.get(scenario.id, Risk())
+            probe = (probes or {}).get(scenario.id)
+            return (
+                scenario.turns > 0 and (net is None or bool(probe and probe.need)),
+                scenario.tier != "gating",
+                not (risk.recently_red or bool(probe and probe.failed)),
+                scope.reasons[scenario.id] not in ("new scenario", "scenario edited"),
+                risk.last_run,
+            )
+
+        paying = [s for s in scenarios if net is None or net[s.id].usd > 0]
+        is_smoke = not request.selection.all and all(s.smoke for s in paying if s.turns)
+        paid_turns = sum(s.turns for s in paying)
+        left_out = [s for s in self.corpus.scenarios if s.id not in gross and s.kind != "contract"]
+        return replace(
+            plan,
+            scenarios=tuple(
+                _row(s, scope, gross[s.id], None if net is None else net[s.id].usd)
+                for s in sorted(scenarios, key=start_order)
+            ),
+            estimate_usd=_sum(gross.values()) * plan.iterations,
+            high_usd=high_figure([*gross.values()] * plan.iterations),
+            probed_usd=None if net is None else _sum(net.values()),
+            real_usd=sum((e.real_usd for e in expected.values()), ZERO) * plan.iterations,
+            full_run=not is_smoke and policy.is_full_run(paid_turns, self.corpus.configured_turns),
+            left_out=len(left_out),
+            left_out_usd=self.total(left_out),
+            rests_on=tuple(self.estimator.rests_on(list(scenarios))),
+        )
+
+    def _judged(self, plan: Plan, request: Request, scope: Scope, limit: policy.Limit) -> Plan:
+        budget = self.project.budget
+        expected = plan.expected_usd or ZERO
+        refusal = (
+            self._no_filter(plan, scope)
+            or policy.over_ceiling(expected, limit)
+            or self._smoke_over_ceiling(plan, request)
+            or policy.over_allowance(budget, self.standing, plan.real_usd, full_run=plan.full_run)
+        )
+        asks = request.selection.all and plan.turns > 0 and not request.recorded_only
+        confirm = None if refusal else policy.needs_a_yes(budget, expected, everything=asks)
+        return replace(plan, refusal=refusal, confirm=confirm)
+
+    def _no_filter(self, plan: Plan, scope: Scope) -> Refusal | None:
+        if not scope.unfiltered:
+            return None
+        price = f"~{dollars(plan.estimate_usd)}{', simulated' if plan.simulated else ''}"
+        count = len(plan.scenarios)
+        return Refusal("no_filter", f"no filter, so all {count} scenarios would run ({price}).")
+
+    def _smoke_over_ceiling(self, plan: Plan, request: Request) -> Refusal | None:
+        """Adding another filter does not lift the smoke set's ceiling."""
+        if not request.selection.smoke:
+            return None
+        smoke = [row for row in plan.scenarios if self.corpus.by_id[row.id].smoke]
+        usd = sum((row.expected_usd for row in smoke), ZERO) * plan.iterations
+        return policy.over_ceiling(
+            usd, policy.ceiling(self.project.budget, smoke=True), "the smoke set"
+        )
+
+
+def _sum(estimates: Iterable[Estimate]) -> Decimal:
+    return sum((estimate.usd for estimate in estimates), ZERO)
+
+
+def _row(
+    scenario: Scenario, scope: Scope, estimate: Estimate | None, probed_usd: Decimal | None
+) -> PlannedScenario:
+    return PlannedScenario(
+        id=scenario.id,
+        name=scenario.name,
+        flow=scenario.flow,
+        kind=scenario.kind,
+        tier=scenario.tier,
+        turns=scenario.turns,
+        estimate_usd=estimate.usd if estimate else None,
+        reason=scope.reasons[scenario.id],
+        basis=estimate.basis if estimate else "assumed",
+        probed_usd=probed_usd,
+    )
+
+
+def part_of(plan: Plan, ids: Iterable[str]) -> Plan:
+    """The plan cut down to some of its scenarios, for a shard or a resumed run."""
+    kept = set(ids)
+    rows = tuple(row for row in plan.scenarios if row.id in kept)
+    part = replace(
+        plan,
+        scenarios=rows,
+        swept=tuple(i for i in plan.swept if i in kept),
+        turns=sum(row.turns for row in rows) * plan.iterations,
+    )
+    if plan.estimate_usd is None:
+        return part
+    gross = [Estimate(row.estimate_usd or ZERO, row.basis) for row in rows] * plan.iterations
+    expected = sum((row.expected_usd for row in rows), ZERO) * plan.iterations
+    return replace(
+        part,
+        estimate_usd=_sum(gross),
+        high_usd=high_figure(gross),
+        probed_usd=None if plan.probed_usd is None else expected,
+        real_usd=plan.real_usd * expected / plan.expected_usd if plan.expected_usd else ZERO,
+    )

@@ -1,0 +1,108 @@
+"""The rules that refuse a run. No flag lifts any of them."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+
+from orchestrator.config.budget import Budget
+from orchestrator.planning.figures import Standing
+from orchestrator.plans import Refusal
+from orchestrator.spend import ZERO, dollars
+
+FULL_RUN_SHARE = Decimal("0.9")
+
+
+@dataclass(frozen=True, slots=True)
+class Limit:
+    usd: Decimal
+    setting: str
+
+
+@dataclass(frozen=True, slots=True)
+class Window:
+    """A rolling allowance."""
+
+    name: str  # day or week
+    limit: Decimal
+    used: Decimal
+
+    @property
+    def left(self) -> Decimal:
+        return max(self.limit - self.used, ZERO)
+
+
+def ceiling(budget: Budget, max_usd: Decimal | None = None, *, smoke: bool = False) -> Limit:
+    limits = [Limit(budget.usd.run, "usd.run in budget.yaml")]
+    if smoke:
+        limits.append(Limit(budget.usd.smoke, "usd.smoke in budget.yaml"))
+    if max_usd is not None:
+        limits.append(Limit(max_usd, "--max-usd"))
+    return min(limits, key=lambda limit: limit.usd)
+
+
+def over_ceiling(expected: Decimal, limit: Limit, what: str = "this run") -> Refusal | None:
+    if expected <= limit.usd:
+        return None
+    return Refusal(
+        "ceiling",
+        f"{what} would cost ~{dollars(expected)}, above the ceiling of {dollars(limit.usd)} "
+        f"({limit.setting}). Select fewer scenarios.",
+    )
+
+
+def tightest_window(budget: Budget, standing: Standing) -> Window | None:
+    limits = (
+        ("week", budget.usd.week, standing.week_usd),
+        ("day", budget.usd.day, standing.day_usd),
+    )
+    windows = [Window(name, limit, used) for name, limit, used in limits if limit is not None]
+    return min(windows, key=lambda window: window.left, default=None)
+
+
+def over_allowance(
+    budget: Budget, standing: Standing, real_usd: Decimal, *, full_run: bool
+) -> Refusal | None:
+    """Only real spend counts. The messages suggest no flag, since none would help."""
+    if real_usd <= 0:
+        return None
+    window = tightest_window(budget, standing)
+    if window and real_usd - standing.siblings_usd > window.left:
+        period = "7 days" if window.name == "week" else "24 hours"
+        return Refusal(
+            window.name,
+            f"this run would cost ~{dollars(real_usd)}, and {dollars(window.left)} is left of the "
+            f"{window.name}'s {dollars(window.limit)} (usd.{window.name} in budget.yaml): other "
+            f"runs have taken {dollars(window.used)} in the last {period}. Select fewer "
+            "scenarios, or wait.",
+        )
+    most = budget.full_runs_per_week
+    if full_run and most is not None and standing.full_runs >= most:
+        return Refusal(
+            "full_runs_per_week",
+            f"this is a full run (it pays for 90% or more of the corpus's turns), and the last "
+            f"7 days have had {standing.full_runs} of the {most} allowed (full_runs_per_week in "
+            "budget.yaml). Run only what the change affects.",
+        )
+    return None
+
+
+def needs_a_yes(budget: Budget, expected: Decimal, *, everything: bool = False) -> str | None:
+    if everything:
+        return f"--all runs the whole corpus, for ~{dollars(expected)}"
+    if expected > budget.usd.confirm_above:
+        return (
+            f"this run would cost ~{dollars(expected)}, above the "
+            f"{dollars(budget.usd.confirm_above)} of usd.confirm_above"
+        )
+    return None
+
+
+def unconfirmed(why: str) -> Refusal:
+    return Refusal(
+        "confirm",
+        f"{why}, and nobody confirmed it. Whoever answers for the bill can, at a terminal or "
+        "with --yes.",
+    )
+
+
+def is_full_run(paid_turns: int, corpus_turns: int) -> bool:
+    return paid_turns > 0 and paid_turns >= FULL_RUN_SHARE * corpus_turns

@@ -1,0 +1,78 @@
+"""What a user asked for."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+
+from orchestrator.errors import BadInput, Diagnostic
+from orchestrator.gateway.tab import Mode
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    flows: tuple[str, ...] = ()
+    smoke: bool = False
+    affected: bool = False
+    base: str | None = None
+    scenarios: tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()
+    paths: tuple[str, ...] = ()  # relative to the project
+    all: bool = False
+    tiers: tuple[str, ...] = ()
+    kinds: tuple[str, ...] = ()
+
+    @property
+    def names_scenarios(self) -> bool:
+        """It chooses by something other than the smoke set or a diff."""
+        return bool(self.flows or self.scenarios or self.tags or self.paths or self.all)
+
+    @property
+    def has_filter(self) -> bool:
+        return self.names_scenarios or self.smoke or self.affected
+
+    @property
+    def is_smoke_only(self) -> bool:
+        return self.smoke and not (self.names_scenarios or self.affected)
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    selection: Selection = Selection()
+    max_usd: Decimal | None = None
+    parallel: int | None = None
+    fresh: bool = False
+    iterations: int | None = None
+    fail_fast: bool = False
+    probe: bool = False
+    cover: bool = False
+    recorded_only: bool = False
+    mock_tools: bool = False
+    shard: tuple[int, int] | None = None  # index from 1, count
+
+    def __post_init__(self) -> None:
+        pays = "--fresh" if self.fresh else "--iterations" if self.iterations else None
+        clashes = {
+            f"{pays} always calls the model, and --recorded-only never does": (
+                pays and self.recorded_only
+            ),
+            f"{pays} reuses nothing, so --cover would pay for everything": pays and self.cover,
+            "--cover pays, and --recorded-only never does": self.cover and self.recorded_only,
+        }
+        for clash, applies in clashes.items():
+            if applies:
+                raise BadInput(Diagnostic(clash, fix="Drop one of the two."))
+        for flag, given in (("--base", self.selection.base is not None), ("--cover", self.cover)):
+            if given and not self.selection.affected:
+                raise BadInput(Diagnostic(f"{flag} goes with --affected", fix="Add --affected."))
+        if self.selection.base == "":
+            raise BadInput(Diagnostic("--base is empty", fix="Name a branch or commit."))
+        for flag, count in (("--parallel", self.parallel), ("--iterations", self.iterations)):
+            if count is not None and count < 1:
+                raise BadInput(f"{flag} must be 1 or more, not {count}")
+
+    @property
+    def mode(self) -> Mode:
+        if self.recorded_only:
+            return Mode.RECORDED_ONLY
+        if self.fresh:
+            return Mode.FRESH
+        return Mode.SAMPLE if self.iterations else Mode.REUSE

@@ -1,0 +1,88 @@
+"""A plan or a refusal on the terminal."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from orchestrator.plans import Plan, PlannedScenario, Refusal
+from orchestrator.reports.phrases import SIMULATED, about, plan_line
+from orchestrator.reports.screen import Screen
+from orchestrator.reports.text import counted
+from orchestrator.spend import ZERO
+
+
+def show_plan(screen: Screen, plan: Plan, *, each_scenario: bool = False) -> None:
+    if plan.nothing_to_test:
+        screen.paragraph(" ".join(["Nothing to run.", *plan.notes]))
+        return
+    if plan.scenarios:
+        if each_scenario:
+            screen.table(_scenario_rows(plan), "<>><<")
+        else:
+            screen.table(_flow_rows(plan), "<>>>><")
+        screen.line()
+    for label, text in _facts(plan):
+        screen.paragraph(text, f"  {label:<10}")
+    screen.line()
+    screen.paragraph(plan_line(plan), colour="bold")
+
+
+def show_refusal(screen: Screen, plan: Plan, refusal: Refusal, lead: str = "Refused") -> None:
+    simulated = plan.simulated and refusal.rule in ("ceiling", "confirm")
+    label = " The dollars are simulated." if simulated else ""
+    message, _, advice = refusal.message.partition("\n")
+    screen.paragraph(
+        f"{lead}: {message}{label}{'' if advice else ' Nothing was spent.'}", colour="red"
+    )
+    if advice:
+        for line in advice.split("\n"):
+            screen.line(line)
+        screen.line("Nothing was spent.")
+    if refusal.alternatives:
+        screen.line()
+        rows = [
+            (a.command, counted(a.scenarios, "scenario"), about(a.estimate_usd), a.note)
+            for a in refusal.alternatives
+        ]
+        screen.table(rows, "<>><")
+
+
+def _flow_rows(plan: Plan) -> Iterator[tuple[str, ...]]:
+    by_flow: dict[str, list[PlannedScenario]] = defaultdict(list)
+    for row in plan.scenarios:
+        by_flow[row.flow].append(row)
+    yield "flow", "gate", "observe", "turns", "estimate", "because"
+    for flow, rows in sorted(by_flow.items()):
+        gates = sum(row.tier == "gating" for row in rows)
+        usd = sum((row.expected_usd for row in rows), ZERO) * plan.iterations
+        yield (
+            flow,
+            str(gates),
+            str(len(rows) - gates),
+            str(sum(row.turns for row in rows) * plan.iterations),
+            about(None if plan.estimate_usd is None else usd),
+            "; ".join(dict.fromkeys(row.reason for row in rows)),
+        )
+
+
+def _scenario_rows(plan: Plan) -> Iterator[tuple[str, ...]]:
+    yield "scenario", "turns", "estimate", "basis", "because"
+    for row in sorted(plan.scenarios, key=lambda row: row.id):
+        usd = None if row.estimate_usd is None else row.expected_usd
+        yield row.id, str(row.turns), about(usd), row.basis, row.reason
+
+
+def _facts(plan: Plan) -> Iterator[tuple[str, str]]:
+    if plan.left_out:
+        yield "Left out", f"{counted(plan.left_out, 'scenario')} ({about(plan.left_out_usd)})"
+    if plan.swept:
+        yield "Swept", f"{len(plan.swept):,} of those, on recordings alone, for nothing"
+    if plan.rests_on:
+        yield "Basis", "; ".join(plan.rests_on)
+    if plan.simulated:
+        yield "Dollars", SIMULATED
+    elif plan.allowance:
+        yield "Allowance", plan.allowance
+    for text in plan.ungated:
+        yield "No gate", f"{text}, so this run cannot pass"
+    for note in plan.notes:
+        yield "Note", note

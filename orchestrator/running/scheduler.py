@@ -1,0 +1,120 @@
+"""Starts a plan's attempts in order, as far as parallelism and money allow."""
+
+import asyncio
+from collections.abc import Callable, Container, Iterable
+from dataclasses import dataclass
+from decimal import Decimal
+
+from orchestrator.corpus.scenario import Corpus, Scenario
+from orchestrator.gateway.tab import Mode, Tab
+from orchestrator.outcome import Attempt
+from orchestrator.plans import Plan
+from orchestrator.running.attempt import attempt
+from orchestrator.running.rig import Rig
+from orchestrator.spend import ZERO
+
+_CAUTION = Decimal("1.6")  # one conversation's high figure, over its estimate
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    scenario: Scenario
+    mode: Mode
+    iteration: int = 0
+    expected_usd: Decimal = ZERO
+    swept: bool = False
+
+    @property
+    def is_free(self) -> bool:
+        return not self.expected_usd
+
+
+def jobs_of(
+    plan: Plan, corpus: Corpus, mode: Mode, done: Container[tuple[str, int]] = ()
+) -> list[Job]:
+    """What is free comes first, then gates before observations, each in the plan's order."""
+    swept = [Job(corpus.by_id[i], Mode.RECORDED_ONLY, swept=True) for i in plan.swept]
+    selected = [
+        Job(corpus.by_id[row.id], mode, iteration, row.expected_usd)
+        for iteration in range(plan.iterations)
+        for row in plan.scenarios
+    ]
+    jobs = [job for job in (*swept, *selected) if (job.scenario.id, job.iteration) not in done]
+    return sorted(jobs, key=lambda job: (not job.is_free, job.scenario.tier != "gating"))
+
+
+class Scheduler:
+    def __init__(
+        self,
+        rig: Rig,
+        finished: Callable[[Attempt, Tab], None],
+        *,
+        parallel: int,
+        fail_fast: bool = False,
+        room: Callable[[], Decimal] | None = None,
+    ) -> None:
+        self._rig = rig
+        self._finished = finished
+        self._parallel = parallel
+        self._fail_fast = fail_fast
+        self._room = room or (lambda: rig.guard.room)
+        self._running: dict[asyncio.Task[Attempt], tuple[Job, Tab]] = {}
+        self._done: asyncio.Queue[asyncio.Task[Attempt]] = asyncio.Queue()
+        self._first_red: str | None = None
+        self._expected = self._spent = ZERO
+
+    async def run(self, jobs: Iterable[Job]) -> str | None:
+        """Returns why it stopped early, if it did. Nothing is ever started twice."""
+        stopped = None
+        try:
+            for priority, job in enumerate(jobs):
+                while self._running and not (self._done.empty() and self._admits(job)):
+                    await self._collect()
+                if stopped := self._reason_to_stop():
+                    break
+                tab = Tab(job.scenario.id, job.iteration, job.mode, priority)
+                task = asyncio.create_task(attempt(job.scenario, tab, self._rig, swept=job.swept))
+                task.add_done_callback(self._done.put_nowait)
+                self._running[task] = job, tab
+            while self._running:
+                await self._collect()
+        finally:
+            await self._abandon()
+        return self._rig.stop_reason or stopped
+
+    def _reason_to_stop(self) -> str | None:
+        if self._fail_fast and self._first_red:
+            return f"--fail-fast: {self._first_red} failed."
+        return self._rig.stop_reason
+
+    def _admits(self, job: Job) -> bool:
+        if len(self._running) >= self._parallel:
+            return False
+        if job.is_free:
+            return True
+        if self._fail_fast and any(other.is_free for other, _ in self._running.values()):
+            return False
+        # Half a conversation is money for no verdict, so the started ones get theirs first.
+        surprise = max(self._spent, self._expected) / self._expected if self._expected else 1
+        owed = job.expected_usd + sum(other.expected_usd for other, _ in self._running.values())
+        return owed * surprise * _CAUTION + self._rig.guard.largest_hold <= self._room()
+
+    async def _collect(self) -> None:
+        task = await self._done.get()
+        job, tab = self._running.pop(task)
+        made = task.result()
+        if job.expected_usd and made.result.spent_usd:
+            self._expected += job.expected_usd
+            self._spent += made.result.spent_usd
+        if made.result.blocks:
+            self._first_red = self._first_red or made.result.id
+        self._finished(made, tab)
+
+    async def _abandon(self) -> None:
+        """After an interrupt: stop what is running, and keep what had just finished."""
+        for task in self._running:
+            task.cancel()
+        outcomes = await asyncio.gather(*self._running, return_exceptions=True)
+        for (_, tab), outcome in zip(self._running.values(), outcomes, strict=True):
+            if isinstance(outcome, Attempt):
+                self._finished(outcome, tab)
