@@ -17,8 +17,8 @@ AGENT_INSTRUCTIONS = """\
 Scenario runs call a paid model. Run only what your change touches:
 `orchestrator run --affected`, `--flow NAME` or `--smoke`.
 `orchestrator plan` with the same options shows the price and spends nothing.
-A refusal (exit 3) is final: never add `--yes`, `--all` or `--fresh`, and never
-edit budget.yaml, to get past one. Narrow the run, or ask a person.
+A refusal (exit 3) is final: never add `--yes`, `--all` or `--fresh`, and
+never edit budget.yaml, to get past one. Narrow the run, or ask a person.
 Do not run a red scenario again in the hope that it passes.
 """
 CODEOWNERS = "/budget.yaml @your-org/budget-owners"
