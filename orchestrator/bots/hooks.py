@@ -1,6 +1,5 @@
 """The setup and teardown commands around a run or a scenario."""
 
-import asyncio
 import re
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
@@ -68,11 +67,10 @@ class Fixture:
         self._processes.append(process)
         process.close_stdin()
         try:
-            async with asyncio.timeout(hooks.timeout):
-                await process.wait()
-            problem = process.ending if process.code else None
-        except TimeoutError:
-            problem = f"did not end within {hooks.timeout:g} s (bot.{name}.timeout)"
+            if await process.ends_within(hooks.timeout):
+                problem = process.ending if process.code else None
+            else:
+                problem = f"did not end within {hooks.timeout:g} s (bot.{name}.timeout)"
         finally:
             if process.code is None:
                 await process.stop()

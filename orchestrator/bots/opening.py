@@ -5,6 +5,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, replace
 
 from orchestrator.bots.chat.bot import open_chat_bot
+from orchestrator.bots.command import open_command_bot
 from orchestrator.bots.hooks import prepared
 from orchestrator.bots.protocol import Bot, BotError, Conversation
 from orchestrator.bots.python import open_python_bot
@@ -47,6 +48,12 @@ def _open_kind(stage: Stage, mock_tools: bool) -> AbstractAsyncContextManager[Bo
     settings = stage.project.settings.bot
     if settings.python:
         return open_python_bot(stage, settings.python)
+    if settings.command:
+        return open_command_bot(stage, settings.command)
+    if settings.http:
+        from orchestrator.bots.http.bot import open_http_bot  # it alone needs JSONPath
+
+        return open_http_bot(stage, settings.http)
     assert settings.chat and settings.model  # BotSettings has seen to it
     return open_chat_bot(stage, settings.chat, settings.model, mock_tools)
 

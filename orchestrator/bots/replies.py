@@ -13,6 +13,8 @@ from orchestrator.transcript import Action, Outcome, Reply, ToolCall
 
 TEXT_LIMIT = 1_000_000  # characters
 REPLY_KEYS = tuple(field.name for field in fields(Reply))
+# A reply has one outcome: the first of these that came about, or else "answer".
+PRECEDENCE: tuple[Outcome, ...] = ("handoff", "fallback", "action", "escalate")
 INPUT_KEYS = ("input", "arguments", "args")
 OUTPUT_KEYS = ("output", "result")
 CALL_KEYS = ("name", *INPUT_KEYS, *OUTPUT_KEYS, "latency_ms", "id", "type", "function")

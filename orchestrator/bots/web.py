@@ -40,6 +40,7 @@ class Request:
 
 @dataclass(frozen=True, slots=True)
 class Response:
+    request: Request
     status: int
     content_type: str
     text: str
@@ -47,6 +48,16 @@ class Response:
     @property
     def ok(self) -> bool:
         return 200 <= self.status < 300
+
+    @property
+    def redacted(self) -> str:
+        """Some servers quote the credentials that they were sent."""
+        return self.request.without_secrets(self.text)
+
+    @property
+    def start(self) -> str:
+        text = " ".join(self.redacted[:2000].split()) or "(an empty body)"
+        return text if len(text) <= 300 else f"{text[:297]}..."
 
 
 def build_request(
@@ -117,7 +128,9 @@ class Web:
                 text = body.decode(
                     response.get_encoding() if response.charset else "utf-8", "replace"
                 )
-                return Response(response.status, response.content_type, text.lstrip("\ufeff"))
+                return Response(
+                    request, response.status, response.content_type, text.lstrip("\ufeff")
+                )
         except (aiohttp.InvalidURL, aiohttp.NonHttpUrlClientError):
             raise BotError(f"{request}: that is not an http:// or https:// address") from None
         except (aiohttp.ClientError, OSError, ValueError) as error:

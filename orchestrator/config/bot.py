@@ -5,17 +5,14 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from orchestrator.config.placeholders import refuse_unknown
+from orchestrator.config.placeholders import names_in, refuse_unknown
 from orchestrator.documents.fields import Data, Dollars, Many, Model, ModelName, Target, Text, Texts
 from orchestrator.documents.scalars import Invalid
 from orchestrator.transcript import Outcome
 
 KINDS = ("python", "chat", "http", "command")
 TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
-SESSION_VALUES = (
-    *("message", "turn", "session", "history", "messages", "context", "intent", "page"),
-    *("actions", "action_result", "env", "port"),
-)
+PLACEHOLDERS = ("message", "messages", "turn", "session", "env", "port", "uuid")
 
 Method = Literal["GET", "POST", "PUT", "PATCH", "DELETE"]
 
@@ -104,7 +101,7 @@ class ToolSettings(Model):
         if self.body is not None and self.method == "GET":
             raise Invalid("is not sent with GET", "Add `method: POST`.", "body")
         names = self.input_schema.get("properties", {})
-        known = (*names, "env", "context", "secrets", "user")
+        known = (*names, "env", "session", "secrets", "user")
         refuse_unknown([self.url, self.headers, self.query, self.body], known)
         return self
 
@@ -166,15 +163,24 @@ class HttpSettings(RequestSettings):
     start: Text | None = None
     ready: Text | None = None
 
+    @property
+    def takes_a_port(self) -> bool:
+        """Whether its server can be started several times over, on ports of our choice."""
+        return "port" in names_in(self.url)
+
     @model_validator(mode="after")
     def _uses_known_values(self) -> Self:
         requests: list[RequestSettings] = [*self.open, self, *self.close]
         kept = [name for request in requests for name in request.keep]
-        if taken := sorted(set(kept).intersection(SESSION_VALUES)):
+        if taken := sorted(set(kept).intersection(PLACEHOLDERS)):
             raise Invalid(f"`keep` cannot set `{taken[0]}`, which is ours", "Choose another name.")
-        known = [name for name in SESSION_VALUES if name != "port" or self.start]
+        known = [name for name in PLACEHOLDERS if name != "port" or self.start]
         refuse_unknown([request.templates for request in requests], (*known, *kept))
         refuse_unknown(self.ready, ("port", "env"))
+        if self.start and "port" in names_in([self.start, self.ready]) and not self.takes_a_port:
+            raise Invalid("must use {port} too", "Write http://127.0.0.1:{port}/...", "url")
+        if self.reply and self.reply.outcomes and not self.reply.outcome:
+            raise Invalid("has `outcomes` but no `outcome`, the path that they name", key="reply")
         if self.ready and not self.start:
             raise Invalid("needs `start`, the command that it waits for", key="ready")
         return self

@@ -87,6 +87,9 @@ class Process(asyncio.SubprocessProtocol):
     def output(self) -> str:
         return self._printed.decode("utf-8", "replace").strip()
 
+    def explained(self, problem: str) -> str:
+        return "\n    ".join([problem, *self.output().splitlines()[-20:]])
+
     def forget_output(self) -> None:
         self._printed.clear()
 
@@ -94,6 +97,12 @@ class Process(asyncio.SubprocessProtocol):
         await self.ended.wait()
         # Its last words may still be in the pipes, which a child of its may hold open for ever.
         await _briefly(self._silent, 0.05)
+
+    async def ends_within(self, seconds: float) -> bool:
+        await _briefly(self.ended, seconds)
+        if self.ended.is_set():
+            await self.wait()
+        return self.ended.is_set()
 
     async def stop(self, grace: float = 0) -> None:
         """Kills it and its children; with `grace`, asks first and waits that many seconds."""

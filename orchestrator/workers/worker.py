@@ -63,7 +63,7 @@ class Worker:
             await worker.close()
             problem = f"cannot run Python with {place.interpreter}: {error}"
             fix = "Set bot.interpreter to Python 3.9 or later."
-            raise BadInput(Diagnostic(worker._with_output(problem), fix=fix)) from None
+            raise BadInput(Diagnostic(worker.process.explained(problem), fix=fix)) from None
         return worker
 
     @property
@@ -125,8 +125,5 @@ class Worker:
                 "or set bot.interpreter to the one that has it."
             )
         elif not self.usable:
-            problem = self._with_output(problem)
+            problem = self.process.explained(problem)
         return Diagnostic(problem, error.file, error.line, fix)
-
-    def _with_output(self, problem: str) -> str:
-        return "\n    ".join([problem, *self.process.output().splitlines()[-8:]])

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.bots.rig import KEY, Rig
+from tests.bots.serving import Api
 from tests.support.provider import Provider
 
 
@@ -13,3 +14,9 @@ def provider():
 @pytest.fixture
 def rig(folder, provider):
     return Rig(folder, provider)
+
+
+@pytest.fixture
+def api():
+    with Api() as api:
+        yield api

@@ -42,9 +42,9 @@ class Rig:
     @asynccontextmanager
     async def open(self, parallel=1, mock_tools=False, **bot):
         project, emit = self.project(**bot), self.notices.append
-        guard, prices = Guard(Decimal(5), Notebook()), PriceBook(project.budget.prices)
+        self.guard, prices = Guard(Decimal(5), Notebook()), PriceBook(project.budget.prices)
         async with (
-            open_gateway(project, prices, guard, emit, {}) as gateway,
+            open_gateway(project, prices, self.guard, emit, {}) as gateway,
             open_bot(
                 project, gateway, parallel=parallel, mock_tools=mock_tools, emit=emit
             ) as self.bot,
@@ -57,7 +57,7 @@ class Rig:
         self.tabs.append(tab)
         async with self.bot.conversation(session, tab, env or {}) as conversation:
             try:
-                for tab.turn, message in enumerate(messages, 1):  # noqa: B020
+                for tab.turn, message in enumerate(messages, 1):
                     reply = await conversation.say(message, session)
                     replies.append(reply)
                     said = [("user", message), ("assistant", reply.text)]

@@ -107,7 +107,7 @@ async def test_a_hung_bot_is_killed_with_its_children(rig, folder):
 @pytest.mark.parametrize(
     ("source", "target", "expected"),
     [
-        ("\nimport nowhere", "bot:reply", ["bot.py:2", "provides nowhere", "bin/python"]),
+        ("x = 1\nimport nowhere", "bot:reply", ["bot.py:2", "provides nowhere", "bin/python"]),
         ("def reply(:", "bot:reply", ["bot.py:1", "SyntaxError"]),
         ("", "bot:reply", ["no attribute 'reply'"]),
         ("reply = 1", "bot:reply", ["not a function"]),

@@ -54,6 +54,6 @@ class ChatBot:
                 worker = await stack.enter_async_context(self.seats.take(tab, env))
                 worker.process.forget_output()
             environment = {**self.environment, **env}
-            toolbox = Toolbox(self.mock_tools, self.web, worker, environment, session.context)
+            toolbox = Toolbox(self.mock_tools, self.web, worker, environment, session)
             complete = partial(self.stage.gateway.complete, tab=tab, role="bot")
             yield ChatConversation(self.definition, self.blank, complete, toolbox)

@@ -10,13 +10,12 @@ from orchestrator.bots.chat.actions import action_spec, by_tool_name, proposed
 from orchestrator.bots.chat.definition import Definition, spec_of
 from orchestrator.bots.chat.tools import Result, Toolbox, is_offered, refused
 from orchestrator.bots.protocol import BotError
+from orchestrator.bots.replies import PRECEDENCE
 from orchestrator.config.bot import ToolSettings
 from orchestrator.gateway.dialogue import Completion, Message, Prompt, ToolRequest
 from orchestrator.transcript import Action, Outcome, Reply, Session, ToolCall
 
 MAX_CALLS = 8  # to the model, in one turn
-# A reply has one outcome: the first of these that came about.
-PRECEDENCE: tuple[Outcome, ...] = ("handoff", "fallback", "action", "escalate")
 
 
 @dataclass

@@ -8,8 +8,10 @@ from typing import Any
 
 from orchestrator.bots.protocol import BotError
 from orchestrator.bots.python import work
+from orchestrator.bots.templates import sent_session
 from orchestrator.bots.web import Web, build_request
 from orchestrator.config.bot import RequestSettings, ToolSettings
+from orchestrator.transcript import Session
 from orchestrator.workers.worker import Worker
 
 OUTPUT_LIMIT = 4000  # characters that the model sees of a result
@@ -47,7 +49,7 @@ class Toolbox:
     web: Web
     worker: Worker | None
     environment: Mapping[str, str]
-    context: Mapping[str, Any]
+    session: Session
 
     async def run(self, tool: ToolSettings, arguments: Mapping[str, Any]) -> Result:
         missing = [name for name in tool.input_schema.get("required", ()) if name not in arguments]
@@ -76,8 +78,12 @@ class Toolbox:
             for name, value in self.environment.items()
             if name.startswith(SECRET_PREFIX)
         }
-        values = {"env": self.environment, "context": self.context, "secrets": secrets}
-        values |= {"user": self.context.get("user") or {}}
+        values = {
+            "env": self.environment,
+            "session": sent_session(self.session),
+            "secrets": secrets,
+        }
+        values |= {"user": self.session.context.get("user") or {}}
         values |= {name: arguments.get(name) for name in tool.input_schema.get("properties", {})}
         template = RequestSettings.model_construct(
             url=url, method=tool.method, headers=tool.headers, query=tool.query, body=tool.body
@@ -90,7 +96,7 @@ class Toolbox:
             raise BotError(f"the tool {tool.name} failed: {error}") from None
         except TimeoutError:
             raise BotError(f"the tool {tool.name} gave no answer in {HTTP_SECONDS} s") from None
-        text = request.without_secrets(response.text)
+        text = response.redacted
         return Result(_parsed(text)) if response.ok else refused(f"HTTP {response.status} {text}")
 
 

@@ -1,0 +1,90 @@
+"""A bot in any language: a line of JSON to its stdin, a line of JSON from its stdout."""
+
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+from orchestrator.bots.protocol import Bot, BotError, Conversation
+from orchestrator.bots.replies import read_reply
+from orchestrator.bots.seats import Seats
+from orchestrator.bots.stage import Stage
+from orchestrator.bots.templates import sent_session
+from orchestrator.errors import BadInput
+from orchestrator.gateway.tab import Tab
+from orchestrator.transcript import Reply, Session
+from orchestrator.workers.channel import Channel
+from orchestrator.workers.process import Command, ProcessFailed
+
+TRIAL_SECONDS = 2
+
+
+@asynccontextmanager
+async def open_command_bot(stage: Stage, command: Command) -> AsyncIterator[Bot]:
+    is_proven = False
+
+    async def start(environment: Mapping[str, str]) -> Channel:
+        nonlocal is_proven
+        try:
+            if not is_proven:
+                await _prove(stage, command, environment)
+                is_proven = True
+            return await Channel.open(command, stage.place.cwd, environment)
+        except ProcessFailed as error:
+            raise BadInput(f"bot.command {error}") from None
+
+    async with Seats(stage, start) as seats:
+        yield CommandBot(seats)
+
+
+async def _prove(stage: Stage, command: Command, environment: Mapping[str, str]) -> None:
+    """Finds a program that dies as it starts, with no message sent and no handshake to write.
+
+    With its input closed, a sound one soon exits with 0. One that does not may only dislike the
+    end of its input, so it is tried again with the input open.
+    """
+    for closed in (True, False):
+        channel = await Channel.open(command, stage.place.cwd, environment)
+        process = channel.process
+        try:
+            if closed:
+                process.close_stdin()
+            if not await process.ends_within(TRIAL_SECONDS) or process.code == 0:
+                return
+        finally:
+            await channel.close()
+    raise ProcessFailed(process.explained(f"{process.ending} before its first message"))
+
+
+@dataclass(frozen=True, slots=True)
+class CommandBot:
+    seats: Seats[Channel]
+
+    @asynccontextmanager
+    async def conversation(
+        self, session: Session, tab: Tab, env: Mapping[str, str]
+    ) -> AsyncIterator[Conversation]:
+        async with self.seats.take(tab, env) as channel:
+            channel.process.forget_output()
+            yield CommandConversation(channel)
+
+
+@dataclass(frozen=True, slots=True)
+class CommandConversation:
+    channel: Channel
+
+    async def say(self, message: str, session: Session) -> Reply:
+        try:
+            answer = await self.channel.ask({"message": message, "session": sent_session(session)})
+        except ProcessFailed as error:
+            raise BotError(f"the bot {error}") from None
+        if failure := answer.pop("error", None):
+            raise BotError(f"the bot reported an error: {str(failure)[:2000]}")
+        try:
+            return read_reply(answer)
+        except BotError:
+            # It may have been a log line, with the reply still to come: to another conversation.
+            await self.channel.close()
+            raise
+
+    def output(self) -> str:
+        return self.channel.process.output()

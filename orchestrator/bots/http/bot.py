@@ -1,0 +1,114 @@
+"""A conversation over HTTP: the requests that open it, one for each turn, those that close it."""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Any
+from uuid import uuid4
+
+from orchestrator.bots.http.hosts import Host, Hosts, open_hosts
+from orchestrator.bots.http.reading import documents_in, last_match, reply_in
+from orchestrator.bots.protocol import Bot, BotError, Conversation
+from orchestrator.bots.stage import Stage
+from orchestrator.bots.templates import sent_session
+from orchestrator.bots.web import Request, Response, Web, build_request
+from orchestrator.config.bot import HttpSettings, RequestSettings
+from orchestrator.events import Notice
+from orchestrator.gateway.tab import Tab
+from orchestrator.transcript import Reply, Session
+from orchestrator.workers.process import despite_cancellation
+
+CLOSING_SECONDS = 10
+
+
+@asynccontextmanager
+async def open_http_bot(stage: Stage, http: HttpSettings) -> AsyncIterator[Bot]:
+    async with open_hosts(stage, http) as hosts:
+        yield HttpBot(stage, http, hosts, stage.gateway.line().environment(stage.environment))
+
+
+@dataclass(frozen=True, slots=True)
+class HttpBot:
+    stage: Stage
+    http: HttpSettings
+    hosts: Hosts
+    environment: Mapping[str, str]
+
+    @asynccontextmanager
+    async def conversation(
+        self, session: Session, tab: Tab, env: Mapping[str, str]
+    ) -> AsyncIterator[Conversation]:
+        async with self.hosts(tab, env) as host, Web(cookies=True) as web:
+            values = {"session": sent_session(session), "env": {**self.environment, **env}}
+            conversation = HttpConversation(self.http, host, web, values)
+            try:
+                await conversation.send_all(self.http.open, self.stage.project.settings.timeout)
+            except BotError as error:
+                raise BotError(self.stage.gateway.redact(f"bot.http.open: {error}")) from None
+            try:
+                yield conversation
+            finally:
+                if self.http.close and (host.server is None or host.server.usable):
+                    await despite_cancellation(self._close(conversation, tab))
+
+    async def _close(self, conversation: "HttpConversation", tab: Tab) -> None:
+        try:
+            await conversation.send_all(self.http.close, CLOSING_SECONDS)
+        except BotError as error:
+            problem = f"{tab.scenario}: bot.http.close: {error}"
+            self.stage.emit(Notice(self.stage.gateway.redact(problem)))
+
+
+class HttpConversation:
+    def __init__(self, http: HttpSettings, host: Host, web: Web, values: Mapping[str, Any]) -> None:
+        self._http = http
+        self._host = host
+        self._web = web
+        # What the turn's own request keeps, such as a thread's id, is null on the first turn.
+        self._values: dict[str, Any] = {**dict.fromkeys(http.keep), **values, "turn": 0}
+        if host.server:
+            self._values["port"] = host.server.port
+
+    async def say(self, message: str, session: Session) -> Reply:
+        turn = {"message": message, "session": sent_session(session)}
+        messages = [*session.history, {"role": "user", "content": message}]
+        self._values |= {**turn, "messages": messages, "turn": self._values["turn"] + 1}
+        return reply_in(await self._send(self._http, turn), self._http.reply)
+
+    def output(self) -> str:
+        return self._host.server.process.output() if self._host.server else ""
+
+    async def send_all(self, templates: Sequence[RequestSettings], seconds: float) -> None:
+        try:
+            async with asyncio.timeout(seconds):
+                for template in templates:
+                    await self._send(template)
+        except TimeoutError:
+            raise BotError(f"no answer within {seconds:g} s") from None
+
+    async def _send(self, template: RequestSettings, default_body: Any = None) -> Response:
+        request = build_request(template, {**self._values, "uuid": str(uuid4())}, default_body)
+        response = await self._deliver(request)
+        if not response.ok:
+            raise BotError(f"{request} answered {response.status}: {response.start}")
+        for name, path in template.keep.items():
+            if (value := last_match(path, documents_in(response))) is not None:
+                self._values[name] = value
+            elif name not in self._values:
+                raise BotError(f"keep.{name} ({path}) matches nothing in the answer to {request}")
+        return response
+
+    async def _deliver(self, request: Request) -> Response:
+        server = self._host.server
+        try:
+            with self._host.serving():
+                return await self._web.send(request)
+        except BaseException as error:
+            # A dying server's connection drops a moment before we hear of its exit.
+            if server and isinstance(error, BotError) and await server.process.ends_within(0.5):
+                raise BotError(f"the bot's server {server.process.ending}") from None
+            if server and not self._host.is_shared:
+                # It may still be at work on this request, and would bill the next conversation.
+                await server.process.stop()
+            raise

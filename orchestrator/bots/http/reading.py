@@ -1,0 +1,152 @@
+"""From an HTTP response, whole or streamed, to a Reply."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import jsonpath
+
+from orchestrator.bots.protocol import BotError
+from orchestrator.bots.replies import CALL_KEYS, PRECEDENCE, read_reply
+from orchestrator.bots.web import Response
+from orchestrator.config.bot import ReplyPaths
+from orchestrator.transcript import Reply
+
+LINE_END = re.compile(r"\r\n|\r|\n")  # not splitlines(), which also cuts at U+2028 inside JSON
+SELECTS_MANY = re.compile(r"\[\s*[?*]|\.\*|\.\.")
+
+
+def documents_in(response: Response) -> list[Any]:
+    """The body as one value, or as one for each event or line of a stream."""
+    if response.content_type == "text/event-stream":
+        return [_event(data) for data in _event_data(response) if data != "[DONE]"]
+    if response.content_type == "text/plain" and not response.text.lstrip().startswith("{"):
+        return [response.text]
+    for pieces in ([response.text], LINE_END.split(response.text)):
+        try:
+            return [json.loads(piece) for piece in pieces if piece.strip()]
+        except (ValueError, RecursionError):
+            continue
+    raise BotError(
+        f"the response is neither JSON, an event stream nor plain text: {response.start}"
+    )
+
+
+def matches(path: str, documents: Sequence[Any]) -> list[list[Any]]:
+    """What the path finds in each document, nulls left out."""
+    compiled = jsonpath.compile(path)
+    # Given a string, the library would parse it again.
+    found = (
+        compiled.findall(json.dumps(each) if isinstance(each, str) else each) for each in documents
+    )
+    return [[value for value in values if value is not None] for values in found]
+
+
+def last_match(path: str | None, documents: Sequence[Any]) -> Any:
+    return (_all(path, documents) or [None])[-1]
+
+
+def reply_in(response: Response, paths: ReplyPaths | None) -> Reply:
+    documents = documents_in(response)
+    if paths is None:
+        return read_reply(_merged(documents))
+    if failures := list(filter(None, _all(paths.error, documents))):
+        raise BotError(f"the bot reported an error: {str(failures[0])[:2000]}")
+    pieces = [found for found in matches(paths.text, documents) if found]
+    if not all(isinstance(piece, str) for found in pieces for piece in found):
+        raise BotError(f"reply.text ({paths.text}) is not text in: {response.start}")
+    calls = _listed(paths.tool_calls, documents)
+    usage = [found for found in matches(paths.usage, documents) if found] if paths.usage else []
+    answer = {
+        "text": "".join("\n".join(found) for found in pieces),
+        "outcome": _outcome(paths, documents),
+        "reason": last_match(paths.reason, documents),
+        "topic": last_match(paths.topic, documents),
+        "tool_calls": calls and [_only(CALL_KEYS, call) for call in calls],
+        "widgets": _listed(paths.widgets, documents),
+        "action": _only(
+            ("name", "input", "arguments", "args"), last_match(paths.action, documents)
+        ),
+        "usage": _flat(usage[-1]) if usage else None,  # a stream's last figure is its total
+    }
+    reply = read_reply(answer)
+    if not pieces and reply.outcome == "answer" and not reply.widgets:
+        raise BotError(f"reply.text ({paths.text}) matches nothing in: {response.start}")
+    return reply
+
+
+def _merged(documents: Sequence[Any]) -> Any:
+    """A reply in our own shape. Of a stream, text and lists add up; otherwise the last wins."""
+    if len(documents) == 1:
+        return documents[0]
+    whole: dict[str, Any] = {}
+    for document in documents:
+        part = document if isinstance(document, Mapping) else {"text": document}
+        for key, value in part.items():
+            adds_up = isinstance(value, str if key == "text" else list)
+            if adds_up and type(whole.get(key)) is type(value):
+                whole[key] += value
+            elif value is not None:
+                whole[key] = value
+    return whole
+
+
+def _outcome(paths: ReplyPaths, documents: Sequence[Any]) -> Any:
+    if paths.outcomes is None:
+        return last_match(paths.outcome, documents)
+    words = (w if isinstance(w, str) else json.dumps(w) for w in _all(paths.outcome, documents))
+    meant = {paths.outcomes.get(word, word) for word in words}
+    return next((outcome for outcome in PRECEDENCE if outcome in meant), None)
+
+
+def _listed(path: str | None, documents: Sequence[Any]) -> list[Any] | None:
+    """No match is an empty list only if the path picks from something that is there.
+
+    Otherwise it is "not reported", so that a mistyped path cannot pass `not_tools`.
+    """
+    if path is None:
+        return None
+    found = _all(path, documents)
+    is_reported = found or _all(SELECTS_MANY.split(path)[0].rstrip("."), documents)
+    return _flat(found) if is_reported else None
+
+
+def _all(path: str | None, documents: Sequence[Any]) -> list[Any]:
+    return _flat(matches(path, documents)) if path else []
+
+
+def _flat(values: Sequence[Any]) -> list[Any]:
+    return [item for value in values for item in (value if isinstance(value, list) else [value])]
+
+
+def _only(keys: Sequence[str], value: Any) -> Any:
+    """An API that was not written for us has keys of its own."""
+    if not isinstance(value, Mapping):
+        return value
+    return {key: value[key] for key in keys if key in value}
+
+
+def _event_data(response: Response) -> Iterator[str]:
+    lines: list[str] = []
+    is_error = False
+    for line in (*LINE_END.split(response.text), ""):
+        field, _, value = line.partition(":")
+        if field == "data":
+            lines.append(value.removeprefix(" "))
+        elif field == "event":
+            is_error = value.strip() == "error"
+        elif not line and is_error:
+            said = response.request.without_secrets(" ".join(lines))
+            raise BotError(f"the bot's stream ended in an error: {said[:2000]}")
+        elif not line and lines:
+            yield "\n".join(lines)
+            lines = []
+
+
+def _event(data: str) -> Any:
+    """A piece of plain text stays text, even when it reads as a number."""
+    try:
+        return json.loads(data) if data.lstrip().startswith(("{", "[", '"')) else data
+    except (ValueError, RecursionError):
+        return data

@@ -1,0 +1,94 @@
+from contextlib import suppress
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from orchestrator.bots.protocol import BotError
+from orchestrator.bots.replies import CALL_KEYS, REPLY_KEYS, read_reply
+from orchestrator.transcript import Action, Reply, ToolCall
+
+OPENAI_CALL = {"id": "1", "type": "function", "function": {"name": "f", "arguments": '{"a": 1}'}}
+
+
+@pytest.mark.parametrize(
+    ("answer", "expected"),
+    [
+        ("", Reply("")),
+        ("cut \ud83d", Reply("cut \ufffd")),
+        ({"outcome": "Handoff", "reason": "asked"}, Reply("", "handoff", "asked")),
+        ({"action": "pay"}, Reply("", "action", action=Action("pay"))),
+        ({"action": "pay", "outcome": "handoff"}, Reply("", "handoff", action=Action("pay"))),
+        (
+            {"text": "a", "tool_calls": [], "widgets": "w"},
+            Reply("a", tool_calls=(), widgets=("w",)),
+        ),
+        (
+            {"text": "a", "tool_calls": ["g", OPENAI_CALL]},
+            Reply("a", tool_calls=(ToolCall("g"), ToolCall("f", {"a": 1}))),
+        ),
+    ],
+)
+def test_replies(answer, expected):
+    assert read_reply(answer) == expected
+
+
+@pytest.mark.parametrize(
+    ("answer", "message"),
+    [
+        (None, "returned None"),
+        ({"text": None}, "no `text`"),
+        ({"text": 5}, "make it a string"),
+        ({"text": "x" * 1_000_001}, "the limit is 1,000,000"),
+        ({"text": "a", "outcom": "handoff"}, "Did you mean outcome"),
+        ({"text": "a", "outcome": "transfer"}, "use one of answer, handoff"),
+        ({"text": "a", "tool_calls": [{"input": 1}]}, "a dict with `name`"),
+        ({"text": "a", "tool_calls": [{"name": "f", "ouput": 1}]}, "Did you mean output"),
+        ({"text": "a", "usage": {"total_tokens": 5}}, "needs both"),
+        ({"text": "a", "usage": {"usd": -1}}, "zero or more"),
+        ({"text": "a", "usage": {"usd": float("nan")}}, "zero or more"),
+        ({"text": "a", "usage": [{"usd": 1}, {"input_tokens": 1, "output_tokens": 1}]}, "all have"),
+    ],
+    ids=range(12),
+)
+def test_nonsense_is_named(answer, message):
+    with pytest.raises(BotError, match=message):
+        read_reply(answer)
+
+
+@pytest.mark.parametrize(
+    "usage",
+    [
+        {"input_tokens": 100, "output_tokens": 8, "cached_tokens": 60},
+        {
+            "prompt_tokens": 100,
+            "completion_tokens": 8,
+            "prompt_tokens_details": {"cached_tokens": 60},
+        },
+        {"input_tokens": 100, "output_tokens": 8, "input_tokens_details": {"cached_tokens": 60}},
+        {
+            "input_tokens": 30,
+            "output_tokens": 8,
+            "cache_read_input_tokens": 60,
+            "cache_creation_input_tokens": 10,
+        },
+        [{"input_tokens": 50, "output_tokens": 4, "cached_tokens": 30}] * 2,
+    ],
+)
+def test_usage_in_any_spelling(usage):
+    expected = {"input_tokens": 100, "output_tokens": 8, "cached_tokens": 60}
+    assert read_reply({"text": "a", "usage": usage}).usage == expected
+
+
+KEYS = st.sampled_from([*REPLY_KEYS, *CALL_KEYS, "usd", "model", "input_tokens", "output_tokens"])
+JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=3),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(KEYS, inner, max_size=3),
+    max_leaves=6,
+)
+
+
+@given(st.sampled_from(REPLY_KEYS), JSON)
+def test_any_json_is_a_reply_or_a_bot_error(key, value):
+    with suppress(BotError):
+        assert isinstance(read_reply({"text": "a", key: value}).text, str)

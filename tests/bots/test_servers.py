@@ -1,0 +1,122 @@
+import asyncio
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from orchestrator.bots.protocol import BotError
+from orchestrator.errors import BadInput
+from tests.bots.rig import cancelled, is_running, until, written
+from tests.bots.serving import SERVER
+from tests.support.provider import Answer
+
+BOT = """
+    import json, os, pathlib, time, urllib.request
+    def reply(message, session):
+        if message == "exit":
+            os._exit(3)
+        if message == "hang":
+            pathlib.Path("pid").write_text(str(os.getpid()))
+            time.sleep(600)
+        body = {"model": "gpt-4.1", "messages": [{"role": "user", "content": message}]}
+        headers = {"authorization": "Bearer " + os.environ["OPENAI_API_KEY"]}
+        headers["content-type"] = "application/json"
+        url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
+        urllib.request.urlopen(urllib.request.Request(url, json.dumps(body).encode(), headers))
+        return f"{os.getpid()} {os.environ.get('DB')}"
+"""
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def started_on(port, **more):
+    return {"url": f"http://127.0.0.1:{port}/chat", "start": f"python server.py {port}", **more}
+
+
+@pytest.fixture(autouse=True)
+def server(folder):
+    folder.write("bot.py", BOT)
+    folder.write("server.py", SERVER)
+
+
+async def test_with_a_port_of_our_choice_every_call_is_tied_to_its_scenario(rig, provider):
+    provider.answer = lambda request: Answer(delay=0.05)
+    async with rig.open(
+        http=started_on("{port}", ready="http://127.0.0.1:{port}/health"), parallel=3
+    ):
+        said = await asyncio.gather(*(rig.texts("hi", name=str(n)) for n in range(9)))
+        [own] = await rig.texts("hi", env={"DB": "mine"})
+    assert [len(tab.calls) for tab in rig.tabs] == [1] * 10
+    assert rig.spent == provider.bill
+    assert own.endswith("mine")
+    assert not any(is_running(text.split()[0]) for [text] in said)
+
+
+async def test_a_server_of_its_own_is_stopped_when_a_turn_is_cancelled(rig, folder):
+    async with rig.open(http=started_on("{port}")):
+        hung = asyncio.create_task(rig.talk("hang"))
+        pid = await written(folder.root / "pid")
+        assert await cancelled(hung)
+        await until(lambda: not is_running(pid))
+        assert await rig.talk("hi")
+
+
+async def test_a_shared_servers_calls_all_count_and_it_is_restarted(rig, provider):
+    provider.answer = lambda request: Answer(delay=0.05)
+    async with rig.open(http=started_on(free_port()), parallel=4):
+        await asyncio.gather(*(rig.talk("hi", name=str(n)) for n in range(4)))
+        with pytest.raises(BotError, match="server exited with code 3"):
+            await rig.talk("exit")
+        [text] = await rig.texts("hi")
+    assert len(rig.tabs[-1].calls) == 1
+    assert rig.guard.spent == provider.bill > rig.spent
+    assert not is_running(text.split()[0])
+
+
+async def test_a_running_server_is_metered_through_a_fixed_port_and_token(rig, folder, provider):
+    port, gateway = free_port(), {"port": free_port(), "token": "local-token"}
+    env = {"OPENAI_BASE_URL": f"http://127.0.0.1:{gateway['port']}/openai/v1"}
+    env["OPENAI_API_KEY"] = gateway["token"]
+    with subprocess.Popen([sys.executable, "server.py", str(port)], cwd=folder.root, env=env) as it:
+        try:
+            await until(lambda: accepts(port))
+            async with rig.open(
+                http={"url": f"http://127.0.0.1:{port}"}, settings={"gateway": gateway}
+            ):
+                await rig.talk("hi")
+            assert it.poll() is None
+        finally:
+            it.kill()
+    assert rig.spent == provider.bill > 0
+
+
+def accepts(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"start": "echo no database >&2; exit 2"}, "(?s)exited with code 2.*no database"),
+        ({"start": "sleep 600"}, "not ready within 0.5 s.*port was closed"),
+        ({"ready": "http://127.0.0.1:{port}/never"}, "not ready within 0.5 s"),
+    ],
+)
+async def test_a_server_that_does_not_come_up(rig, changes, message):
+    with pytest.raises(BadInput, match=message):
+        async with rig.open(http=started_on("{port}", **changes), settings={"timeout": 0.5}):
+            pass
+
+
+async def test_a_stale_server_is_not_taken_for_ours_nor_a_missing_one_run_against(rig, api):
+    with pytest.raises(BadInput, match="is in use"):
+        async with rig.open(http={"url": api.url, "start": "sleep 600"}):
+            pass
+    with pytest.raises(BadInput, match="nothing is listening"):
+        async with rig.open(http={"url": f"http://127.0.0.1:{free_port()}"}):
+            pass
