@@ -175,8 +175,9 @@ def _carry_out(
                 writer.folder.path / files.REPLIES, inheritance.replies if inheritance else ()
             ),
         ) as rig:
-            with suppress(OSError):
-                workspace.home.set_last_run(workspace.config, writer.started.run_id)
+            if undertaking.command == "run":
+                with suppress(OSError):
+                    workspace.home.set_last_run(workspace.config, writer.started.run_id)
             writer.has_results = True
             spending = Spending(rig, writer, listener)
             return await work(spending)

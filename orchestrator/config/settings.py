@@ -5,6 +5,8 @@ from pydantic import Field
 from orchestrator.config.bot import BotSettings
 from orchestrator.config.catalog import CatalogSettings
 from orchestrator.config.gateway import GatewaySettings, ProviderSettings
+from orchestrator.config.history import HistorySettings
+from orchestrator.config.recordings import RecordingSettings
 from orchestrator.documents.fields import Model, ModelName, Text, Texts
 
 
@@ -26,6 +28,9 @@ class Settings(Model):
     flows: dict[Text, Flow] = Field(default_factory=dict)
     shared_paths: Texts = ()
     ignore_paths: Texts = ()
+    lint_ignore: Texts = ()
+    recordings: RecordingSettings = RecordingSettings()
+    history: HistorySettings = HistorySettings()
     catalog: CatalogSettings = CatalogSettings()
     parallel: int = Field(default=4, ge=1)
     timeout: float = Field(default=60, gt=0)

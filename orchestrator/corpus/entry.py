@@ -1,11 +1,26 @@
 """What every kind of scenario has in a file."""
 
 from abc import abstractmethod
+from datetime import date
+from typing import Annotated
+
+from pydantic import BeforeValidator
 
 from orchestrator.checks.expect import Given, ScenarioPart
 from orchestrator.corpus.scenario import Script
 from orchestrator.documents.fields import Many, Text
+from orchestrator.documents.scalars import Invalid
 from orchestrator.plans import Tier
+
+
+def _day(given: object) -> date:
+    try:
+        return date.fromisoformat(str(given))
+    except ValueError:
+        raise Invalid(f"{given} is not a date", "Write it as YYYY-MM-DD.") from None
+
+
+Day = Annotated[date, BeforeValidator(_day)]
 
 
 class Entry(ScenarioPart):
@@ -15,6 +30,9 @@ class Entry(ScenarioPart):
     tier: Tier = "gating"
     smoke: bool = False
     tags: Many[Given] = ()
+    why: Text | None = None
+    review_by: Day | None = None
+    lint_ignore: Many[Given] = ()
 
     @abstractmethod
     def body(self) -> Script: ...

@@ -50,9 +50,21 @@ class Reading:
         entry = validate(kind, source)
         body = entry.body()
         tier = entry.tier if body.can_gate else "observation"
-        place = source.file, source.line
         self.scenarios.append(
-            Scenario(flow, name, body, *place, tier, entry.smoke, entry.tags, entry.mechanism)
+            Scenario(
+                flow,
+                name,
+                body,
+                source.file,
+                source.line,
+                tier,
+                smoke=entry.smoke,
+                tags=entry.tags,
+                mechanism=entry.mechanism,
+                why=entry.why,
+                review_by=entry.review_by,
+                lint_ignore=entry.lint_ignore,
+            )
         )
         warnings = entry.warnings()
         if tier != entry.tier and "tier" in entry.model_fields_set:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import date
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -65,6 +66,9 @@ class Scenario:
     smoke: bool = False
     tags: tuple[str, ...] = ()
     mechanism: str | None = None
+    why: str | None = None  # it is an observation
+    review_by: date | None = None
+    lint_ignore: tuple[str, ...] = ()
 
     @property
     def id(self) -> str:
