@@ -1,0 +1,134 @@
+"""CSV as people and spreadsheets save it."""
+
+import csv
+import io
+import re
+import unicodedata
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from typing import NamedTuple
+
+from orchestrator.documents.text import MAX_BYTES, decode
+from orchestrator.errors import BadInput, Diagnostic
+
+MAX_TITLE_ROWS = 50
+
+_DELIMITERS = "\t,;|"  # a tab first: a table of one column is then not cut at its commas
+_DECLARED = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)
+# What other code pages look like when they are read as Windows-1252.
+_NOT_WESTERN = re.compile(r"\ufffd|[\xa1-\xff]{4}|[a-z][³¹¿¾‡\u02c6][a-z]|[a-z]Ž|[\u201aƒ][^\W\d_]")
+
+
+class Row(NamedTuple):
+    line: int
+    cells: tuple[str, ...]  # trimmed, one for each column
+
+
+@dataclass(frozen=True, slots=True)
+class Sheet:
+    line: int  # of the header
+    columns: tuple[str, ...]  # as typed; one with no heading is ""
+    rows: tuple[Row, ...]
+    warnings: tuple[str, ...] = ()
+
+    def index(self, heading: str) -> int | None:
+        folded = [fold(column) for column in self.columns]
+        return folded.index(fold(heading)) if fold(heading) in folded else None
+
+
+class NoHeader(BadInput):
+    """The file may be a good table, but not of the kind that was asked for."""
+
+
+def fold(heading: str) -> str:
+    """One spelling of a heading, whatever its case and spacing."""
+    return " ".join(unicodedata.normalize("NFC", heading).casefold().split())
+
+
+def read_table(content: bytes, file: str, knows: Callable[[str], bool]) -> Sheet:
+    """The header is the first row with a cell that `knows`, which is given it after `fold`."""
+    text, warning = _text(content, file)
+    delimiters = _DELIMITERS
+    if declared := _DECLARED.match(text):
+        delimiters, text = declared[1], text[declared.end() - 1 :]
+    headers = [(found, each) for each in delimiters if (found := _header(text, each, knows))]
+    if not headers:
+        first = text.strip().partition("\n")[0][:200]
+        message = f"has no header row with a known column; it starts with: {first}"
+        raise NoHeader(Diagnostic(message if first else "is empty", file, 1))
+    header, delimiter = min(headers, key=lambda pair: (pair[0].line, -len(pair[0].cells)))
+    _refuse_twins(header, file)
+    if warning and (odd := _NOT_WESTERN.search(text)):
+        message = "is neither UTF-8 nor Western European Windows text"
+        line = text.count("\n", 0, odd.start()) + 1
+        raise BadInput(Diagnostic(message, file, line, "Save the file as CSV UTF-8."))
+    rows = tuple(_body(text, delimiter, header, file))
+    return Sheet(header.line, header.cells, rows, (warning,) if warning else ())
+
+
+def _text(content: bytes, file: str) -> tuple[str, str | None]:
+    try:
+        return decode(content, file), None
+    except BadInput:
+        # A file with any UTF-8 or UTF-16 in it is damaged, not in a code page.
+        lenient = content.decode("utf-8", "ignore")
+        if len(content) > MAX_BYTES or "\0" in lenient or re.search("[\xa0-\xff\ufeff]", lenient):
+            raise
+    text = decode(content.decode("cp1252", "replace").encode(), file)
+    return text, f"{file}: is not UTF-8, so it was read as Windows-1252"
+
+
+def _records(text: str, delimiter: str, *, strict: bool) -> Iterator[Row]:
+    """Rows that have anything in them. An error carries the line where its row starts."""
+    reader = csv.reader(
+        io.StringIO(text), delimiter=delimiter, strict=strict, skipinitialspace=True
+    )
+    line = 1
+    try:
+        for record in reader:
+            if any(cells := tuple(map(str.strip, record))):
+                yield Row(line, cells)
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise csv.Error(str(error), line) from None
+
+
+def _header(text: str, delimiter: str, knows: Callable[[str], bool]) -> Row | None:
+    with suppress(csv.Error, ValueError):
+        for row in islice(_records(text, delimiter, strict=False), MAX_TITLE_ROWS + 1):
+            if any(knows(fold(cell)) for cell in row.cells):
+                return row
+    return None
+
+
+def _refuse_twins(header: Row, file: str) -> None:
+    seen = set()
+    for column in filter(None, header.cells):
+        if fold(column) in seen:
+            message = f"has two columns called `{column}`"
+            raise BadInput(Diagnostic(message, file, header.line, "Rename or remove one."))
+        seen.add(fold(column))
+
+
+def _body(text: str, delimiter: str, header: Row, file: str) -> Iterator[Row]:
+    width = len(header.cells)
+    above = header.line - 1
+    below = "\n" * above + text.split("\n", above)[-1]
+    try:
+        for row in _records(below, delimiter, strict=True):
+            if row.cells == header.cells:  # also where two exports were joined
+                continue
+            if len(row.cells) == width:
+                yield row
+            elif any(row.cells[width:]):
+                message = f"has {len(row.cells)} cells, but the header has {width}"
+                fix = f"Put a cell that holds {delimiter!r} in double quotes."
+                raise BadInput(Diagnostic(message, file, row.line, fix))
+            else:
+                yield Row(row.line, (row.cells + ("",) * width)[:width])
+    except csv.Error as error:
+        why, line = error.args
+        fix = 'Close the quoted cell, and write a quote inside it as "".'
+        raise BadInput(Diagnostic(f"not valid CSV: {why}", file, line, fix)) from None

@@ -1,0 +1,72 @@
+import pytest
+
+from orchestrator.documents.table import NoHeader, read_table
+from orchestrator.errors import BadInput
+
+CLEAN = 'Name,Price\nCafé,017\n"a, b",no\n'
+
+
+def table(content):
+    content = content.encode() if isinstance(content, str) else content
+    return read_table(content, "t.csv", lambda heading: heading == "name")
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        CLEAN,
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        CLEAN.encode("cp1252"),
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN + CLEAN.partition("\n")[0],
+        "Name;Price\nCafé;017\na, b;no\n",
+        "Name\tPrice\nCafé\t017\na, b\tno",
+        "sep=;\nName;Price\nCafé;017\na, b;no\n",
+        ' NAME , price\n\nCafé, 017,,\n,\n "a, b",no\n',
+        'Stock, "March" 2026\n;\nName;Price\nCafé;017\na, b;no\n',
+    ],
+)
+def test_a_saved_table_reads_like_the_clean_one(saved):
+    sheet = table(saved)
+    assert [row.cells for row in sheet.rows] == [("Café", "017"), ("a, b", "no")]
+    assert (sheet.index("name"), sheet.index("PRICE"), sheet.index("size")) == (0, 1, None)
+
+
+def test_rows_keep_their_lines():
+    sheet = table('sep=,\nTitle\n\nName,Price\n"two\nlines",1\n\nshort\n')
+    assert (sheet.line, sheet.rows) == (4, ((5, ("two\nlines", "1")), (8, ("short", ""))))
+
+
+def test_one_column_is_not_cut_at_its_commas():
+    assert [row.cells for row in table('Name\na, b\n"c; d"\n').rows] == [("a, b",), ("c; d",)]
+
+
+def test_a_guessed_code_page_is_named():
+    assert "Windows-1252" in table(CLEAN.encode("cp1252")).warnings[0]
+    assert table(CLEAN).warnings == ()
+
+
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [
+        ("Name,Price\na,1,2\n", "t.csv:2: has 3 cells"),
+        ('Name,Price\na,1\n"b,2\nc,3\n', "t.csv:3: not valid CSV"),
+        ("Name,name\n", "t.csv:1: has two columns"),
+        ("Name\nПривет\n".encode("cp1251"), "t.csv:2: is neither UTF-8"),
+        ("Name\nmały\n".encode("cp1250"), "t.csv:2: is neither UTF-8"),
+        ("Name\nCafé\n".encode("mac-roman"), "t.csv:2: is neither UTF-8"),
+        ("Name\nCafé\n".encode() + b"\xe9", "t.csv:3: byte 0xE9"),
+        ("Name\n" + "x" * 200_000, "t.csv:2: not valid CSV: field larger"),
+    ],
+    ids=range(8),
+)
+def test_what_cannot_be_read_is_named(content, said):
+    with pytest.raises(BadInput, match=said):
+        table(content)
+
+
+@pytest.mark.parametrize("content", ["", "sku,price\n1,2\n"])
+def test_another_kind_of_table_has_its_own_error(content):
+    with pytest.raises(NoHeader):
+        table(content)
