@@ -5,6 +5,7 @@ from typing import Annotated, Any, ClassVar, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from orchestrator.checks.json_paths import compile_path, is_reference
+from orchestrator.checks.metrics import Metrics
 from orchestrator.checks.patterns import compile_pattern
 from orchestrator.checks.words import words_of
 from orchestrator.documents.fields import Data, Many, Model, Text
@@ -129,7 +130,14 @@ class Expect(ScenarioPart):
     json_checks: Annotated[Many[JsonCheck], BeforeValidator(_long_form)] = Field((), alias="json")
     max_latency_ms: float | None = Field(default=None, gt=0)
     criteria: Given | None = None
+    metrics: Metrics = Field(default_factory=dict)
 
     @property
     def is_empty(self) -> bool:
-        return all(value is None or value == () for value in self.__dict__.values())
+        return not (self.can_fail or self.metrics)
+
+    @property
+    def can_fail(self) -> bool:
+        """A metric with no threshold is reported, and checks nothing."""
+        checks = (value for key, value in self.__dict__.items() if key != "metrics")
+        return any(v is not None and v != () for v in (*checks, *self.metrics.values()))

@@ -52,7 +52,7 @@ class Script:
     def can_gate(self) -> bool:
         """Whether it has any check. One that cannot fail is never a gate."""
         checks = (self.expect, self.always, *(step.expect for step in self.steps))
-        return any(check is not None and not check.is_empty for check in checks)
+        return any(check is not None and check.can_fail for check in checks)
 
 
 @dataclass(frozen=True)
