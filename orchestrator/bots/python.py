@@ -11,6 +11,7 @@ from orchestrator.bots.seats import Seats
 from orchestrator.bots.stage import Stage
 from orchestrator.gateway.tab import Tab
 from orchestrator.transcript import Reply, Session
+from orchestrator.workers.nursery import Nursery
 from orchestrator.workers.worker import FunctionError, Overwritten, Worker
 
 
@@ -20,22 +21,16 @@ async def open_python_bot(stage: Stage, target: str) -> AsyncIterator[Bot]:
         yield PythonBot(target, seats)
 
 
-def python_seats(stage: Stage, targets: Sequence[str]) -> Seats[Worker]:
+@asynccontextmanager
+async def python_seats(stage: Stage, targets: Sequence[str]) -> AsyncIterator[Seats[Worker]]:
     """Workers that have imported `targets`, and must leave the gateway's variables as they are."""
     ours = stage.gateway.line().environment({}) if stage.project.settings.bot.metered else ()
     guarded = [name for name in ours if name.upper() != "NO_PROXY"]
-
-    async def start(environment: Mapping[str, str]) -> Worker:
-        worker = await Worker.start(stage.place, environment, guarded)
-        try:
-            for target in targets:
-                await worker.load(target)
-        except BaseException:
-            await worker.close()
-            raise
-        return worker
-
-    return Seats(stage, start)
+    async with (
+        Nursery(stage.place, targets, guarded) as nursery,
+        Seats(stage, nursery.start) as seats,
+    ):
+        yield seats
 
 
 async def work(worker: Worker, who: str, what: str, /, **arguments: Any) -> Any:

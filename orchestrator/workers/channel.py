@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -24,9 +24,17 @@ class Channel:
         self._watch: asyncio.Task[None]
 
     @classmethod
-    async def open(cls, command: Command, cwd: Path, environment: Mapping[str, str]) -> Self:
+    async def open(
+        cls,
+        command: Command,
+        cwd: Path,
+        environment: Mapping[str, str],
+        inherited: Sequence[int] = (),
+    ) -> Self:
         channel = cls()
-        channel.process = await Process.start(command, cwd, environment, channel._receive)
+        channel.process = await Process.start(
+            command, cwd, environment, channel._receive, inherited
+        )
         channel._watch = asyncio.create_task(channel._await_end())
         return channel
 

@@ -147,6 +147,7 @@ def bind(function: Any, message: str, session: Session) -> tuple[list[Any], dict
 class Worker:
     def __init__(self) -> None:
         self.sources: dict[str, str] = {}
+        self.given = dict(os.environ)
         self.loop: Any = None
         self.reader: Any = None
         self.bot: Any = None
@@ -163,6 +164,19 @@ class Worker:
         if maker:
             inspect.signature(maker).bind()  # we have no arguments to build it with
         return self.sources
+
+    def survey(self, packages: list[str]) -> dict[str, Any]:
+        within = tuple(f"{package}." for package in packages)
+        modules = [(n, m) for n, m in sys.modules.copy().items() if f"{n}.".startswith(within)]
+        files = {name: getattr(module, "__file__", None) for name, module in modules}
+        return {
+            "libraries": {n: file for n, file in files.items() if file},
+            "changed": self.changed(),
+        }
+
+    def changed(self) -> list[str]:
+        """The variables that the user's code has set or removed."""
+        return [name for name, _ in self.given.items() ^ dict(os.environ).items()]
 
     def call(self, target: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
         return plain(self.finish(self.function(target)(*args, **kwargs)))
@@ -243,12 +257,12 @@ def private_descriptors() -> tuple[Any, Any]:
 
 def serve() -> None:
     requests, answers = private_descriptors()
-    worker, given, pid = Worker(), dict(os.environ), os.getpid()
+    worker, pid = Worker(), os.getpid()
     while line := worker.next_line(requests):
         answer = worker.answer(json.loads(line))
         if os.getpid() != pid:
             break  # a copy that the user's code forked, and let return
-        answer["changed"] = [name for name in given if os.environ.get(name) != given[name]]
+        answer["changed"] = worker.changed()
         for stream in (sys.stdout, sys.stderr):
             with contextlib.suppress(Exception):
                 stream.flush()

@@ -40,11 +40,13 @@ class Process(asyncio.SubprocessProtocol):
         cwd: Path,
         environment: Mapping[str, str],
         on_stdout: Callable[[bytes], None] | None = None,
+        inherited: Sequence[int] = (),
     ) -> Self:
         process = cls(on_stdout)
         loop = asyncio.get_running_loop()
         # In a group of its own, Ctrl-C reaches only us, and one signal reaches all its children.
         options: dict[str, Any] = {"cwd": cwd, "env": environment, "start_new_session": True}
+        options["pass_fds"] = inherited
         if sys.platform == "win32":
             options["creationflags"] = subprocess.CREATE_NEW_PROCESS_GROUP
         try:

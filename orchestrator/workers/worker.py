@@ -1,7 +1,7 @@
 """Our end of one Python worker."""
 
 import asyncio
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -49,11 +49,19 @@ class Worker:
 
     @classmethod
     async def start(
-        cls, place: Place, environment: Mapping[str, str], guarded: Collection[str] = ()
+        cls,
+        place: Place,
+        environment: Mapping[str, str],
+        guarded: Collection[str] = (),
+        script: Sequence[str] = (),
+        inherited: Sequence[int] = (),
     ) -> Self:
-        command = [str(place.interpreter), str(SCRIPT)]
+        """`script` and the descriptors that it inherits take the place of the usual script."""
+        command = [str(place.interpreter), *(script or [str(SCRIPT)])]
         try:
-            worker = cls(await Channel.open(command, place.cwd, environment), place, guarded)
+            worker = cls(
+                await Channel.open(command, place.cwd, environment, inherited), place, guarded
+            )
         except ProcessFailed as error:
             raise BadInput(f"{place.interpreter} {error}") from None
         try:
@@ -90,6 +98,13 @@ class Worker:
                 raise kind(self._cannot_import(target, error)) from None
             self._loaded[target] = fingerprint(sources)
         return self._loaded[target]
+
+    async def survey(self, packages: Sequence[str]) -> Mapping[str, Any]:
+        """`libraries`: the file of each module loaded from `packages`. `changed`: variables."""
+        try:
+            return dict(await self.do("survey", IMPORT_SECONDS, packages=packages))
+        except FunctionError as error:
+            raise BadInput(self.process.explained(f"just after its import, {error}")) from None
 
     async def do(self, what: str, seconds: float | None, /, **arguments: Any) -> Any:
         try:

@@ -59,12 +59,12 @@ async def test_a_tool_is_offered_only_on_its_pages(rig, chat, provider):
 
 
 async def test_a_page_action_ends_the_turn_and_its_result_opens_the_next(rig, chat, provider):
-    properties = {"count": {"type": "integer"}, "size": {"type": "string", "enum": ["Large"]}}
+    properties = {"count": {"type": "integer"}}
     offer = {"name": "cart.add", "description": "Add", "inputSchema": {"properties": properties}}
-    provider.script(calls(("cart_add_2", {"count": " 2", "size": "large ", "x": 1})), "Added.")
+    provider.script(calls(("cart_add_2", {"count": 2})), "Added.")
     async with chat():
         first, second = await rig.talk("add", "ok?", actions=[offer, {**offer, "key": "b"}])
-    assert first.action == Action("cart.add", {"count": 2, "size": "Large"})
+    assert first.action == Action("cart.add", {"count": 2})
     assert (first.outcome, first.tool_calls, second.outcome) == ("action", (), "answer")
     assert sent(provider)[-2:] == [("tool", "it is done"), ("user", "ok?")]
 

@@ -11,8 +11,8 @@ import pytest
 
 from orchestrator.config.loading import load_project
 from orchestrator.errors import BadInput
+from orchestrator.workers import nursery, worker
 from orchestrator.workers.functions import FunctionError, open_functions
-from orchestrator.workers.worker import SCRIPT
 from tests.bots.rig import is_running, until, written
 
 VALUES = """
@@ -112,8 +112,9 @@ async def test_each_virtualenv_brings_its_own_packages(folder, monkeypatch):
         await version(interpreter="false")
 
 
-def test_the_script_needs_only_python_3_9():
-    tree = ast.parse(SCRIPT.read_text(encoding="utf-8"), feature_version=(3, 9))
+@pytest.mark.parametrize("script", [worker.SCRIPT, nursery.SCRIPT])
+def test_the_scripts_need_only_python_3_9(script):
+    tree = ast.parse(script.read_text(encoding="utf-8"), feature_version=(3, 9))
     imported = [n.module for n in ast.walk(tree) if isinstance(n, ast.ImportFrom)]
     imported += [a.name for n in ast.walk(tree) if isinstance(n, ast.Import) for a in n.names]
     assert {name.partition(".")[0] for name in imported} <= sys.stdlib_module_names

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from orchestrator.bots.chat.actions import action_spec, by_tool_name, proposed
+from orchestrator.bots.chat.actions import action_spec, by_tool_name
 from orchestrator.bots.chat.definition import Definition, spec_of
 from orchestrator.bots.chat.tools import Result, Toolbox, is_offered, refused
 from orchestrator.bots.protocol import BotError
@@ -86,7 +86,7 @@ class ChatConversation:
                 elif draft.action:
                     self._answer(request, refused("only one page action at a time").text)
                 else:
-                    draft.action = proposed(actions[request.name], arguments)
+                    draft.action = Action(actions[request.name]["name"], arguments)
                     draft.reasons["action"] = None
                     self._unconfirmed = request
             if draft.is_final or not said.tool_requests:

@@ -1,0 +1,127 @@
+"""A script that saves each worker the second that importing a model SDK takes. Linux only.
+
+`parent` imports the SDK, and never any code of the user's. `proxy` is started in a worker's place:
+it hands its descriptors and environment to the parent, which forks the worker. The two then live
+and die together, so that whoever started the proxy can treat it as the worker itself.
+
+Like the worker, it keeps to the standard library and to Python 3.9.
+"""
+
+from __future__ import annotations
+
+import marshal
+import os
+import socket
+import sys
+
+HERE = os.path.dirname(os.path.realpath(__file__))
+WORKER = os.path.join(HERE, "child.py")
+READ_AT_START = ("PYTHON", "LD_", "LC_", "LANG", "TZ", "OPENSSL_")
+ACCEPTED = b"+"
+
+
+def proxy(door: socket.socket) -> None:
+    ours, theirs = socket.socketpair()
+    try:
+        with door, theirs:
+            socket.send_fds(door, [b"."], [0, 1, 2, theirs.fileno()])
+        ours.sendall(marshal.dumps(dict(os.environ)))
+        is_forked = ours.recv(1) == ACCEPTED
+    except OSError:
+        is_forked = False
+    if not is_forked:
+        os.execv(sys.executable, [sys.executable, WORKER])
+    code = int(ours.recv(16) or -9)
+    if code < 0:
+        import signal
+
+        if -code != signal.SIGKILL:
+            signal.signal(-code, signal.SIG_DFL)
+        os.kill(os.getpid(), -code)
+    os._exit(code)
+
+
+def parent(door: socket.socket) -> None:
+    """Ends at any doubt that a forked worker is as good as a new one. Proxies then start cold."""
+    import gc
+    import json
+    import signal
+
+    order = json.loads(sys.stdin.readline())
+    read = preload(order["libraries"])
+    if len(os.listdir("/proc/self/task")) > 1 or read.intersection(order["changed"]):
+        return
+    gc.freeze()  # a collection would write to every shared page
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    while descriptors := socket.recv_fds(door, 1, 4)[1]:
+        if os.fork() == 0:
+            door.close()
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+            become_worker(descriptors[:3], socket.socket(fileno=descriptors[3]), read)
+            return
+        for descriptor in descriptors:
+            os.close(descriptor)
+
+
+def preload(libraries: dict[str, str]) -> set[str]:
+    """Imports each module, which must be the given file. Returns the variables that they read."""
+    import importlib
+    from typing import Any
+
+    read: set[str] = set()
+    environ: Any = type(os.environ)
+    get = environ.__getitem__
+
+    def noting(self: Any, name: str) -> Any:
+        read.add(name)
+        return get(self, name)
+
+    environ.__getitem__ = noting
+    for name, file in libraries.items():
+        if importlib.import_module(name).__file__ != file:
+            sys.exit()
+    environ.__getitem__ = get
+    return read
+
+
+def become_worker(standard: list[int], link: socket.socket, read: set[str]) -> None:
+    import runpy
+
+    with link.makefile("rb") as stream:
+        environment = marshal.load(stream)
+    for name in {*environment, *os.environ}:
+        matters = name in read or name.startswith(READ_AT_START)
+        if matters and environment.get(name) != os.environ.get(name):
+            return
+    os.setsid()
+    if worker := os.fork():
+        keep(worker, link)
+    link.close()
+    for number, descriptor in enumerate(standard):
+        os.dup2(descriptor, number)
+        os.close(descriptor)
+    os.environ.clear()
+    os.environ.update(environment)
+    sys.argv[:] = [WORKER]
+    runpy.run_path(WORKER, run_name="__main__")
+
+
+def keep(worker: int, link: socket.socket) -> None:
+    """When the worker or its proxy ends, ends the other, with all the worker's children."""
+    import signal
+    import threading
+
+    def report() -> None:
+        link.sendall(b"%d" % os.waitstatus_to_exitcode(os.waitpid(worker, 0)[1]))
+
+    try:
+        link.sendall(ACCEPTED)
+        threading.Thread(target=report, daemon=True).start()
+        link.recv(1)
+    finally:
+        os.killpg(0, signal.SIGKILL)
+
+
+if __name__ == "__main__":
+    sys.path[:] = [path for path in sys.path if os.path.realpath(path) != HERE]
+    {"parent": parent, "proxy": proxy}[sys.argv[1]](socket.socket(fileno=int(sys.argv[2])))
