@@ -13,12 +13,15 @@ COUNTS = ("input_tokens", "output_tokens", "cached_tokens")
 
 
 def read_usage(reported: Any) -> dict[str, Any]:
-    """input_tokens (the cached among them), output_tokens, cached_tokens; model and usd if told.
+    """input_tokens (the cached among them), output_tokens, cached_tokens.
 
+    cache_write_tokens (also among the input), model and usd are there only if told.
     A list, with an entry for each model call of the turn, is added up.
     """
     parts = [_one(part) for part in (reported if isinstance(reported, list) else [reported])]
     total: dict[str, Any] = {count: sum(part[count] for part in parts) for count in COUNTS}
+    if written := sum(part["cache_write_tokens"] for part in parts):
+        total["cache_write_tokens"] = written
     models = {part["model"] for part in parts}
     priced = [part["usd"] for part in parts if part["usd"] is not None]
     if priced and len(priced) == len(parts):
@@ -50,6 +53,7 @@ def _one(usage: Any) -> dict[str, Any]:
         "input_tokens": int(all_input),
         "output_tokens": int(tokens_out or 0),
         "cached_tokens": int(cached),
+        "cache_write_tokens": int(written),
         "model": usage.get("model"),
         "usd": usd,
     }

@@ -10,6 +10,7 @@ from orchestrator.serial import to_json
 from orchestrator.workers.process import Command, Process, ProcessFailed
 
 LINE_LIMIT = 16 * 2**20
+EXIT_SECONDS = 1
 
 
 class Channel:
@@ -51,12 +52,20 @@ class Channel:
             self.process.write(to_json(request).encode() + b"\n")
             return await self._answer
         except BaseException:
+            self._fault = self._fault or "was stopped"
             await self.close()
             raise
 
-    async def close(self, grace: float = 0) -> None:
+    async def close(self) -> None:
+        """One that is sound and idle gets a moment to exit by itself, at the end of its input."""
+        is_sound = self.usable
         self._fault = self._fault or "was stopped"
-        await self.process.stop(grace)
+        try:
+            if is_sound:
+                self.process.close_stdin()
+                await self.process.ends_within(EXIT_SECONDS)
+        finally:
+            await self.process.stop()
         await self._watch
 
     async def _await_end(self) -> None:

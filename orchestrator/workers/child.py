@@ -6,6 +6,7 @@ and answers are JSON lines, on private copies of the descriptors that it was sta
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import dataclasses
 import enum
@@ -261,13 +262,16 @@ def serve() -> None:
     while line := worker.next_line(requests):
         answer = worker.answer(json.loads(line))
         if os.getpid() != pid:
-            break  # a copy that the user's code forked, and let return
+            os._exit(0)  # a copy that the user's code forked, and let return
         answer["changed"] = worker.changed()
         for stream in (sys.stdout, sys.stderr):
             with contextlib.suppress(Exception):
                 stream.flush()
         answers.write(b"\n" + json.dumps(answer).encode() + b"\n")
         answers.flush()
+    # An ordinary exit would wait for the user's threads, and take long over a large heap.
+    atexit._run_exitfuncs()
+    os._exit(0)
 
 
 if __name__ == "__main__":

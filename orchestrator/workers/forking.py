@@ -96,6 +96,7 @@ def become_worker(standard: list[int], link: socket.socket, read: set[str]) -> N
     os.setsid()
     if worker := os.fork():
         keep(worker, link)
+    os.setpgid(0, 0)
     link.close()
     for number, descriptor in enumerate(standard):
         os.dup2(descriptor, number)
@@ -108,18 +109,27 @@ def become_worker(standard: list[int], link: socket.socket, read: set[str]) -> N
 
 def keep(worker: int, link: socket.socket) -> None:
     """When the worker or its proxy ends, ends the other, with all the worker's children."""
+    import contextlib
     import signal
     import threading
 
     def report() -> None:
-        link.sendall(b"%d" % os.waitstatus_to_exitcode(os.waitpid(worker, 0)[1]))
+        code = os.waitstatus_to_exitcode(os.waitpid(worker, 0)[1])
+        with contextlib.suppress(OSError):
+            link.sendall(b"%d" % code)
 
-    try:
+    with contextlib.suppress(OSError):
+        os.setpgid(worker, worker)  # as the worker does, since either of us may run first
+    waiting = threading.Thread(target=report)
+    with contextlib.suppress(OSError):
         link.sendall(ACCEPTED)
-        threading.Thread(target=report, daemon=True).start()
+        waiting.start()
         link.recv(1)
-    finally:
-        os.killpg(0, signal.SIGKILL)
+    with contextlib.suppress(OSError):
+        os.killpg(worker, signal.SIGKILL)
+    if waiting.is_alive():
+        waiting.join()
+    os._exit(0)
 
 
 if __name__ == "__main__":

@@ -31,6 +31,7 @@ class Process(asyncio.SubprocessProtocol):
         self._on_stdout = on_stdout or self.keep
         self._printed = bytearray()
         self._watchdog: subprocess.Popen[bytes] | None = None
+        self._is_gone = False
         self._transport: asyncio.SubprocessTransport
 
     @classmethod
@@ -55,17 +56,29 @@ class Process(asyncio.SubprocessProtocol):
             else:
                 program = _program(command[0], cwd, environment)
                 await loop.subprocess_exec(lambda: process, program, *command[1:], **options)
+            process._watch()
         except (OSError, ValueError) as error:
+            if hasattr(process, "_transport"):
+                await process.stop()
             raise ProcessFailed(f"could not be started: {error}") from None
-        if sys.platform != "win32":
-            process._watchdog = subprocess.Popen(
-                ["/bin/sh", "-c", WATCHDOG, str(process._transport.get_pid())],
+        return process
+
+    def _watch(self) -> None:
+        if sys.platform != "win32" and not self._is_gone:
+            self._watchdog = subprocess.Popen(
+                ["/bin/sh", "-c", WATCHDOG, str(self._transport.get_pid())],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 start_new_session=True,
             )
-        return process
+
+    def _let_go(self) -> None:
+        """From now on its id may be another process's, and must get no signal."""
+        self._is_gone = True
+        if self._watchdog:
+            with self._watchdog as watchdog:
+                watchdog.kill()
 
     @property
     def code(self) -> int | None:
@@ -116,9 +129,7 @@ class Process(asyncio.SubprocessProtocol):
                 await _briefly(self.ended, grace)
         finally:
             self._signal(force=True)
-            if self._watchdog:
-                with self._watchdog as watchdog:
-                    watchdog.kill()
+            self._let_go()
             await despite_cancellation(self._close())
 
     async def _close(self) -> None:
@@ -126,6 +137,8 @@ class Process(asyncio.SubprocessProtocol):
         self._transport.close()
 
     def _signal(self, *, force: bool) -> None:
+        if self._is_gone:
+            return
         pid = self._transport.get_pid()
         if sys.platform == "win32":
             subprocess.run(["taskkill", "/T", "/F", "/PID", str(pid)], capture_output=True)
@@ -144,6 +157,8 @@ class Process(asyncio.SubprocessProtocol):
 
     def process_exited(self) -> None:
         self.ended.set()
+        if not _has_members(self._transport.get_pid()):
+            self._let_go()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._silent.set()
@@ -163,6 +178,14 @@ async def _briefly(event: asyncio.Event, seconds: float) -> None:
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(seconds):
             await event.wait()
+
+
+def _has_members(group: int) -> bool:
+    if sys.platform != "win32":
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(group, 0)
+            return True
+    return False
 
 
 def _program(name: str, cwd: Path, environment: Mapping[str, str]) -> str:

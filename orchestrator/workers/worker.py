@@ -129,7 +129,10 @@ class Worker:
         problem = f"cannot import {target} with {self._place.interpreter}: {error.summary}"
         module = target.partition(":")[0]
         fix = None
-        if error.missing and f"{module}.".startswith(f"{error.missing}."):
+        if error.missing and (module.endswith(".py") or "/" in module):
+            dotted = module.removesuffix(".py").removeprefix("./").replace("/", ".")
+            fix = f"Name the module, not its file: {target.replace(module, dotted, 1)}."
+        elif error.missing and f"{module}.".startswith(f"{error.missing}."):
             fix = (
                 f"There is no {module.replace('.', '/')}.py in {self._place.cwd}. "
                 "Correct the name, or set bot.cwd to the folder that it is imported from."

@@ -86,6 +86,18 @@ async def test_a_misbehaving_bot_costs_only_its_own_conversation(rig):
         assert rig.output.endswith('{"value": 1}\nraw\ufffd') and len(rig.output) <= 8000
 
 
+async def test_exit_handlers_run_at_the_end_though_a_thread_never_ends(rig, folder):
+    source = """
+        import atexit, pathlib, threading
+        threading.Thread(target=threading.Event().wait).start()
+        atexit.register(pathlib.Path("flushed").touch)
+        def reply(message): return message
+    """
+    async with rig.python(source):
+        await rig.talk("hi")
+    assert (folder.root / "flushed").exists()
+
+
 async def test_a_hung_bot_is_killed_with_its_children(rig, folder):
     source = """
         import os, pathlib, subprocess
@@ -111,6 +123,7 @@ async def test_a_hung_bot_is_killed_with_its_children(rig, folder):
         ("def reply(:", "bot:reply", ["bot.py:1", "SyntaxError"]),
         ("", "bot:reply", ["no attribute 'reply'"]),
         ("reply = 1", "bot:reply", ["not a function"]),
+        ("", "bot.py:reply", ["not its file: bot:reply"]),
         ("", "app.bot:reply", ["no app/bot.py", "bot.cwd"]),
         ("import os\nprint('last words')\nos._exit(4)", "bot:reply", ["code 4", "last words"]),
         ("class B:\n def __init__(s, db): ...\n def f(s, m): ...", "bot:B.f", ["'db'"]),

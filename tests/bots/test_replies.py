@@ -66,18 +66,19 @@ def test_nonsense_is_named(answer, message):
             "prompt_tokens_details": {"cached_tokens": 60},
         },
         {"input_tokens": 100, "output_tokens": 8, "input_tokens_details": {"cached_tokens": 60}},
-        {
-            "input_tokens": 30,
-            "output_tokens": 8,
-            "cache_read_input_tokens": 60,
-            "cache_creation_input_tokens": 10,
-        },
+        {"input_tokens": 40, "output_tokens": 8, "cache_read_input_tokens": 60},
         [{"input_tokens": 50, "output_tokens": 4, "cached_tokens": 30}] * 2,
     ],
 )
 def test_usage_in_any_spelling(usage):
     expected = {"input_tokens": 100, "output_tokens": 8, "cached_tokens": 60}
     assert read_reply({"text": "a", "usage": usage}).usage == expected
+
+
+def test_anthropics_cache_writes_are_input_and_are_told_apart():
+    usage = {"input_tokens": 30, "output_tokens": 8, "cache_creation_input_tokens": 10}
+    read = read_reply({"text": "a", "usage": usage}).usage
+    assert (read["input_tokens"], read["cache_write_tokens"]) == (40, 10)
 
 
 KEYS = st.sampled_from([*REPLY_KEYS, *CALL_KEYS, "usd", "model", "input_tokens", "output_tokens"])
