@@ -100,9 +100,9 @@ def read_users_modules_from_source(seen: dict[str, str]) -> None:
 
 
 def failure(error: BaseException) -> dict[str, Any]:
-    """Prints the traceback, without our own frames, and says where the user's code was."""
+    """Prints the traceback, from the user's first frame on, and says where their code was."""
     trace = error.__traceback__
-    while trace and trace.tb_frame.f_code.co_filename == __file__:
+    while trace and trace.tb_next and not is_users(trace.tb_frame.f_code.co_filename):
         trace = trace.tb_next
     traceback.print_exception(type(error), error, trace)
     places = [(f.filename, f.lineno) for f in traceback.extract_tb(trace) if is_users(f.filename)]

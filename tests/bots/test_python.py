@@ -86,6 +86,13 @@ async def test_a_misbehaving_bot_costs_only_its_own_conversation(rig):
         assert rig.output.endswith('{"value": 1}\nraw\ufffd') and len(rig.output) <= 8000
 
 
+async def test_a_traceback_starts_in_the_bots_code(rig):
+    async with rig.python("async def reply(message): raise ValueError(message)"):
+        with pytest.raises(BotError):
+            await rig.talk("boom")
+    assert rig.output.count("File ") == 1 and rig.output.endswith("ValueError: boom")
+
+
 async def test_exit_handlers_run_at_the_end_though_a_thread_never_ends(rig, folder):
     source = """
         import atexit, pathlib, threading
