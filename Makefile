@@ -13,7 +13,7 @@ demo: .venv/.demo $(VOCABULARY)/.done
 	$(BIN)/orchestrator run --flow cancel
 	$(BIN)/orchestrator run --smoke
 
-test: .venv/.dev $(VOCABULARY)/.done
+test: .venv/.dev $(VOCABULARY)/.done .cache/node/.done
 	$(BIN)/python -m pytest -q -n auto $(ARGS)
 
 lint: .venv/.dev
@@ -41,3 +41,10 @@ $(BIN)/python:
 $(VOCABULARY)/.done: scripts/fetch_vocabulary.py | $(BIN)/python
 	$(BIN)/python scripts/fetch_vocabulary.py $(VOCABULARY)
 	touch $@
+
+# For the tests of a bot written in Node. Without npm they are skipped.
+.cache/node/.done: tests/bots/node/package.json
+	mkdir -p $(@D) && cp $< $(@D)
+	if command -v npm >/dev/null; then \
+		cd $(@D) && npm install --silent --no-package-lock --no-audit --no-fund && touch .done; \
+	fi

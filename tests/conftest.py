@@ -4,7 +4,9 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests.support.paid import Paid
 from tests.support.project import CHECKOUT, Folder
+from tests.support.provider import Provider
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
 settings.load_profile("seeded")
@@ -40,6 +42,13 @@ def sealed_environment(monkeypatch, tmp_path_factory):
 def folder(tmp_path):
     """An empty project folder."""
     return Folder(tmp_path / "project")
+
+
+@pytest.fixture
+def paid(tmp_path):
+    """A project with a bot, a loopback provider and no scenarios yet."""
+    with Provider() as provider:
+        yield Paid(tmp_path / "paid", provider)
 
 
 @pytest.fixture

@@ -12,6 +12,7 @@ from orchestrator.bots.describe import BotFacts, describe_bot
 from orchestrator.config.project import Project
 from orchestrator.corpus.loading import load
 from orchestrator.corpus.scenario import Corpus
+from orchestrator.gateway.providers import providers_of
 from orchestrator.history.digest import Past, read_pasts
 from orchestrator.history.home import Home
 from orchestrator.history.lockfile import BudgetLock, read_lock
@@ -77,8 +78,7 @@ class Workspace(Site):
 
     @cached_property
     def prices(self) -> PriceBook:
-        providers = self.project.settings.providers
-        urls = {name: p.base_url for name, p in providers.items() if p.base_url}
+        urls = {name: p.base_url for name, p in providers_of(self.project).items() if p.base_url}
         return PriceBook(self.project.budget.prices, urls)
 
     @property

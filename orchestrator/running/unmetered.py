@@ -78,10 +78,12 @@ class UnmeteredWatch:
                 )
 
     def _charge_reported(self, tab: Tab, reported: Mapping[str, Any]) -> None:
-        sent, written, cached = (
-            reported.get(f"{kind}_tokens") or 0 for kind in ("input", "output", "cached")
+        usage = Usage(
+            reported.get("input_tokens", 0),
+            reported.get("output_tokens", 0),
+            reported.get("cached_tokens", 0),
+            reported.get("cache_write_tokens", 0),
         )
-        usage = Usage(sent, written, cached)
         model = self._model_of(reported.get("model"))
         usd = Decimal(str(reported.get("usd") or 0))
         if not usd and (usage.input or usage.output):

@@ -1,0 +1,112 @@
+import json
+import threading
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+
+import pytest
+
+from tests.support.paid import MODEL, numbered, scenario
+from tests.support.project import Folder
+from tests.support.provider import Answer
+from tests.support.waiting import until
+
+
+@pytest.fixture
+def shop(paid):
+    """Each call costs $0.10, as estimated."""
+    paid.provider.prices["gpt-4.1"] = (0, 0, 0, 100)
+    paid.provider.answer = lambda request: Answer(request.said, output=1000)
+    paid.configure({"estimate": {"reply_tokens": 1000}})
+    paid.flow("a", *numbered(2, smoke=True))
+    paid.flow("b", scenario("other"))
+    return paid
+
+
+def limit(shop, usd=None, **more):
+    shop.budget(usd, prices={MODEL: {"input": 0, "output": 100}}, **more)
+
+
+def age(shop, days):
+    """Moves the last run's end into the past."""
+    journal = shop.run_folder() / "journal.jsonl"
+    *lines, last = journal.read_text().splitlines()
+    end = {**json.loads(last), "at": (datetime.now(UTC) - timedelta(days=days)).isoformat()}
+    journal.write_text("\n".join([*lines, json.dumps(end), ""]))
+
+
+@pytest.mark.parametrize(("window", "days"), [("day", 1), ("week", 7)])
+def test_reasonable_runs_add_up_until_the_window_rolls_on(shop, window, days):
+    limit(shop, {window: 0.35})
+    assert shop.run(flow="a").verdict == "passed"
+    refusal = shop.run(flow="a", fresh=True, yes=True).plan.refusal
+    assert refusal.rule == window
+    assert "--" not in refusal.message
+    age(shop, days - 0.1)
+    assert shop.plan(flow="a").refusal
+    age(shop, days + 0.1)
+    assert shop.run(flow="a", fresh=True).verdict == "passed"
+
+
+def test_a_run_that_costs_more_than_planned_stops_at_the_allowance(shop):
+    limit(shop, {"week": 0.35})
+    shop.configure({"estimate": {"reply_tokens": 10}})
+    shop.flow("a", *numbered(8))
+    run = shop.run(flow="a")
+    assert (run.exit_code, shop.provider.bill) == (4, Decimal("0.3"))
+
+
+def test_a_full_run_counts_however_it_was_selected_and_smoke_never_does(shop):
+    limit(shop, full_runs_per_week=1)
+    assert shop.run(flow=["a", "b"]).verdict == "passed"
+    assert shop.run(all=True, yes=True, fresh=True).plan.refusal.rule == "full_runs_per_week"
+    (shop.root / "scenarios/b.yaml").unlink()
+    assert shop.run(smoke=True, fresh=True).verdict == "passed"
+
+
+def test_worktrees_share_the_allowance_but_not_the_last_run(shop, tmp_path):
+    limit(shop, {"week": 0.35})
+    shop.commit()
+    shop.git("worktree", "add", tmp_path / "other")
+    other = Folder(tmp_path / "other")
+    shop.run(flow="a")
+    assert other.cli("run", "--flow", "a", "--fresh").code == 3
+    assert other.cli("show").code == 2
+    assert shop.git("status", "--porcelain") == ""
+
+
+def test_eight_processes_stay_within_one_allowance(shop):
+    limit(shop, {"week": 0.75})
+    shop.provider.answer = lambda request: Answer(request.said, output=1000, delay=0.3)
+    runs = [shop.start("run", "--flow", "a", "--fresh") for _ in range(8)]
+    errors = [run.communicate()[1] for run in runs]
+    codes = [run.returncode for run in runs]
+    assert set(codes) <= {0, 3, 4} and 0 in codes, errors
+    assert shop.provider.bill <= Decimal("0.75")
+    assert shop.week_spent() == float(shop.provider.bill)
+
+
+def test_a_live_run_holds_its_lease_and_a_dead_one_only_what_it_sent(shop):
+    limit(shop, {"week": 0.45})
+    gate = threading.Event()
+    shop.provider.script(Answer(output=1000, gate=gate))
+    run = shop.start("run", "--flow", "a", "--parallel", "1")
+    until(lambda: shop.provider.requests)
+    assert shop.plan(flow="a").refusal.rule == "week"
+    run.kill()
+    run.communicate()
+    gate.set()
+    assert shop.plan(flow="a").refusal is None
+    assert shop.week_spent() == 0.1
+
+
+def test_status_breaks_the_week_down(shop, monkeypatch):
+    limit(shop, {"week": 1, "production_week": 0.15})
+    for actor, flow in (("agent", "a"), ("ci", "b")):
+        monkeypatch.setenv("ORCHESTRATOR_ACTOR", actor)
+        shop.run(flow=flow)
+    status = shop.cli("budget", "status", "--json").json
+    assert (status["week_spent_usd"], status["week_left_usd"]) == (0.3, 0.7)
+    assert status["by_actor"] == {"agent": 0.2, "ci": 0.1}
+    assert status["by_flow"] == {"a": 0.2, "b": 0.1}
+    assert status["by_role"]["bot"] == sum(status["by_day"].values()) == 0.3
+    assert "tests cost 2.00 times that" in shop.cli("budget", "status").text

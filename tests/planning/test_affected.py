@@ -1,0 +1,134 @@
+import pytest
+
+from tests.support.paid import Paid, scenario
+from tests.support.project import Folder
+
+FLOWS = {name: {"paths": [f"prompts/{name}.md", f"{name}/**"]} for name in ("cancel", "orders")}
+CANCEL = {"cancel/insists", "cancel/haggles"}
+ORDERS = {"orders/tracks", "orders/lost"}
+SMOKE = {"cancel/insists", "orders/tracks"}
+
+
+def stock(shop):
+    shop.configure(flows=FLOWS, ignore_paths=["*.md", "docs/**"])
+    shop.flow("cancel", scenario("insists", smoke=True), scenario("haggles"))
+    shop.flow("orders", scenario("tracks", smoke=True), scenario("lost"))
+    for name in ("prompts/cancel.md", "prompts/orders.md", "cancel/offers.py"):
+        shop.write(name, f"# {name}\n")
+    return shop
+
+
+@pytest.fixture
+def shop(paid):
+    stock(paid).commit()
+    paid.git("switch", "-c", "feature")
+    return paid
+
+
+def selected(shop, **options):
+    return {row.id for row in shop.plan(affected=True, **options).scenarios}
+
+
+@pytest.mark.parametrize(
+    ("file", "ids"),
+    [
+        ("prompts/cancel.md", CANCEL),
+        ("orders/año nuevo.py", ORDERS),
+        ("system.md", SMOKE),
+        ("helpers.py", SMOKE),
+    ],
+)
+@pytest.mark.parametrize("state", ["working", "staged", "committed"])
+def test_a_file_selects_its_flow_or_the_smoke_set(shop, file, ids, state):
+    shop.write(file, "changed\n")
+    if state != "working":
+        shop.commit() if state == "committed" else shop.git("add", "--all")
+    plan = shop.plan(affected=True)
+    assert {row.id for row in plan.scenarios} == ids
+    assert all(file in row.reason for row in plan.scenarios)
+
+
+def test_a_rename_selects_both_flows_and_a_deletion_its_own(shop):
+    (shop.root / "orders").mkdir()
+    shop.git("mv", "cancel/offers.py", "orders/offers.py")
+    assert selected(shop) == CANCEL | ORDERS
+    shop.git("rm", "--force", "orders/offers.py")
+    assert selected(shop) == CANCEL
+
+
+def test_an_edited_or_new_scenario_selects_itself_alone(shop):
+    shop.flow("cancel", scenario("new"), scenario("insists", smoke=True), scenario("haggles", "x"))
+    reasons = {row.id: row.reason for row in shop.plan(affected=True).scenarios}
+    assert reasons == {"cancel/new": "new scenario", "cancel/haggles": "scenario edited"}
+
+
+def test_it_compares_with_the_merge_base_not_the_tip(shop):
+    shop.git("switch", "main")
+    shop.write("prompts/orders.md", "someone else's change\n")
+    shop.commit()
+    shop.git("switch", "feature")
+    shop.write("prompts/cancel.md", "mine\n")
+    assert selected(shop) == selected(shop, base="main") == CANCEL
+
+
+def test_ignored_files_are_an_explained_success(shop):
+    shop.write("docs/guide.txt", "words\n")
+    (shop.root / "scenarios/orders.yaml").unlink()
+    done = shop.cli("run", "--affected", cwd="prompts")
+    assert done.code == 0
+    assert "only ignored files changed (docs/guide.txt)" in done.text
+    assert not shop.provider.requests
+
+
+def test_a_change_that_selects_no_gate_has_no_verdict(shop):
+    shop.flow("orders", scenario("tracks", tier="observation"))
+    shop.commit()
+    shop.write("prompts/orders.md", "changed\n")
+    shop.write("prompts/cancel.md", "changed\n")
+    run = shop.run(affected=True, base="HEAD")
+    assert run.exit_code == 4
+    assert "no gate of flow orders" in run.plan.ungated[0]
+
+
+def test_a_change_of_model_is_called_out_with_the_price_of_a_full_run(shop):
+    shop.replace("orchestrator.yaml", "gpt-4.1", "gpt-4.1-mini")
+    notes = " ".join(shop.plan(affected=True).notes)
+    assert "from openai:gpt-4.1 to openai:gpt-4.1-mini" in notes
+    assert "a full run (--all) costs ~$" in notes
+
+
+def test_a_model_changed_in_the_bots_code_is_seen_at_the_gateway(shop):
+    shop.run(smoke=True)
+    shop.cli("budget", "update")
+    shop.replace("bot.py", "gpt-4.1", "gpt-4.1-mini")
+    assert "to openai:gpt-4.1-mini" in " ".join(shop.run(affected=True).notes)
+
+
+def test_a_project_in_a_subfolder(paid, tmp_path):
+    repository = Folder(tmp_path / "mono")
+    shop = stock(Paid(repository.root / "apps" / "bot", paid.provider))
+    repository.commit()
+    shop.write("prompts/orders.md", "changed\n")
+    assert selected(shop) == ORDERS
+    repository.write("lib/shared.py", "changed\n")
+    assert selected(shop) == ORDERS | SMOKE
+
+
+def test_no_repository_or_an_unknown_ref_is_never_nothing_changed(paid):
+    stock(paid)
+    with pytest.raises(ValueError, match="git init"):
+        selected(paid)
+    paid.commit()
+    with pytest.raises(ValueError, match="git knows no ref 'mian'"):
+        selected(paid, base="mian")
+
+
+@pytest.mark.parametrize("base", [[], ["--base", "origin/main"]])
+@pytest.mark.parametrize("branch", ["feature", "main"])
+def test_a_shallow_clone_is_told_how_to_deepen(shop, tmp_path, base, branch):
+    shop.write("prompts/cancel.md", "changed\n")
+    shop.commit()
+    shop.git("clone", "--depth=1", "--branch", branch, shop.root.as_uri(), tmp_path / "shallow")
+    done = Folder(tmp_path / "shallow").cli("plan", "--affected", *base)
+    assert done.code == 2
+    assert "fetch-depth: 0" in done.text

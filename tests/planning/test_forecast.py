@@ -1,0 +1,36 @@
+from decimal import Decimal
+
+from benchmarks.forecast import backtest, forecasts
+from orchestrator.money.prices import PriceBook
+from orchestrator.planning.figures import Measurement, Size, Tokens, mean_of
+from orchestrator.planning.forecast import Estimate, high_figure, price_of
+
+
+def test_the_forecast_holds_on_a_real_agents_trials(shared_data):
+    pairs = forecasts(shared_data / "billing" / "trials.jsonl")
+    small, large = backtest(pairs, 20), backtest(pairs, 96)
+    assert small["median error"] < 0.06
+    assert large["median error"] < 0.035
+    assert min(small["covered"], large["covered"]) >= 0.95
+    assert small["largest high"] <= 1.3
+
+
+def test_the_margin_narrows_as_a_run_grows_and_widens_as_less_is_known():
+    def margin(count, basis):
+        return high_figure([Estimate(Decimal(1), basis)] * count) / count
+
+    assert margin(1, "measured") > margin(20, "measured") > margin(96, "measured") > 1
+    assert margin(20, "assumed") > margin(20, "counted") > margin(20, "measured")
+
+
+def test_only_samples_of_the_same_scenario_and_model_are_averaged():
+    def sample(turns, sent, model="openai:gpt-4.1"):
+        return Measurement(Size(turns, 0, 0), (Tokens("bot", model, turns, sent, 0),))
+
+    samples = [sample(1, 9000), sample(2, 9000, "openai:o3"), sample(2, 100), sample(2, 300)]
+    assert mean_of(samples) == sample(2, 200)
+
+
+def test_many_short_calls_are_not_priced_as_one_long_one():
+    tokens = Tokens("bot", "google:gemini-2.5-pro", calls=10, input=1_000_000, output=0)
+    assert price_of(tokens, PriceBook({})) == Decimal("1.25")
