@@ -100,11 +100,15 @@ def read_users_modules_from_source(seen: dict[str, str]) -> None:
 
 
 def failure(error: BaseException) -> dict[str, Any]:
-    """Prints the traceback, from the user's first frame on, and says where their code was."""
+    """Prints the stack, from the user's first frame on, and says where their code was."""
     trace = error.__traceback__
     while trace and trace.tb_next and not is_users(trace.tb_frame.f_code.co_filename):
         trace = trace.tb_next
-    traceback.print_exception(type(error), error, trace)
+    # Without Python's usual heading, which in our output would read as a crash of ours.
+    stack = "".join(traceback.format_exception(type(error), error, trace))
+    print(
+        stack.replace("Traceback (most recent call last):", "Raised at:"), file=sys.stderr, end=""
+    )
     places = [(f.filename, f.lineno) for f in traceback.extract_tb(trace) if is_users(f.filename)]
     if isinstance(error, SyntaxError) and is_users(error.filename or "<"):
         places.append((error.filename or "", error.lineno))

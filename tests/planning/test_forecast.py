@@ -32,5 +32,5 @@ def test_only_samples_of_the_same_scenario_and_model_are_averaged():
 
 
 def test_many_short_calls_are_not_priced_as_one_long_one():
-    tokens = Tokens("bot", "google:gemini-2.5-pro", calls=10, input=1_000_000, output=0)
-    assert price_of(tokens, PriceBook({})) == Decimal("1.25")
+    tokens = Tokens("bot", "openai:gpt-5.4", calls=10, input=1_000_000, output=0)
+    assert price_of(tokens, PriceBook({})) == Decimal("2.5")
