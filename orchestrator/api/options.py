@@ -8,6 +8,7 @@ from os import PathLike
 from pathlib import Path
 
 from orchestrator.api.workspace import Workspace, relative
+from orchestrator.config.fluxloop import FluxLoopSettings
 from orchestrator.errors import BadInput, Diagnostic
 from orchestrator.planning.request import Request
 
@@ -54,3 +55,13 @@ def opened(
     )
     selected = tuple(relative(place, workspace.root) for place in places)
     return workspace, replace(request, selection=replace(request.selection, paths=selected))
+
+
+def with_default_iterations(workspace: Workspace, request: Request) -> Request:
+    """fluxloop.yaml's, unless the request has its own or must not pay for samples."""
+    settings = workspace.project.settings
+    if not isinstance(settings, FluxLoopSettings) or settings.iterations == 1:
+        return request
+    if request.iterations or request.recorded_only or request.cover:
+        return request
+    return replace(request, iterations=settings.iterations)

@@ -7,7 +7,15 @@ from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
 from orchestrator.api.listener import Listener
-from orchestrator.api.options import Where, amount, keywords, opened, shard_of, words
+from orchestrator.api.options import (
+    Where,
+    amount,
+    keywords,
+    opened,
+    shard_of,
+    with_default_iterations,
+    words,
+)
 from orchestrator.api.planning import make_plan
 from orchestrator.api.workspace import Workspace
 from orchestrator.errors import BadInput, Diagnostic, did_you_mean
@@ -47,7 +55,8 @@ class Options(TypedDict, total=False):
 
 def plan(**options: Unpack[Options]) -> Plan:
     """What would run, why, and for how much. Never spends. Bad input raises ValueError."""
-    return make_plan(*_opened(options))
+    workspace, request = _opened(options)
+    return make_plan(workspace, with_default_iterations(workspace, request))
 
 
 def run(
@@ -71,7 +80,7 @@ def run_with(
 
     folder = Path(output_dir) if output_dir else None
     if not resume:
-        return run_request(workspace, request, listener, folder)
+        return run_request(workspace, with_default_iterations(workspace, request), listener, folder)
     limits: dict[str, Any] = {"max_usd": request.max_usd, "parallel": request.parallel}
     if request != Request(**limits):
         problem = "--resume keeps the selection and options of the run that it finishes"

@@ -6,10 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from orchestrator.config.budget import Budget
+from orchestrator.config.fluxloop import PARTS, FluxLoopConfig, FluxLoopSettings, native_tree
 from orchestrator.config.project import Project
 from orchestrator.config.settings import Settings
 from orchestrator.config.snapshot import snapshot
 from orchestrator.config.variables import expand, expand_tree, read_environment
+from orchestrator.documents.fields import keys_of
 from orchestrator.documents.problems import Problems
 from orchestrator.documents.text import read_bytes
 from orchestrator.documents.tree import Located, Table, describe
@@ -46,8 +48,8 @@ def load_project(config: Path | None = None) -> Project:
     unset: list[Diagnostic] = []
     with problems.collect():
         environment = read_environment(file.parent)
-        typed = _read_map(read_bytes(file, file.name), file.name, problems)
-        settings = _settings(typed, environment, unset)
+        model, typed = _read_settings(file, problems)
+        settings = _settings(model, typed, environment, unset)
     budget = Budget()
     with problems.collect():
         if _exists(file.with_name(BUDGET)):
@@ -55,7 +57,8 @@ def load_project(config: Path | None = None) -> Project:
     problems.raise_any()
     if os.environ.get("ORCHESTRATOR_LIVE") == "1":
         settings = _without_stand_ins(settings)
-    return Project(file, settings, budget, environment, tuple(unset), snapshot(typed.value))
+    ours = {key: value for key, value in typed.value.items() if key in keys_of(Settings)}
+    return Project(file, settings, budget, environment, tuple(unset), snapshot(ours))
 
 
 def read_budget(content: bytes) -> Budget:
@@ -69,11 +72,23 @@ def read_budget(content: bytes) -> Budget:
 
 def scenario_places(file: Path) -> tuple[str, ...]:
     """The `scenarios` setting alone, so that scenarios are checked even when another is wrong."""
-    typed = _read_map(read_bytes(file, file.name), file.name, Problems())
+    model, typed = _read_settings(file, Problems())
     if "scenarios" not in typed.value:
-        return tuple(Settings.model_fields["scenarios"].default)
+        return tuple(model.model_fields["scenarios"].default)
     places = expand_tree(typed.at("scenarios"), read_environment(file.parent), [])
     return tuple(p for p in (places if isinstance(places, list) else [places]) if _is_path(p))
+
+
+def _read_settings(file: Path, problems: Problems) -> tuple[type[Settings], Located]:
+    """A file with a `runner` is FluxLoop's. In a configs/ folder, it is one of several parts."""
+    is_part = file.parent.name == "configs" and file.name in PARTS
+    names = [n for n in PARTS if os.path.isfile(file.with_name(n))] if is_part else [file.name]
+    parts = {n: _read_map(read_bytes(file.with_name(n), n), n, problems) for n in names}
+    runners = [part for part in parts.values() if "runner" in part.value]
+    if not runners or file.name == CONFIG:
+        return Settings, parts[file.name]
+    config = FluxLoopConfig(tuple(parts.values()), ".." if is_part else ".", file.parent)
+    return FluxLoopSettings, native_tree(config, runners[-1])
 
 
 def _is_path(value: object) -> bool:
@@ -110,9 +125,11 @@ def _check_format(given: Located) -> None:
     raise BadInput(given.problem(f"`format`: expected {FORMAT}, got {describe(given.value)}"))
 
 
-def _settings(typed: Located, environment: Mapping[str, str], unset: list[Diagnostic]) -> Settings:
+def _settings(
+    model: type[Settings], typed: Located, environment: Mapping[str, str], unset: list[Diagnostic]
+) -> Settings:
     try:
-        return validate(Settings, replace(typed, value=expand_tree(typed, environment, unset)))
+        return validate(model, replace(typed, value=expand_tree(typed, environment, unset)))
     except BadInput as error:
         # Where a value is wrong because its variable has none, the variable is the error.
         found: list[Diagnostic] = []

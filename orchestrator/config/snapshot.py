@@ -3,10 +3,9 @@
 import re
 from typing import Any
 
-import yaml
-
 from orchestrator.config.variables import VARIABLE
 from orchestrator.documents.tree import Bare
+from orchestrator.documents.yaml_writer import write_yaml
 from orchestrator.serial import FORMAT
 
 BLANK = "REDACTED"
@@ -42,7 +41,7 @@ def snapshot(settings: dict[str, Any]) -> str:
             kept[key] = {name: _blanked(section, False) for name, section in value.items()}
         elif key != "format":
             kept[key] = _blanked(value, _is_secret(key))
-    return str(yaml.serialize(_node(kept), allow_unicode=True, width=10_000))
+    return write_yaml(kept)
 
 
 def _is_secret(name: str) -> bool:
@@ -80,16 +79,3 @@ def _scrubbed(text: str) -> str:
             text = text[: now.start("value")] + _hidden(now["value"]) + text[now.end("value") :]
     text = VARIABLE.sub(lambda m: _hidden(m[0]) if _is_secret(m["name"] or "") else m[0], text)
     return _KEY_SHAPED.sub(BLANK, text)
-
-
-def _node(value: Any) -> yaml.Node:
-    """Quoted text stays quoted and bare text bare, so that the snapshot reads back the same."""
-    if isinstance(value, dict):
-        pairs = [(_node(Bare(key)), _node(item)) for key, item in value.items()]
-        return yaml.MappingNode("tag:yaml.org,2002:map", pairs)
-    if isinstance(value, list):
-        return yaml.SequenceNode("tag:yaml.org,2002:seq", [_node(item) for item in value])
-    if type(value) is not Bare:
-        return yaml.ScalarNode("tag:yaml.org,2002:str", value, style='"')
-    tag = yaml.resolver.Resolver().resolve(yaml.ScalarNode, value, (True, False))  # type: ignore[no-untyped-call]
-    return yaml.ScalarNode(tag, str(value))

@@ -1,12 +1,17 @@
 """Which files hold scenarios, and what their place says about them."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from orchestrator.errors import BadInput, Diagnostic
 
-SUFFIXES = (".yaml", ".yml")
+SUFFIXES = (".yaml", ".yml", ".json", ".xml", ".csv", ".tsv")
+# A folder's files that may hold tests, but are not read.
+UNREAD_SUFFIXES = (".xlsx", ".xls", ".ods", ".jsonl", ".template")
+
+_METADATA_SUFFIX = re.compile(r"\.ai(Evaluation|Testing)Definition(-meta)?$", re.IGNORECASE)
 
 
 def relative_name(path: Path, root: Path) -> str:
@@ -17,7 +22,7 @@ def relative_name(path: Path, root: Path) -> str:
 
 
 def files_in(place: Path, root: Path) -> list[Path]:
-    """The file itself, or a folder's YAML files at any depth, sorted. Hidden ones are skipped."""
+    """The file itself, or those at any depth of a folder that may hold tests. None is hidden."""
     if not os.path.isdir(place):
         return [place]
     try:
@@ -36,7 +41,7 @@ def _walk(folder: Path, seen: set[str]) -> Iterator[Path]:
             continue
         if os.path.isdir(path):
             yield from _walk(path, seen)
-        elif path.suffix.lower() in SUFFIXES:
+        elif path.suffix.lower() in (*SUFFIXES, *UNREAD_SUFFIXES):
             yield path
 
 
@@ -47,4 +52,8 @@ def default_flow(file: str, root: Path, places: Sequence[str]) -> str:
         folder = os.path.normpath(root / place)
         if path.is_relative_to(folder) and len(parts := path.relative_to(folder).parts) > 1:
             return parts[0]
-    return path.stem
+    return stem_of(path)
+
+
+def stem_of(path: Path) -> str:
+    return _METADATA_SUFFIX.sub("", path.stem) or path.stem

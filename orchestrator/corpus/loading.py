@@ -4,16 +4,21 @@ import gc
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Self
 
+from orchestrator.config.fluxloop import FluxLoopSettings
 from orchestrator.config.loading import find_config, load_project, scenario_places
 from orchestrator.config.project import Project
-from orchestrator.corpus.files import default_flow, files_in, relative_name
+from orchestrator.corpus.files import UNREAD_SUFFIXES, default_flow, files_in, relative_name
+from orchestrator.corpus.formats.shapes import translate
+from orchestrator.corpus.formats.translation import Translation
 from orchestrator.corpus.reading import Reading
 from orchestrator.corpus.scenario import Corpus, Scenario
 from orchestrator.documents.problems import Problems
 from orchestrator.documents.text import read_bytes
-from orchestrator.errors import Diagnostic
+from orchestrator.errors import BadInput, Diagnostic
 
 
 def load(config: Path | None = None, extra: Sequence[Path] = ()) -> tuple[Project, Corpus]:
@@ -24,52 +29,99 @@ def load(config: Path | None = None, extra: Sequence[Path] = ()) -> tuple[Projec
     if not problems:
         return project, load_corpus(project, extra)
     with problems.collect():
-        _load(file.parent, scenario_places(file), extra)
+        _load(Loader(file.parent, scenario_places(file)), extra)
     raise problems.error()
 
 
 def load_corpus(project: Project, extra: Sequence[Path] = ()) -> Corpus:
     """`extra` are path arguments, from the current folder. They may lie outside the corpus."""
-    return _load(project.root, project.settings.scenarios, extra)
+    return _load(Loader.of(project), extra)
 
 
 def read_scenarios(project: Project, file: str, content: bytes) -> tuple[Scenario, ...]:
     """One file's scenarios from its bytes, such as the file as it was at a git ref."""
-    reading = Reading()
-    reading.add_file(file, content, default_flow(file, project.root, project.settings.scenarios))
-    reading.problems.raise_any()
-    return tuple(reading.scenarios)
+    loader = Loader.of(project)
+    loader.add(file, content)
+    loader.reading.problems.raise_any()
+    return tuple(loader.reading.scenarios)
 
 
-def _load(root: Path, places: Sequence[str], extra: Sequence[Path]) -> Corpus:
-    reading = Reading()
-    names: dict[str, str] = {}  # by real path, so that a file reached twice is read once
+@dataclass(slots=True)
+class Loader:
+    """Reads files of any format into one `Reading`."""
 
-    def read(place: Path, fix_if_absent: str | None) -> None:
+    root: Path
+    places: Sequence[str]
+    follow_ups: tuple[str, ...] = ()
+    reading: Reading = field(default_factory=Reading)
+    translations: list[Translation] = field(default_factory=list)  # of the files that hold tests
+    _seen: dict[str, Translation] = field(default_factory=dict)  # a file is read once
+
+    @classmethod
+    def of(cls, project: Project) -> Self:
+        settings = project.settings
+        if not isinstance(settings, FluxLoopSettings):
+            return cls(project.root, settings.scenarios)
+        loader = cls(project.root, settings.scenarios, settings.follow_ups)
+        loader.reading.warnings += settings.warnings
+        return loader
+
+    def read(self, place: Path, fix_if_absent: str | None = None) -> None:
+        """A file, which must hold tests, or a folder, whose other files are passed over."""
+        problems = self.reading.problems
         if not os.path.exists(place):
-            name = relative_name(place, root)
-            reading.problems.append(Diagnostic("no such file or folder", name, fix=fix_if_absent))
+            name = relative_name(place, self.root)
+            problems.append(Diagnostic("no such file or folder", name, fix=fix_if_absent))
             return
-        with reading.problems.collect():
-            for path in files_in(place, root):
-                if (real := os.path.realpath(path)) not in names:
-                    file = names[real] = relative_name(path, root)
-                    with reading.problems.collect():
-                        content = read_bytes(path, file)
-                        reading.add_file(file, content, default_flow(file, root, places))
+        with problems.collect():
+            for path in files_in(place, self.root):
+                with problems.collect():
+                    self._read_file(path, is_named=path == place)
 
+    def _read_file(self, path: Path, *, is_named: bool) -> None:
+        file, real = relative_name(path, self.root), os.path.realpath(path)
+        if not is_named and path.suffix.lower() in UNREAD_SUFFIXES:
+            self.reading.warnings.append(f"{file}: is not read; save its tests as YAML or CSV")
+            return
+        is_new = real not in self._seen
+        if is_new:
+            self._seen[real] = self.add(file, read_bytes(path, file))
+        if other := self._seen[real].not_a_test:
+            if is_named:
+                raise BadInput(Diagnostic(f"is not a test file: {other.why}", file, 1))
+            if is_new and not other.is_plain:
+                self.reading.warnings.append(f"{file}: is not read as tests: {other.why}")
+
+    def add(self, file: str, content: bytes) -> Translation:
+        flow = default_flow(file, self.root, self.places)
+        translation = translate(file, content, flow, self.follow_ups)
+        self.reading.problems += translation.problems
+        self.reading.warnings += translation.warnings
+        for number, entry in enumerate(translation.entries, 1):
+            try:
+                self.reading.add_entry(entry, flow, f"case {number}")
+            except BadInput as error:
+                self.reading.problems += error.diagnostics
+        if translation.not_a_test is None:
+            self.translations.append(translation)
+        return translation
+
+
+def _load(loader: Loader, extra: Sequence[Path]) -> Corpus:
     with _collector_paused():
-        for place in places:
+        for place in loader.places:
             # With path arguments, a project needs no folder of its own under the default name.
-            if os.path.lexists(root / place) or not extra or place != "scenarios":
-                read(root / place, "Create it, or correct `scenarios` in orchestrator.yaml.")
-        configured = len(names)
+            if os.path.lexists(loader.root / place) or not extra or place != "scenarios":
+                fix = "Create it, or correct its path in the config file."
+                loader.read(loader.root / place, fix)
+        configured = len(loader.translations)
         for path in extra:
-            read(Path(os.path.abspath(path)), None)
+            loader.read(Path(os.path.abspath(path)))
+    reading = loader.reading
     reading.problems.raise_any()
-    files = tuple(names.values())
+    files = tuple(translation.file for translation in loader.translations)
     outside = frozenset(files[configured:])
-    return Corpus(tuple(reading.scenarios), files, tuple(reading.warnings), outside)
+    return Corpus(tuple(reading.scenarios), files, tuple(dict.fromkeys(reading.warnings)), outside)
 
 
 @contextmanager

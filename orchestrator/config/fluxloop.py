@@ -1,0 +1,201 @@
+"""FluxLoop's configuration, in any of its three versions, as our settings."""
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from orchestrator.config.settings import Settings
+from orchestrator.documents.fields import Texts, keys_of
+from orchestrator.documents.tree import Items, Located, Table, describe, is_null
+from orchestrator.errors import BadInput
+
+# FluxLoop merges the files of a configs/ folder in this order.
+PARTS = ("project.yaml", "scenario.yaml", "input.yaml", "simulation.yaml")
+
+_PYTHON = ("function", "python-function", "python_function", "python")
+_DEFAULT_TIMEOUT = "300"
+_MOST_TURNS = 8
+_UNUSED = {
+    "runner.args": "FluxLoop does not pass it either",
+    "runner.max_retries": "each scenario gets one attempt",
+    "runner.stream_output_path": "a stream must yield text",
+    "runner.docker_image": "the bot runs on this machine",
+    "runner.setup_commands": "use `bot.setup`",
+    "input_template": "each input is sent as it is",
+    "evaluators": "inputs are observations; import them to add checks",
+    "guardrails": "import the inputs and add `not_contains`",
+    "conversation.enabled": "each input is one turn; write a `customer` scenario for more",
+}
+
+
+class FluxLoopSettings(Settings):
+    """Ours, and what only FluxLoop's file can say."""
+
+    scenarios: Texts = ()  # with no inputs file, a path argument brings them
+    iterations: int = Field(default=1, ge=1)
+    follow_ups: Texts = ()  # said after each input
+    warnings: Texts = ()
+
+
+@dataclass(frozen=True, slots=True)
+class FluxLoopConfig:
+    parts: tuple[Located, ...]  # a later one wins
+    home: str  # what its paths start from, relative to the config file
+    folder: Path
+
+    def get(self, *paths: str) -> Located | None:
+        """The first of these dotted keys that has a value."""
+        for path in paths:
+            for found in reversed(self.parts):
+                for key in path.split("."):
+                    if not isinstance(found.value, dict) or key not in found.value:
+                        break
+                    found = found.at(key)
+                else:
+                    if not is_null(found.value) and found.value not in ("", [], {}):
+                        return found
+        return None
+
+    def path(self, given: Located) -> str:
+        if not isinstance(given.value, str):
+            raise BadInput(given.problem(f"expected a path, got {describe(given.value)}"))
+        if self.home == "." or given.value.startswith(("~", "$")):
+            return str(given.value)
+        return Path(os.path.normpath(Path(self.home, given.value))).as_posix()
+
+
+def native_tree(config: FluxLoopConfig, chosen: Located) -> Located:
+    """FluxLoop ignores keys that it does not know, so ours may stand in the same file."""
+    tree = Table()
+    _put(tree, "timeout", config.get("test.timeout", "runner.timeout_seconds"))
+    _put(tree, "parallel", config.get("test.parallel", "parallel_runs"))
+    _put(tree, "iterations", config.get("test.iterations", "iterations"))
+    _put(tree, "scenarios", _inputs(config))
+    # FluxLoop's own defaults. Its bots need not be safe to run side by side.
+    if str(tree.get("parallel", "false")).lower() == "false":
+        tree.put("parallel", "1", chosen.line)
+    elif str(tree["parallel"]).lower() == "true":
+        del tree["parallel"], tree.lines["parallel"]
+    if "timeout" not in tree:
+        tree.put("timeout", _DEFAULT_TIMEOUT, chosen.line)
+    if "scenarios" not in tree and os.path.isdir(config.folder / "scenarios"):
+        tree.put("scenarios", "scenarios", chosen.line)
+    for key in keys_of(Settings):
+        if key != "bot":
+            _put(tree, key, config.get(key))
+    tree.put("bot", _bot(config, chosen), (config.get("runner") or chosen).line)
+    follow_ups, unscripted = _follow_ups(config)
+    tree.put("follow_ups", follow_ups, chosen.line)
+    tree.put("warnings", _listed([*_unused(config), *unscripted], chosen), chosen.line)
+    return replace(chosen, value=tree)
+
+
+def _put(table: Table, key: str, given: Located | None) -> None:
+    if given is not None:
+        table.put(key, given.value, given.line)
+
+
+def _listed(values: list[Any], at: Located) -> Items:
+    items = Items()
+    for value in values:
+        items.add(value, at.line)
+    return items
+
+
+def _is_on(given: Located | None) -> bool:
+    return given is not None and str(given.value).lower() not in ("false", "no", "off", "0")
+
+
+def _bot(config: FluxLoopConfig, chosen: Located) -> Table:
+    kind = config.get("runner.type")
+    if kind and str(kind.value).lower() not in _PYTHON:
+        fix = "Describe the bot in orchestrator.yaml, as a `command` or `http` bot."
+        raise BadInput(
+            kind.problem(f"only Python runners are read, not {describe(kind.value)}", fix)
+        )
+    for key in ("runner.factory", "replay_args.enabled"):
+        if _is_on(given := config.get(key)) and given:
+            fix = "Point `runner.target` at a function that takes the message and calls the bot."
+            raise BadInput(given.problem(f"`{key}` is not supported", fix))
+    bot = Table()
+    if target := config.get("runner.target"):
+        _put(bot, "python", target)
+    elif module := config.get("runner.module_path"):
+        function = config.get("runner.function_name")
+        bot.put("python", f"{module.value}:{function.value if function else 'run'}", module.line)
+    else:
+        at = config.get("runner") or chosen
+        raise BadInput(at.problem("`runner` needs `target`", "Write it like bot:reply."))
+    folder = config.get("runner.working_directory")
+    cwd = config.path(folder) if folder else config.home
+    if cwd != ".":
+        bot.put("cwd", cwd, (folder or chosen).line)
+    if environment := _environment(config, cwd):
+        bot.put("env", environment, min(environment.lines.values()))
+    if ours := config.get("bot"):
+        bot = _merged(bot, ours, "bot")
+    return bot
+
+
+def _merged(table: Table, given: Located, name: str) -> Table:
+    if not isinstance(given.value, dict):
+        raise BadInput(given.problem(f"`{name}`: expected a map, got {describe(given.value)}"))
+    for key in given.value:
+        if key == "env" and key in table:
+            _merged(table[key], given.at(key), key)
+        else:
+            _put(table, key, given.at(key))
+    return table
+
+
+def _environment(config: FluxLoopConfig, cwd: str) -> Table:
+    environment = Table()
+    if given := config.get("runner.python_path"):
+        listed = given.value if isinstance(given.value, list) else [given.value]
+        paths = [config.folder / config.path(replace(given, value=path)) for path in listed]
+        relative = (os.path.relpath(path, config.folder / cwd) for path in paths)
+        environment.put("PYTHONPATH", os.pathsep.join(relative), given.line)
+    if given := config.get("runner.environment_vars"):
+        _merged(environment, given, "runner.environment_vars")
+    return environment
+
+
+def _inputs(config: FluxLoopConfig) -> Located | None:
+    if given := config.get("inputs_file"):
+        return replace(given, value=config.path(given))
+    pulled = config.path(replace(config.parts[0], value="pulled/inputs.json"))
+    if os.path.isfile(config.folder / pulled):
+        return replace(config.parts[0], value=pulled)
+    inline = config.get("input.items", "inputs")
+    return inline and replace(inline, value=inline.file)
+
+
+def _follow_ups(config: FluxLoopConfig) -> tuple[Items, list[str]]:
+    """The scripted questions that follow each input, or a warning where a model would ask them."""
+    enabled = config.get("multi_turn.enabled")
+    if enabled is None or not _is_on(enabled):
+        return Items(), []
+    provider = config.get("multi_turn.supervisor.provider")
+    if provider is None or provider.value != "mock":
+        why = _UNUSED["conversation.enabled"]
+        return Items(), [str(enabled.problem(f"`multi_turn` with a model is not used: {why}"))]
+    most = config.get("multi_turn.max_turns") or replace(enabled, value=str(_MOST_TURNS))
+    if not (isinstance(most.value, str) and most.value in map(str, range(1, 101))):
+        raise BadInput(most.problem(f"`max_turns` must be 1 to 100, got {describe(most.value)}"))
+    script = config.get("multi_turn.supervisor.metadata.scripted_questions")
+    if script is None:
+        return Items(), []
+    questions = script.value if isinstance(script.value, list) else [script.value]
+    return _listed(questions[: int(most.value) - 1], script), []
+
+
+def _unused(config: FluxLoopConfig) -> list[str]:
+    found = ((key, config.get(key)) for key in _UNUSED)
+    return [
+        str(given.problem(f"`{key}` is not used: {_UNUSED[key]}"))
+        for key, given in found
+        if given and _is_on(given)
+    ]

@@ -1,0 +1,1 @@
+"""Other tools' test files, translated into native entries that keep their lines."""

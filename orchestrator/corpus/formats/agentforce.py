@@ -1,0 +1,156 @@
+"""Agentforce tests. The five shapes differ in their keys, and meet here as one tree."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from orchestrator.corpus.formats.agentforce_checks import CHECK_KEYS, Checks, word
+from orchestrator.corpus.formats.translation import (
+    Translation,
+    child,
+    each_map,
+    table_of,
+    text_of,
+    typed,
+)
+from orchestrator.documents.tree import Items, Located, Table, describe, is_null
+from orchestrator.errors import BadInput, did_you_mean
+
+XML_ROOTS = ("AiEvaluationDefinition", "AiTestingDefinition")
+
+_CASES = ("testCases", "testCase")
+_SUITE_KEYS = (*_CASES, "name", "description", "subjectType", "subjectName", "subjectVersion")
+_VARIABLES = ("contextVariables", "contextVariable")
+_INPUT_KEYS = ("utterance", "conversationHistory", *_VARIABLES)
+_CASE_KEYS = ("inputs", "name", "description", "number", *_INPUT_KEYS, *CHECK_KEYS)
+_LOOKS_LIKE_A_CHECK = re.compile(r"expect|assert|should|must|scorer|evaluation|criteri", re.I)
+
+
+def is_agentforce(document: Located) -> bool:
+    return isinstance(document.value, dict) and not document.value.keys().isdisjoint(_CASES)
+
+
+def add_suite(suite: Located, into: Translation) -> None:
+    cases = each_map(child(suite, *_CASES), "a test case")
+    if not cases:
+        raise BadInput(suite.problem("has no test cases", "Add one, or delete the file."))
+    if (subject := child(suite, "subjectType")) and str(subject.value).upper() == "PROMPT":
+        message = "tests a prompt template, and only tests of an agent can be run"
+        raise BadInput(subject.problem(message, "Move it out of the scenarios."))
+    for key in suite.value:
+        if key not in _SUITE_KEYS:
+            if key in _CASE_KEYS:
+                fix = "Indent it as far as the `utterance` of its case."
+                raise BadInput(suite.at(key).problem(f"`{key}` is outside every test case", fix))
+            into.note(suite.at(key).line, f"`{key}` is not an Agentforce key, and is ignored")
+    title = child(suite, "name")
+    name = word(title, "`name`", into) if title else into.flow
+    for case in cases:
+        with into.problems.collect():
+            into.entries += _entries(case, name, into)
+
+
+def _entries(case: Located, suite: str, into: Translation) -> Iterator[Located]:
+    """One for each input: Studio's inputs are separate tests, not turns."""
+    if "conversationGoal" in case.value:
+        fix = "Write it as a scenario with `customer: {persona, goal, max_turns}` and `rubric`."
+        raise BadInput(case.problem("a conversation-level test is not read", fix))
+    inputs = each_map(child(case, "inputs"), "an input with an `utterance`")
+    if inputs and (stray := child(case, "utterance")):
+        raise BadInput(stray.problem("has both `utterance` and `inputs`", "Keep one."))
+    checks = Checks(case, into)
+    _name_unknown_keys(case, _CASE_KEYS, checks, into)
+    for given in inputs:
+        _name_unknown_keys(given, _INPUT_KEYS, checks, into)
+    flow = checks.topic or into.flow
+    title = child(case, "name")
+    for given in inputs or [case]:
+        said = typed(given, "utterance")
+        if said is None or not (message := text_of(said, "`utterance`")).strip():
+            raise BadInput((said or given).problem("a test case needs an `utterance`"))
+        place = given if len(inputs) > 1 else case
+        name = into.name_for(flow, text_of(title, "`name`") if title else message, suite)
+        variables = child(given, *_VARIABLES) or child(case, *_VARIABLES)
+        history = child(given, "conversationHistory") or child(case, "conversationHistory")
+        entry = table_of(
+            name=replace(place, value=name),
+            flow=replace(place, value=flow),
+            context=variables and _filled(variables, _context(variables, into)),
+            history=history and _filled(history, _history(history, into)),
+            message=replace(said, value=message),
+            expect=_filled(case, checks.expect),
+        )
+        yield replace(place, value=entry)
+
+
+def _filled(place: Located, value: Any) -> Located | None:
+    return replace(place, value=value) if value else None
+
+
+def _name_unknown_keys(
+    source: Located, known: tuple[str, ...], checks: Checks, into: Translation
+) -> None:
+    for key in source.value:
+        if key in known:
+            continue
+        at = source.at(key)
+        hint = did_you_mean(key, known)
+        why = f"`{key}` is not an Agentforce key here" + (f" ({hint})" if hint else "")
+        if _LOOKS_LIKE_A_CHECK.search(key) or "expected" in (hint or ""):
+            checks.cannot_evaluate(at, why)
+        else:
+            into.note(at.line, f"{why}, and is ignored")
+
+
+def _refuse_slid_keys(item: Located, inside: str) -> None:
+    for key in (*CHECK_KEYS, *_INPUT_KEYS):
+        if key in item.value:
+            fix = f"`{key}` is indented too far: line it up with `{inside}`."
+            raise BadInput(item.at(key).problem(f"`{key}` is inside `{inside}`", fix))
+
+
+def _context(variables: Located, into: Translation) -> Table:
+    context = Table()
+    for variable in each_map(variables, "a variable with `name` and `value`"):
+        _refuse_slid_keys(variable, "contextVariables")
+        named = child(variable, "name", "variableName")
+        if named is None:
+            raise BadInput(variable.problem("a context variable needs a `name`"))
+        name = word(named, "a variable's name", into).removeprefix("$Context.")
+        if name in context:
+            raise BadInput(named.problem(f"the context variable {name} is set twice", "Keep one."))
+        given = typed(variable, "value", "variableValue")
+        is_set = given is not None and not is_null(given.value)
+        context.put(name, word(given, name, into) if given and is_set else "", variable.line)
+    return context
+
+
+def _history(history: Located, into: Translation) -> Items:
+    turns = each_map(history, "an earlier turn with `role` and `message`")
+    indexes = [child(turn, "index") for turn in turns]
+    if any(indexes):
+        order = [_index(turn, index) for turn, index in zip(turns, indexes, strict=True)]
+        turns = [turn for _, turn in sorted(zip(order, turns, strict=True), key=lambda p: p[0])]
+    earlier = Items()
+    for turn in turns:
+        _refuse_slid_keys(turn, "conversationHistory")
+        said, topic = typed(turn, "message"), child(turn, "topic")
+        parts = table_of(
+            role=child(turn, "role"),
+            message=said and replace(said, value=text_of(said, "`message`")),
+            topic=topic and replace(topic, value=word(topic, "`topic`", into)),
+        )
+        earlier.add(parts, turn.line)
+    if earlier and str(earlier[-1].get("role")).lower() == "user":
+        into.note(history.line, "history that ends with the user is injected too, and not sent")
+    return earlier
+
+
+def _index(turn: Located, index: Located | None) -> int:
+    if index is None:
+        fix = "Give every turn of the history an `index`, or none."
+        raise BadInput(turn.problem("this turn has no `index`", fix))
+    if not re.fullmatch(r"[0-9]{1,9}", str(index.value)):
+        raise BadInput(index.problem(f"`index`: expected a number, got {describe(index.value)}"))
+    return int(index.value)

@@ -1,0 +1,146 @@
+"""An Agentforce case's expectations, scorers and metrics as one native `expect`."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from orchestrator.corpus.formats.agentforce_custom import COMPARISONS, Unevaluable, comparison
+from orchestrator.corpus.formats.translation import Translation, child, each, each_map, text_of
+from orchestrator.documents.tree import Items, Located, Table, describe
+from orchestrator.errors import BadInput
+
+# No reply has this key, and a path that matches nothing fails.
+NOT_EVALUATED = "$.not_evaluated"
+
+_CLASSIC = {
+    "expectedTopic": "topic_sequence_match",
+    "expectedSubagent": "topic_sequence_match",
+    "expectedActions": "action_sequence_match",
+    "expectedOutcome": "bot_response_rating",
+}
+_LISTS = ("expectation", "expectations", "scorer", "scorers", "customEvaluations")
+CHECK_KEYS = (*_CLASSIC, *_LISTS, "metrics")
+
+_TOPIC = ("topic_sequence_match", "topic_assertion")
+_ACTIONS = ("action_sequence_match", "actions_assertion")
+_OUTCOME = ("bot_response_rating", "output_validation", "response_match")
+_HANDOFF = "agent_handoff_match"
+_METRICS = {
+    **{name: name for name in ("coherence", "completeness", "conciseness", "factuality")},
+    "instruction_following": "instruction_adherence",
+    "instruction_adherence": "instruction_adherence",
+    "output_latency_milliseconds": "latency",
+}
+_QUOTES = "'\"\u2018\u2019\u201c\u201d"
+
+
+class Checks:
+    def __init__(self, case: Located, into: Translation) -> None:
+        self.expect = Table()
+        self._into = into
+        for key, name in _CLASSIC.items():
+            if expected := child(case, key):
+                self._add(name, expected, expected)
+        for key in _LISTS:
+            for item in each(child(case, key)):
+                self._add_named(item)
+        for item in each(child(case, "metrics")):
+            self._add_named(item)
+
+    @property
+    def topic(self) -> str | None:
+        return self.expect.get("topic")
+
+    def cannot_evaluate(self, at: Located, why: str) -> None:
+        """The check stays in the case as one that fails, since leaving it out could pass."""
+        self._into.note(at.line, f"{why}, so its case cannot pass")
+        self._append("json", {"label": why, "path": NOT_EVALUATED, "equals": "evaluated"}, at)
+
+    def _add_named(self, item: Located) -> None:
+        named = item if isinstance(item.value, str) else child(item, "name", "type")
+        if named is None:
+            raise BadInput(
+                item.problem(f"expected a check with a `name`, got {describe(item.value)}")
+            )
+        name = text_of(named, "`name`").strip().lower()
+        known = (*_TOPIC, *_ACTIONS, *_OUTCOME, _HANDOFF, *_METRICS)
+        expected = child(item, "expected", "expectedValue")
+        parameters = each_map(child(item, "parameters", "parameter"), "a parameter")
+        if name in COMPARISONS or parameters:
+            try:
+                self._append("json", comparison(name, child(item, "label"), parameters), item)
+            except Unevaluable as error:
+                self.cannot_evaluate(item, str(error))
+            return
+        keys = item.value if isinstance(item.value, dict) else ()
+        usual = ("name", "type", "label", "expected", "expectedValue", "parameters")
+        if strays := [key for key in keys if key not in usual]:
+            self.cannot_evaluate(item, f"`{strays[0]}` of `{name}` is not an Agentforce key")
+        elif name in known:
+            self._add(name, item, expected)
+        elif expected:
+            self.cannot_evaluate(item, f"`{name}` cannot be evaluated")
+        else:
+            self._into.note(item.line, f"the score `{name}` is not computed")
+
+    def _add(self, name: str, at: Located, expected: Located | None) -> None:
+        if name in _METRICS:
+            if expected:
+                self.cannot_evaluate(at, f"an expected value for `{name}` cannot be evaluated")
+            self._append("metrics", _METRICS[name], at)
+        elif name in _ACTIONS:
+            actions = list(self._actions(expected))
+            if not actions:
+                self._into.note(
+                    at.line, "an empty list of actions checks nothing, as in Agentforce"
+                )
+            for action in actions:
+                self._append("tools", action, at)
+        elif expected is None or not (text := self._expected(name, expected)):
+            self._into.note(at.line, f"`{name}` has no expected value, so it checks nothing")
+        elif name in _OUTCOME:
+            both = filter(None, (self.expect.get("criteria"), text))
+            self.expect.put("criteria", "\n\n".join(dict.fromkeys(both)), expected.line)
+        elif self.expect.get("topic" if name in _TOPIC else "reason", text) != text:
+            self.cannot_evaluate(at, f"a second `{name}` contradicts the first")
+        elif name in _TOPIC:
+            self.expect.put("topic", text, expected.line)
+        else:
+            self._into.note(
+                at.line, f"`{name}` is checked as a handoff whose reason names the agent"
+            )
+            self.expect.put("outcome", "handoff", expected.line)
+            self.expect.put("reason", text, expected.line)
+
+    def _expected(self, name: str, expected: Located) -> str:
+        if expected.value == []:
+            return ""
+        what = "the expected outcome" if name in _OUTCOME else "the expected name"
+        return word(expected, what, self._into).strip()
+
+    def _actions(self, expected: Located | None) -> Iterator[str]:
+        """A list, one name, or a list written out in one string: `['A', 'B']`."""
+        for item in each(expected):
+            text = word(item, "an expected action", self._into).strip()
+            listed = text[1:-1] if text.startswith("[") and text.endswith("]") else text
+            for part in re.split(r"[,\n]", listed):
+                name = part.strip().strip(_QUOTES).strip()
+                if re.search(rf"[\[\]{_QUOTES}]", name):
+                    message = f"{describe(text)} is not a list of actions"
+                    raise BadInput(item.problem(message, "Write it like ['First', 'Second']."))
+                if name:
+                    yield name
+
+    def _append(self, key: str, value: Any, at: Located) -> None:
+        if key not in self.expect:
+            self.expect.put(key, Items(), at.line)
+        if value not in self.expect[key]:
+            self.expect[key].add(value, at.line)
+
+
+def word(source: Located, what: str, into: Translation) -> str:
+    """Text. A template's `[topic_name]` is a list to YAML, and stands for the word inside it."""
+    if isinstance(source.value, list) and len(source.value) == 1:
+        into.note(source.line, "a value in [brackets] looks like a placeholder left to fill in")
+        source = source.at(0)
+    return text_of(source, what)

@@ -1,0 +1,107 @@
+"""FluxLoop's inputs: a bundle, a 0.3 inputs file, and 0.4's inline or pulled items."""
+
+from dataclasses import replace
+
+from orchestrator.corpus.formats.translation import (
+    Translation,
+    child,
+    each,
+    table_of,
+    text_of,
+    typed,
+)
+from orchestrator.documents.tree import Located, Table, describe, is_null
+from orchestrator.errors import BadInput
+
+_TEXT_KEYS = ("text", "input", "content")
+_NATIVE_KEYS = ("name", "message", "expect", "always", "flow", "call", "contract", "customer")
+# How `fluxloop generate` made an input. A bot that was shown these would pay to read them.
+_PROVENANCE = ("prompt", "prompt_hash", "model", "provider", "base_index")
+
+
+def inputs_in(document: Located) -> Located | None:
+    """Its inputs, if the document is FluxLoop's."""
+    if isinstance(document.value, list):
+        items = [item for item in document.value if isinstance(item, dict)]
+        is_native = any(key in item for item in items for key in _NATIVE_KEYS)
+        return document if not is_native and any(map(_has_text, items)) else None
+    if not isinstance(document.value, dict):
+        return None
+    if "inputs" in document.value:
+        return document.at("inputs")
+    return child(child(document, "input") or replace(document, value=None), "items")
+
+
+def _has_text(item: dict[str, object]) -> bool:
+    messages = item.get("messages")
+    has_roles = isinstance(messages, list) and any(
+        isinstance(message, dict) and "role" in message for message in messages
+    )
+    return has_roles or any(key in item for key in _TEXT_KEYS)
+
+
+def add_inputs(document: Located, inputs: Located, into: Translation) -> None:
+    if is_null(inputs.value) or not inputs.value:
+        raise BadInput(inputs.problem("has no inputs", "Add one, or delete the file."))
+    bundle = child(document, "bundle_id")
+    flow = text_of(bundle, "`bundle_id`") if bundle else into.flow
+    for item in each(inputs):
+        with into.problems.collect():
+            into.entries.append(_entry(item, flow, into))
+
+
+def _entry(item: Located, flow: str, into: Translation) -> Located:
+    if not isinstance(item.value, dict):
+        message = f"expected an input with `text` or `input`, got {describe(item.value)}"
+        raise BadInput(item.problem(message))
+    key, said = _said(item, into)
+    given = child(item, "id")
+    context = _context(item, key, into)
+    entry = table_of(
+        name=replace(item, value=text_of(given, "`id`") if given else into.name_for(flow, said)),
+        flow=replace(item, value=flow),
+        context=replace(item, value=context) if context else None,
+    )
+    if into.follow_ups:
+        entry.put("messages", [said, *into.follow_ups], item.line)
+    else:
+        entry.put("message", said, item.line)
+    return replace(item, value=entry)
+
+
+def _said(item: Located, into: Translation) -> tuple[str, str]:
+    """The key that holds the customer's words, and the words."""
+    for key in _TEXT_KEYS:
+        if (given := child(item, key)) and (text := text_of(given, f"`{key}`")).strip():
+            return key, text
+    messages = each(child(item, "messages"))
+    users = [m for m in messages if (role := child(m, "role")) and role.value == "user"]
+    parts = [text_of(given, "`content`") for m in users if (given := typed(m, "content"))]
+    if not "".join(parts).strip():
+        raise BadInput(item.problem("an input needs `text` or `input`"))
+    if len(messages) > 1:
+        into.note(item.line, "the user's `messages` are sent as one turn, as in FluxLoop")
+    return "messages", "\n".join(parts)
+
+
+def _context(item: Located, text_key: str, into: Translation) -> Table:
+    """The persona, the context and the rest of the metadata, side by side."""
+    context = Table()
+
+    def take(source: Located, skipped: tuple[str, ...]) -> None:
+        for key, value in source.value.items():
+            at = source.at(key)
+            if key in skipped or is_null(value):
+                continue
+            if key in ("metadata", "context") and isinstance(value, dict):
+                take(at, _PROVENANCE if "prompt_hash" in value else ())
+                continue
+            if key.startswith("expect"):
+                into.note(at.line, f"`{key}` is passed as context and not checked, as in FluxLoop")
+            if context.get(key, value) != value:
+                into.note(at.line, f"`{key}` is set twice in one input, and the later one is used")
+            is_name = key == "persona" and isinstance(value, str)
+            context.put(key, str(value) if is_name else value, at.line)
+
+    take(item, ("id", text_key))
+    return context

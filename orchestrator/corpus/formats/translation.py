@@ -1,0 +1,103 @@
+"""One file's native entries, and what could not be carried over."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from orchestrator.documents.problems import Problems
+from orchestrator.documents.tree import Located, Table, describe, is_blank, is_null
+from orchestrator.errors import BadInput, Diagnostic
+
+_NAME_LENGTH = 48
+
+
+@dataclass(frozen=True, slots=True)
+class NotATest:
+    why: str
+    is_plain: bool = False  # nobody would take it for one, so a folder may hold it unremarked
+
+
+@dataclass(slots=True)
+class Translation:
+    file: str
+    flow: str  # for the entries that name none
+    follow_ups: tuple[str, ...] = ()  # what fluxloop.yaml has the customer say after each input
+    entries: list[Located] = field(default_factory=list)
+    problems: Problems = field(default_factory=Problems)
+    not_a_test: NotATest | None = None
+    _notes: dict[str, list[int]] = field(default_factory=dict)
+    _names: Counter[tuple[str, str]] = field(default_factory=Counter)
+
+    def note(self, line: int, message: str) -> None:
+        self._notes.setdefault(message, []).append(line)
+
+    @property
+    def warnings(self) -> Iterator[str]:
+        """Each once, at its first line."""
+        for message, lines in self._notes.items():
+            more = len(set(lines)) - 1
+            also = f" (and on {more} more line{'s' * (more > 1)})" if more else ""
+            yield str(Diagnostic(message + also, self.file, min(lines)))
+
+    def name_for(self, flow: str, message: str, suite: str | None = None) -> str:
+        """For a case with no name: its words, which stay the same as other cases come and go."""
+        words = one_spelling(message)
+        if len(words) > _NAME_LENGTH:
+            words = words[: _NAME_LENGTH + 1].rsplit(" ", 1)[0][:_NAME_LENGTH] + "..."
+        name = f"{one_spelling(suite)}: {words}" if suite else words
+        key = one_spelling(flow), name
+        self._names[key] += 1
+        return name if self._names[key] == 1 else f"{name} (#{self._names[key]})"
+
+
+def one_spelling(text: str) -> str:
+    return unicodedata.normalize("NFC", " ".join(text.split()))
+
+
+def child(source: Located, *keys: str) -> Located | None:
+    """The value of the first of these keys that has one."""
+    if isinstance(source.value, dict):
+        for key in keys:
+            if key in source.value and not is_null(value := source.value[key]) and value != "":
+                return source.at(key)
+    return None
+
+
+def each(source: Located | None) -> list[Located]:
+    """The items of a list, or the single value that stands for one."""
+    if source is None:
+        return []
+    if isinstance(source.value, list):
+        return [source.at(n) for n in range(len(source.value))]
+    return [source]
+
+
+def each_map(source: Located | None, what: str) -> list[Located]:
+    items = each(source)
+    for item in items:
+        if not isinstance(item.value, dict):
+            raise BadInput(item.problem(f"expected {what}, got {describe(item.value)}"))
+    return items
+
+
+def text_of(source: Located, what: str) -> str:
+    """As typed: `no`, `017` and `null` are words."""
+    if not isinstance(source.value, str):
+        fix = "Put text that holds `: ` or starts with [ or { in quotes."
+        raise BadInput(source.problem(f"{what}: expected text, got {describe(source.value)}", fix))
+    return str(source.value)
+
+
+def typed(source: Located, *keys: str) -> Located | None:
+    """Like `child`, where the word `null` is something that a customer may say."""
+    present = (key for key in keys if key in source.value and not is_blank(source.value[key]))
+    return next(map(source.at, present), None)
+
+
+def table_of(**parts: Located | None) -> Table:
+    table = Table()
+    for key, part in parts.items():
+        if part is not None:
+            table.put(key, part.value, part.line)
+    return table
