@@ -1,0 +1,35 @@
+"""What a script says and checks, turn by turn, so that two can be compared."""
+
+from orchestrator.checks.expect import Expect
+from orchestrator.corpus.scenario import Script
+from orchestrator.serial import to_json
+
+Check = tuple[int, str, str]  # the turn, the key, and one of its values as JSON
+
+
+def messages_of(script: Script) -> tuple[str, ...]:
+    return tuple(" ".join(step.say.casefold().split()) for step in script.steps)
+
+
+def due_at(script: Script, turn: int) -> list[Expect]:
+    """The blocks that check this turn's reply. Turns count from 1."""
+    last = script.expect if turn == script.turns else None
+    return [block for block in (script.always, script.steps[turn - 1].expect, last) if block]
+
+
+def checks_of(script: Script) -> frozenset[Check]:
+    return frozenset(
+        (turn, key, to_json(value))
+        for turn in range(1, script.turns + 1)
+        for block in due_at(script, turn)
+        for key, given in block.model_dump(exclude_defaults=True, by_alias=True).items()
+        for value in (given if isinstance(given, tuple | list) else [given])
+    )
+
+
+def shared_opening(one: Script, other: Script) -> int:
+    """For how many turns the bot cannot tell the two apart."""
+    if one.setting != other.setting:
+        return 0
+    same = [a == b for a, b in zip(messages_of(one), messages_of(other), strict=False)]
+    return [*same, False].index(False)

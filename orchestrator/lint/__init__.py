@@ -1,0 +1,1 @@
+"""Free rules that find checks that cannot fail, dead weight and holes."""

@@ -1,0 +1,125 @@
+"""What a reviewer should not miss in a change: less protection, or more room to spend."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Literal
+
+from orchestrator.config.budget import Budget, Price
+from orchestrator.corpus.scenario import Scenario, Script
+from orchestrator.corpus.scripts import checks_of, shared_opening
+from orchestrator.spend import dollars
+
+Change = Literal[
+    "cap_raised",
+    "ceiling_raised",
+    "price_edited",
+    "gate_demoted",
+    "gate_removed",
+    "gate_absorbed",
+    "gate_weakened",
+    "left_smoke",
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Callout:
+    kind: Change
+    subject: str  # a setting of budget.yaml, a model, or a scenario's id
+    message: str
+
+
+def budget_callouts(old: Budget, new: Budget) -> Iterator[Callout]:
+    yield from _raised("cap_raised", "turns.total", old.turns.total, new.turns.total)
+    for flow, cap in old.turns.per_flow.items():
+        yield from _raised(
+            "cap_raised", f"turns.per_flow.{flow}", cap, new.turns.per_flow.get(flow)
+        )
+    yield from _raised("cap_raised", "turns.slack", old.turns.slack, new.turns.slack)
+    for key in ("run", "smoke", "confirm_above", "day", "week"):
+        before, after = getattr(old.usd, key), getattr(new.usd, key)
+        yield from _raised("ceiling_raised", f"usd.{key}", before, after)
+    runs = old.full_runs_per_week, new.full_runs_per_week
+    yield from _raised("ceiling_raised", "full_runs_per_week", *runs)
+    for model in sorted({*old.prices, *new.prices}):
+        was, now = old.prices.get(model), new.prices.get(model)
+        if was != now:
+            message = f"The price of {model} is edited, from {_rates(was)} to {_rates(now)}."
+            yield Callout("price_edited", model, message)
+
+
+def _raised(
+    kind: Change, key: str, old: int | Decimal | None, new: int | Decimal | None
+) -> Iterator[Callout]:
+    def shown(limit: int | Decimal) -> str:
+        return dollars(limit) if isinstance(limit, Decimal) else str(limit)
+
+    what = f"This change {{}} the {'cap' if kind == 'cap_raised' else 'ceiling'} "
+    if old is not None and new is None:
+        yield Callout(kind, key, f"{what.format('removes')}{key}, which was {shown(old)}.")
+    elif old is not None and new is not None and new > old:
+        yield Callout(kind, key, f"{what.format('raises')}{key} from {shown(old)} to {shown(new)}.")
+
+
+def _rates(price: Price | None) -> str:
+    if price is None:
+        return "the bundled price (if any)"
+    rates = (f"{key} ${usd:f}" for key, usd in price if usd is not None)
+    return f"({', '.join(rates)})"
+
+
+def successors(base: Sequence[Scenario], head: Sequence[Scenario]) -> Mapping[str, Scenario]:
+    """What each scenario of the base has become, by its old id. A rename is not a removal."""
+    now = {scenario.id: scenario for scenario in head}
+    found = {old.id: now.pop(old.id) for old in base if old.id in now}
+    new = {scenario.fingerprint: scenario for scenario in now.values()}
+    for old in base:
+        if old.id not in found and old.fingerprint in new:
+            found[old.id] = new.pop(old.fingerprint)
+    return found
+
+
+def gate_callouts(base: Sequence[Scenario], head: Sequence[Scenario]) -> Iterator[Callout]:
+    became = successors(base, head)
+    for old in base:
+        new = became.get(old.id)
+        if old.tier != "gating":
+            continue
+        if new is None:
+            yield _gone(old, head)
+        elif new.tier != "gating":
+            why = f"Why: {new.why.rstrip('.')}." if new.why else "No reason is given."
+            until = f"Review by {new.review_by}." if new.review_by else "No review date is set."
+            message = f"Gate demoted to observation: {new.id}. {why} {until}"
+            yield Callout("gate_demoted", new.id, message)
+        else:
+            if lost := _lost_checks(old, new):
+                message = f"Gate weakened: {new.id} has lost checks ({lost}) and gained none."
+                yield Callout("gate_weakened", new.id, message)
+            if old.smoke and not new.smoke:
+                yield Callout("left_smoke", new.id, f"Gate taken out of the smoke set: {new.id}.")
+
+
+def _gone(old: Scenario, head: Sequence[Scenario]) -> Callout:
+    for host in head:
+        if host.tier == "gating" and _absorbs(host, old):
+            smoke = ", but is not in the smoke set" if old.smoke and not host.smoke else ""
+            message = f"Gate absorbed: {old.id} is gone; {host.id} makes all its checks{smoke}."
+            return Callout("gate_absorbed", old.id, message)
+    guards = f", which guarded {old.mechanism}" if old.mechanism else ""
+    return Callout("gate_removed", old.id, f"Gate removed: {old.id}{guards}.")
+
+
+def _absorbs(host: Scenario, old: Scenario) -> bool:
+    if not (isinstance(host.body, Script) and isinstance(old.body, Script)):
+        return False
+    plays_it = shared_opening(old.body, host.body) == old.turns
+    return plays_it and checks_of(old.body) <= checks_of(host.body)
+
+
+def _lost_checks(old: Scenario, new: Scenario) -> str:
+    if old.body == new.body or not (isinstance(old.body, Script) and isinstance(new.body, Script)):
+        return ""
+    # Without their turns, so that shortening the way to a check does not read as losing it.
+    before, after = ({check[1:] for check in checks_of(s)} for s in (old.body, new.body))
+    return ", ".join(sorted({key for key, _ in before - after})) if after < before else ""

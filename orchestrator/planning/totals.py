@@ -1,0 +1,62 @@
+"""What a set of scenarios weighs, in turns and in estimated dollars."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+
+from orchestrator.config.budget import Budget
+from orchestrator.corpus.scenario import Scenario
+from orchestrator.money.prices import Unpriced
+from orchestrator.planning import policy
+from orchestrator.planning.estimate import Estimator
+from orchestrator.spend import ZERO, dollars
+
+Costs = Mapping[str, Decimal | None]  # by scenario id; None where a model has no price
+
+
+@dataclass(frozen=True, slots=True)
+class Totals:
+    scenarios: int = 0
+    turns: int = 0
+    full_usd: Decimal | None = ZERO
+    smoke_usd: Decimal | None = ZERO
+
+
+def costs_of(scenarios: Sequence[Scenario], estimator: Estimator) -> tuple[Costs, list[str]]:
+    """Also a sentence for each missing price."""
+    costs: dict[str, Decimal | None] = {}
+    missing: dict[str, None] = {}
+    for scenario in scenarios:
+        try:
+            costs[scenario.id] = estimator.estimate(scenario).usd
+        except Unpriced as error:
+            costs[scenario.id] = None
+            missing[f"{error.problem} Add it under `prices` in budget.yaml."] = None
+    if any(costs[s.id] is None for s in scenarios if s.smoke):
+        missing["The smoke set could not be held to its ceiling."] = None
+    return costs, list(missing)
+
+
+def totals_of(scenarios: Sequence[Scenario], costs: Costs) -> Totals:
+    return Totals(
+        len(scenarios),
+        sum(scenario.turns for scenario in scenarios),
+        _sum([costs[scenario.id] for scenario in scenarios]),
+        _sum([costs[scenario.id] for scenario in scenarios if scenario.smoke]),
+    )
+
+
+def smoke_excess(totals: Totals, budget: Budget) -> tuple[str, str] | None:
+    """The problem and its fix, if `run --smoke` would be refused for its price."""
+    limit = policy.ceiling(budget, smoke=True)
+    if totals.smoke_usd is None or totals.smoke_usd <= limit.usd:
+        return None
+    return (
+        f"the smoke set costs ~{dollars(totals.smoke_usd)}, over its ceiling of "
+        f"{dollars(limit.usd)}",
+        f"Take `smoke: true` off a scenario, or raise {limit.setting}.",
+    )
+
+
+def _sum(figures: list[Decimal | None]) -> Decimal | None:
+    return None if None in figures else sum(filter(None, figures), ZERO)

@@ -1,0 +1,71 @@
+"""The options of `pytest --scenarios`. Every pytest loads this, so it imports nothing of ours."""
+
+from collections.abc import Generator
+from typing import Any
+
+import pytest
+
+_FLAGS = (
+    *("smoke", "affected", "all", "yes", "fresh", "fail-fast"),
+    *("probe", "cover", "recorded-only", "mock-tools"),
+)
+_LISTS = ("flow", "scenario", "tag", "tier", "kind")
+_TEXTS = ("base", "max-usd", "shard", "config")
+_COUNTS = ("parallel", "iterations")
+_NAMES = (*_FLAGS, *_LISTS, *_TEXTS, *_COUNTS)
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("orchestrator", "chat bot scenarios")
+    group.addoption(
+        "--scenarios",
+        action="store_true",
+        dest="orchestrator_scenarios",
+        help="Also run orchestrator's scenarios, which can cost money. Needs a filter. The options "
+        "below work without their prefix (--smoke) unless another plugin has that name.",
+    )
+    for name in _NAMES:
+        help = f"As `orchestrator run --{name}`."
+        group.addoption(f"--scenarios-{name}", help=help, **_parsing(name))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_load_initial_conftests(
+    early_config: pytest.Config, parser: pytest.Parser, args: list[str]
+) -> Generator[None, None, None]:
+    """Short names such as --smoke are taken only when asked, and after everyone else's turn."""
+    yield
+    if not early_config.known_args_namespace.orchestrator_scenarios:
+        return
+    from argparse import SUPPRESS
+
+    group = parser.getgroup("orchestrator")
+    typed = {arg.partition("=")[0] for arg in args}
+    for name in _NAMES:
+        if not _is_taken(parser, name):
+            group.addoption(f"--{name}", help=SUPPRESS, **_parsing(name))
+        elif f"--{name}" in typed and not any(arg.startswith("--scenarios-") for arg in typed):
+            # Passing over a --max-usd or a --tier would spend more than was meant.
+            problem = f"--{name} belongs to another plugin here; write --scenarios-{name}"
+            raise pytest.UsageError(problem)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if config.getoption("orchestrator_scenarios"):
+        config.pluginmanager.import_plugin("orchestrator.cli.pytest_session")
+
+
+def _is_taken(parser: pytest.Parser, name: str) -> bool:
+    try:
+        return not parser.parse_known_and_unknown_args([f"--{name}"])[1]
+    except pytest.UsageError:  # it is known, and wants a value
+        return True
+
+
+def _parsing(name: str) -> dict[str, Any]:
+    how: dict[str, Any] = {"action": "store_true"}
+    if name in _COUNTS:
+        how = {"type": int, "metavar": "N"}
+    elif name not in _FLAGS:
+        how = {"action": "append" if name in _LISTS else "store", "metavar": "X"}
+    return {"dest": f"scenarios_{name.replace('-', '_')}", "default": None, **how}
