@@ -4,8 +4,8 @@ import json
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
+from orchestrator.history.flakiness import Mark
 from orchestrator.history.folder import RunFolder
 from orchestrator.history.home import Home
 from orchestrator.history.records import Attempted, Started
@@ -13,19 +13,8 @@ from orchestrator.planning.figures import Measurement, Risk, mean_of
 from orchestrator.serial import FORMAT, document, fingerprint, from_json, to_json, write_whole
 
 _SAMPLES_KEPT = 5
-_MARKS_KEPT = 40
+_MARKS_KEPT = 25  # of the runs, and as many again of the attempts that were not replays
 _RECENT = 3
-
-
-class Mark(NamedTuple):
-    """One attempt that reached a verdict."""
-
-    run_id: str
-    passed: bool
-    reused: bool  # it repeats an earlier reply, so it says nothing new about flakiness
-    bot_version: str
-    fingerprint: str
-    commit: str | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,9 +23,15 @@ class Past:
     samples: tuple[tuple[str, Measurement], ...] = ()  # with the id of the run
 
     @property
+    def runs(self) -> list[Mark]:
+        """Its latest marks, with no gaps, and without the samples that `measure` bought."""
+        return [mark for mark in self.marks if not mark.bought][-_MARKS_KEPT:]
+
+    @property
     def risk(self) -> Risk:
-        recently_red = not all(mark.passed for mark in self.marks[-_RECENT:])
-        return Risk(recently_red, self.marks[-1].run_id if self.marks else "")
+        runs = self.runs
+        recently_red = not all(mark.passed for mark in runs[-_RECENT:])
+        return Risk(recently_red, runs[-1].run_id if runs else "")
 
     @property
     def measurement(self) -> Measurement | None:
@@ -89,6 +84,7 @@ def _with(past: Past, started: Started, record: Attempted) -> Past:
         started.bot_version,
         record.fingerprint,
         started.commit and started.commit[:7],
+        started.command == "measure",
     )
     samples = past.samples
     sample = record.measurement
@@ -96,4 +92,11 @@ def _with(past: Past, started: Started, record: Attempted) -> Past:
         samples = tuple(sorted((*samples, (started.run_id, sample)), key=lambda pair: pair[0]))
     # Sorted, because a teammate's run can arrive after a later one of ours.
     marks = sorted((*past.marks, mark), key=lambda each: each.run_id)
-    return Past(tuple(marks[-_MARKS_KEPT:]), samples[-_SAMPLES_KEPT:])
+    return Past(_latest(marks), samples[-_SAMPLES_KEPT:])
+
+
+def _latest(marks: list[Mark]) -> tuple[Mark, ...]:
+    """Free replays must not push out the paid evidence, nor bought samples the runs."""
+    runs = [n for n, mark in enumerate(marks) if not mark.bought]
+    fresh = [n for n, mark in enumerate(marks) if not mark.reused]
+    return tuple(marks[n] for n in sorted({*runs[-_MARKS_KEPT:], *fresh[-_MARKS_KEPT:]}))

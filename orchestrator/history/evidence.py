@@ -2,8 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import takewhile
 
-from orchestrator.history.digest import Mark, Past
+from orchestrator.history.digest import Past
+from orchestrator.history.flakiness import Mark, samples
 from orchestrator.history.folder import RunFolder
 from orchestrator.history.home import Home
 from orchestrator.outcome import Attempt, Trace
@@ -28,27 +30,34 @@ def with_evidence(
         return replace(attempt, result=replace(result, notes=(*result.notes, SECOND_ATTEMPT)))
     if result.status != "failed":
         return attempt
-    green = next((mark for mark in reversed(past.marks) if mark.passed), None)
-    before = green and next(RunFolder(home.runs / green.run_id).traces(result.id), None)
+    green = next((mark for mark in reversed(past.runs) if mark.passed), None)
+    before = _green_trace(RunFolder(home.runs / green.run_id), result.id) if green else None
     changed = first_difference(before, trace, compare) if before else None
     return replace(attempt, trace=replace(trace, record=_record(past, same_code), changed=changed))
 
 
+def _green_trace(folder: RunFolder, scenario_id: str) -> Trace | None:
+    """Of an iteration that passed. A pruned run has none."""
+    traces = folder.traces(scenario_id)
+    return next((t for t in traces if all(f.status == "passed" for f in t.findings)), None)
+
+
 def _record(past: Past, same_code: list[Mark]) -> str:
-    fresh = [mark for mark in same_code if not mark.reused]
-    if reds := sum(not mark.passed for mark in fresh):
-        return f"fails {reds} in {len(fresh)} on unchanged code, before this run"
-    if not past.marks:
+    seen = samples(same_code)
+    if reds := seen.count(False):
+        return f"fails {reds} in {len(seen)} on unchanged code, before this run"
+    runs: dict[str, Mark] = {}
+    for mark in past.runs:
+        if mark.run_id not in runs or not mark.passed:  # a run is as bad as its worst iteration
+            runs[mark.run_id] = mark
+    if not runs:
         return "no earlier run"
-    last = past.marks[-1]
-    streak = 0
-    for mark in reversed(past.marks):
-        if mark.passed != last.passed:
-            break
-        streak += 1
-    runs = "run" if streak == 1 else f"{streak} runs"
+    newest_first = list(reversed(runs.values()))
+    last = newest_first[0]
+    streak = len(list(takewhile(lambda mark: mark.passed == last.passed, newest_first)))
+    count = "run" if streak == 1 else f"{streak} runs"
     at = f", last at {last.commit}" if last.commit else ""
-    return f"{'passed' if last.passed else 'failed'} its last {runs}{at}"
+    return f"{'passed' if last.passed else 'failed'} its last {count}{at}"
 
 
 def first_difference(green: Trace, red: Trace, compare: CompareRequests) -> str | None:

@@ -1,0 +1,130 @@
+"""The bot as it was at another commit, set up to run today's scenarios."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from orchestrator.api.changes import repository_of
+from orchestrator.api.sources import ProjectFiles
+from orchestrator.api.workspace import Workspace
+from orchestrator.config.loading import BUDGET, load_project
+from orchestrator.config.project import Project
+from orchestrator.corpus.loading import load_corpus
+from orchestrator.errors import BadInput, Diagnostic
+from orchestrator.repository import Repository
+from orchestrator.workers.place import Place
+
+
+@dataclass(frozen=True, slots=True)
+class _Export(Repository):
+    """Answers for an exported tree as git would for a clean checkout of its commit."""
+
+    origin: Repository
+    commit: str
+
+    def head(self) -> str:
+        return self.commit
+
+    def staged_blobs(self) -> dict[str, str]:
+        listed = self.origin._names("ls-tree", "-r", "-z", "--full-tree", self.commit)
+        entries = (entry.split("\t", 1) for entry in listed)
+        return {name: details.split()[2] for details, name in entries}
+
+    def unstaged(self) -> list[str]:
+        return []
+
+    def untracked(self) -> list[str]:
+        return []
+
+
+@contextmanager
+def base_of(head: Workspace, ref: str) -> Iterator[Workspace]:
+    """The merge base's code and settings, with the head's scenarios, budget, .env and history."""
+    if not ref:
+        raise BadInput(Diagnostic("--base is empty", fix="Name a branch or commit."))
+    repository = repository_of(head, "--base")
+    commit = repository.base(ref).commit
+    with repository.exported(commit) as tree:
+        try:
+            base = _opened(head, _Export(tree, repository.common, repository, commit))
+        except BadInput as error:
+            problems = (replace(d, message=f"at {ref}: {d.message}") for d in error.diagnostics)
+            raise BadInput(*problems) from None
+        yield base
+
+
+def check_runnable(base: Workspace) -> None:
+    """Refuses where the head's bot would answer in the base's name."""
+    bot, root = base.project.settings.bot, base.root
+    if bot.http and not bot.http.start:
+        problem = "--base cannot sample an HTTP bot that it does not start"
+        raise BadInput(Diagnostic(problem, fix="Set bot.http.start, or drop --base."))
+    if bot.python:
+        package = bot.python.partition(":")[0].partition(".")[0]
+        listed = {**base.project.environment, **bot.env}.get("PYTHONPATH", "").split(os.pathsep)
+        cwd = root / (bot.cwd or ".")
+        folders = [root, cwd, *(cwd / entry for entry in listed if entry)]
+        top = base.repository.top if base.repository else root
+        own = (folder for folder in folders if folder.is_relative_to(top))
+        if not any((f / package).is_dir() or (f / f"{package}.py").is_file() for f in own):
+            fix = (
+                "An installed copy would be today's code. Put its folder in bot.cwd or PYTHONPATH."
+            )
+            raise BadInput(Diagnostic(f"the base's tree has no module {package}", fix=fix))
+
+
+def _opened(head: Workspace, export: _Export) -> Workspace:
+    root = export.top / head.project_key
+    root.mkdir(parents=True, exist_ok=True)
+    config = root / head.config.name
+    if not config.exists():  # the change that brings the first config
+        shutil.copyfile(head.config, config)
+    (root / BUDGET).unlink(missing_ok=True)
+    _lend(head.root / ".env", root / ".env")
+    project = load_project(config)
+    if project.simulated != head.project.simulated:
+        raise BadInput("a stand-in answers one side only, so the two cannot be compared")
+
+    files = head.corpus.files
+    with suppress(BadInput):
+        files = load_corpus(project).files  # so that they are not taken for the bot's
+    corpus = replace(head.corpus, files=(*files, *head.corpus.files))
+    base = Workspace(_under(head, project, export), corpus)
+    base.repository = export
+    base.home, base.project_key, base.actor = head.home, head.project_key, head.actor
+    base.lock = head.lock
+    # From its own settings, so that its version is the one that a checkout of it gets.
+    base.files = ProjectFiles(project, corpus, base.bot, export)
+    return base
+
+
+def _lend(source: Path, target: Path) -> None:
+    """By a link where there are links, so that no key is left behind in a temporary folder."""
+    if source.is_file() and not target.is_dir():
+        target.unlink(missing_ok=True)
+        try:
+            target.symlink_to(source)
+        except OSError:
+            shutil.copyfile(source, target)
+
+
+def _under(head: Workspace, project: Project, export: _Export) -> Project:
+    own, heads = project.settings, head.project.settings
+    bot = own.bot.model_copy(update={"interpreter": str(Place.of(head.project).interpreter)})
+    models = heads.models.model_copy(update=own.models.model_dump(exclude_none=True))
+    # Ahead of an editable install, which points at the head's code.
+    paths = [str(src) for src in (project.root / "src", export.top / "src") if src.is_dir()]
+    for entry in filter(None, project.environment.get("PYTHONPATH", "").split(os.pathsep)):
+        with suppress(ValueError):
+            paths.append(str(export.top / Path(entry).relative_to(export.origin.top)))
+        paths.append(entry)
+    search = {"PYTHONPATH": os.pathsep.join(paths)} if paths else {}
+    return replace(
+        project,
+        settings=own.model_copy(update={"bot": bot, "models": models}),
+        budget=head.project.budget,
+        environment={**project.environment, **search},
+    )

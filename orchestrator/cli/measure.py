@@ -1,0 +1,50 @@
+from typing import Annotated
+
+import typer
+
+from orchestrator.cli.common import AsJson, Config, print_json
+from orchestrator.cli.selection import MaxUsd, Yes
+from orchestrator.errors import ExitCode
+
+
+def measure(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="A scenario: name or flow/name.")],
+    trials: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Buy up to N fresh samples (of each side, with --base)."),
+    ] = None,
+    base: Annotated[
+        str | None, typer.Option(metavar="REF", help="Compare with the bot at this ref.")
+    ] = None,
+    yes: Yes = False,
+    max_usd: MaxUsd = None,
+    config: Config = None,
+    as_json: AsJson = False,
+) -> ExitCode:
+    """Is this red a regression or a flap? Free without --trials.
+
+    It changes no file and no run's verdict. Exit 0: it answered, whatever the answer.
+
+    Examples:
+        orchestrator measure "insists on cancelling"
+        orchestrator measure "insists on cancelling" --trials 10 --base main
+    """
+    from orchestrator.api import measuring
+    from orchestrator.api.options import amount
+    from orchestrator.cli.watching_samples import SampleWatcher
+    from orchestrator.reports.measure_screen import show_diagnosis
+    from orchestrator.reports.plan_screen import show_refusal
+
+    watcher = SampleWatcher(yes=yes, as_json=as_json)
+    found = measuring.measure(
+        config, name, watcher, trials=trials, base=base, max_usd=amount(max_usd)
+    )
+    if found.plan and found.plan.refusal:
+        show_refusal(watcher.screen, found.plan, found.plan.refusal)
+    else:
+        if found.plan:
+            watcher.screen.line()
+        show_diagnosis(watcher.screen, found, wanted_trials=trials is not None)
+    if as_json:
+        print_json(found)
+    return found.exit_code

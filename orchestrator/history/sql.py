@@ -1,0 +1,71 @@
+"""A user's query over the index."""
+
+import math
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+import duckdb
+
+from orchestrator.errors import BadInput, Diagnostic
+from orchestrator.history.index import Index
+from orchestrator.history.tables import TABLES
+
+_MOST_ROWS = 1_000_000
+_FIX = f"The tables are {', '.join(TABLES)}; `DESCRIBE runs` lists one's columns."
+# These mean that the index is damaged, not that the query is wrong.
+_DAMAGE = (duckdb.IOException, duckdb.SerializationException, duckdb.FatalException)
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    columns: tuple[str, ...]
+    rows: tuple[tuple[Any, ...], ...]
+
+
+def ask(index: Index, query: str) -> Answer:
+    try:
+        statements = index.extract_statements(query.encode(errors="replace").decode())
+        if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
+            raise BadInput(Diagnostic("history is read-only: give exactly one SELECT", fix=_FIX))
+        found = index.sql(statements[0].query)
+        # Python can take a time zone's timestamp only with a package that we do not need.
+        columns = (
+            f"#{n}::VARCHAR" if "TIME ZONE" in str(kind) else f"#{n}"
+            for n, kind in enumerate(found.types, 1)
+        )
+        rows = found.project(", ".join(columns)).limit(_MOST_ROWS + 1).fetchall()
+    except duckdb.PermissionException:
+        problem = "a query can read the history tables only, and no file or address"
+        raise BadInput(Diagnostic(problem, fix=_FIX)) from None
+    except duckdb.Error as error:
+        if isinstance(error, _DAMAGE) and not _is_sound(index):
+            raise
+        raise BadInput(Diagnostic(str(error).strip(), fix=_FIX)) from None
+    except RuntimeError as error:
+        if "interrupted" in str(error):  # DuckDB's way of passing on Ctrl-C
+            raise KeyboardInterrupt from None
+        raise
+    if len(rows) > _MOST_ROWS:
+        raise BadInput(Diagnostic(f"more than {_MOST_ROWS:,} rows", fix="Add a LIMIT."))
+    return Answer(tuple(found.columns), tuple(tuple(map(_plain, row)) for row in rows))
+
+
+def _is_sound(index: Index) -> bool:
+    try:
+        for table in TABLES:
+            index.execute(f"SELECT max(hash(COLUMNS(*))) FROM {table}").fetchall()
+    except duckdb.Error:
+        return False
+    return True
+
+
+def _plain(value: Any) -> Any:
+    """What JSON can hold."""
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)
+    return value if isinstance(value, str | int | float | Decimal | None) else str(value)
