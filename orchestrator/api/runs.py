@@ -8,8 +8,9 @@ from orchestrator.config.loading import find_config
 from orchestrator.errors import BadInput, Diagnostic
 from orchestrator.history.folder import JOURNAL, SUMMARY, RunFolder
 from orchestrator.history.records import Attempted
-from orchestrator.outcome import Attempt, Run, Trace
+from orchestrator.outcome import Attempt, Run
 from orchestrator.planning.select import find_id
+from orchestrator.reports.report import attempts_of
 
 _RUNS_SEARCHED = 200
 
@@ -61,12 +62,7 @@ def locate(config: Path | None, names: Sequence[str]) -> tuple[RunFolder, str | 
 
 
 def attempts_in(folder: RunFolder, run: Run, scenario_id: str) -> list[Attempt]:
-    traces = {trace.iteration: trace for trace in folder.traces(scenario_id)}
-    return [
-        Attempt(r, traces.get(r.iteration) or Trace(r.id, r.iteration, "", "", 0))
-        for r in run.results
-        if r.id == scenario_id
-    ]
+    return attempts_of((r for r in run.results if r.id == scenario_id), folder.traces(scenario_id))
 
 
 def _latest_with(site: Site, name: str) -> tuple[RunFolder, str] | None:

@@ -4,8 +4,9 @@ from typing import Annotated, Any, cast
 import typer
 
 from orchestrator.cli.common import AsJson
+from orchestrator.cli.report import Html, Junit, Markdown
 from orchestrator.cli.selection import selecting
-from orchestrator.errors import ExitCode
+from orchestrator.errors import BadInput, ExitCode
 
 
 @selecting
@@ -16,6 +17,9 @@ def run(
     output_dir: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Also copy the run's folder here.")
     ] = None,
+    html: Html = None,
+    junit: Junit = None,
+    markdown: Markdown = None,
     as_json: AsJson = False,
     **options: Any,
 ) -> ExitCode:
@@ -26,14 +30,25 @@ def run(
     Examples:
         orchestrator run --flow cancel
         orchestrator run --smoke
-        orchestrator run --affected --base main
+        orchestrator run --affected --base main --html report.html
     """
     from orchestrator.api.public import Options, run_with
+    from orchestrator.api.report_files import ReportFiles
+    from orchestrator.api.reporting import report_of
     from orchestrator.cli.watching import Watcher
 
+    files = ReportFiles(html, junit, markdown)
+    files.clear()
     parent: bool | str = resume
     if resume and len(options["paths"] or ()) == 1:
         parent = str(options.pop("paths")[0])
     watcher = Watcher(yes=options["yes"], as_json=as_json)
     made = watcher.follow(lambda w: run_with(w, cast(Options, options), parent, output_dir))
+    if files.by_option:
+        try:
+            files.write(report_of(options["config"], made))
+        except BadInput as error:  # the run is saved, and its verdict stands
+            watcher.screen.paragraph(
+                f"{error}. `orchestrator report` writes it again.", "", "yellow"
+            )
     return watcher.conclude(made)

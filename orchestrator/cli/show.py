@@ -25,7 +25,8 @@ def show(
     """
     from orchestrator.api.runs import attempts_in, locate
     from orchestrator.reports.attempt_screen import show_attempt
-    from orchestrator.reports.run_screen import show_result_line, show_run
+    from orchestrator.reports.phrases import dollars_label, is_uncovered
+    from orchestrator.reports.run_screen import ResultLines, show_run
 
     folder, scenario_id = locate(config, names or [])
     run, screen = folder.run(), screen_for(as_json)
@@ -40,9 +41,10 @@ def show(
         print_json(run)
     else:
         screen.line(f"Run {run.run_id}", "bold")
+        lines = ResultLines(screen, run.plan.iterations, dollars_label(run))
         for result in run.results:
-            if result.id not in run.not_covered:
-                show_result_line(screen, result, run.plan.iterations, simulated=run.simulated)
+            if not is_uncovered(result):
+                lines.show(result)
         screen.line()
         show_run(screen, run, folder.traces(), verbose=verbose)
     return ExitCode.PASSED

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from orchestrator.events import AttemptFinished, Event, Notice, Settled
 from orchestrator.plans import Plan
-from orchestrator.reports.run_screen import show_result_line
+from orchestrator.reports.run_screen import ResultLines
 from orchestrator.reports.screen import Screen
 from orchestrator.spend import ZERO, dollars
 
@@ -18,6 +18,7 @@ class LiveResults:
         self._plan = plan
         self._spent = ZERO
         self._done = 0
+        self._lines = ResultLines(screen, plan.iterations, "simulated" if plan.simulated else "")
         self._bar = self._start_bar() if screen.is_terminal else None
 
     def event(self, event: Event) -> None:
@@ -30,7 +31,7 @@ class LiveResults:
             self._done += 1
             result = event.attempt.result
             if not result.swept or result.status in ("failed", "errored"):
-                show_result_line(self._screen, result, plan.iterations, simulated=plan.simulated)
+                self._lines.show(result)
         if self._bar:
             label = " (simulated)" if plan.simulated else ""
             spent = f"{dollars(self._spent)} spent{label}" if self._spent else "no spend seen"

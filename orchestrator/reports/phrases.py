@@ -1,16 +1,17 @@
 """The sentences that every kind of report says the same way."""
 
+from collections import Counter
 from collections.abc import Sequence
 from decimal import Decimal
 
 from orchestrator.outcome import Result, Run
-from orchestrator.plans import Plan, Tier
+from orchestrator.plans import Plan, Refusal, Tier
 from orchestrator.reports.text import counted
 from orchestrator.spend import dollars
 
 STATUS_WORDS = {"passed": "PASS", "failed": "FAIL", "errored": "ERROR", "not_run": "NOT RUN"}
 SIMULATED = "simulated: a stand-in model answers, and nobody is billed"
-_WORST_FIRST = ("failed", "errored", "not_run", "passed")
+WORST_FIRST = ("failed", "errored", "not_run", "passed")
 
 
 def about(usd: Decimal | None) -> str:
@@ -30,49 +31,85 @@ def plan_line(plan: Plan) -> str:
     )
 
 
+def refusal_text(plan: Plan, refusal: Refusal) -> str:
+    """The reason, then any advice on lines of its own."""
+    simulated = plan.simulated and refusal.rule in ("ceiling", "confirm")
+    message, _, advice = refusal.message.partition("\n")
+    if simulated:
+        message += " The dollars are simulated."
+    return f"{message}\n{advice}\nNothing was spent." if advice else f"{message} Nothing was spent."
+
+
+def is_uncovered(result: Result) -> bool:
+    """Outside the selection, and recordings could not check it."""
+    return result.swept and result.status == "not_run"
+
+
 def statuses(results: Sequence[Result], tier: Tier) -> list[str]:
     """One status a scenario, the worst of its iterations. An uncovered one has none."""
     worst: dict[str, str] = {}
     for result in results:
-        if result.tier == tier and not (result.swept and result.status == "not_run"):
+        if result.tier == tier and not is_uncovered(result):
             both = (result.status, worst.get(result.id, "passed"))
-            worst[result.id] = min(both, key=_WORST_FIRST.index)
+            worst[result.id] = min(both, key=WORST_FIRST.index)
     return list(worst.values())
 
 
 def verdict_line(run: Run) -> str:
+    return " ".join(verdict_sentences(run))
+
+
+def verdict_sentences(run: Run) -> list[str]:
+    """The first is the headline."""
+    if run.plan.refusal:
+        return ["Refused.", *refusal_text(run.plan, run.plan.refusal).split("\n")]
     gates, observed = statuses(run.results, "gating"), statuses(run.results, "observation")
-    of_gates = f"of {counted(len(gates), 'gate')}"
-    open_ = [
-        f"{gates.count(status)} {words}"
-        for status, words in (("errored", "errored"), ("not_run", "not run"))
-        if status in gates
-    ]
-    if run.verdict == "failed":
-        failed = f"{gates.count('failed')} {of_gates} failed"
-        line = f"Blocked: {', '.join([failed, *open_])}."
-    elif run.verdict == "incomplete":
-        why = [*run.plan.ungated]
-        if open_:
-            why.insert(0, f"{of_gates}, {' and '.join(open_)}")
-        line = f"No verdict: {'; '.join(why) or 'nothing passed or failed'}."
-    elif gates:
-        line = f"Passed: {len(gates)} {of_gates}."
-    else:
-        line = "Passed: no gate was selected." if run.results else "Passed: nothing to run."
+    sentences = [_headline(run, gates)]
     if run.plan.corpus_gates is not None and not run.plan.nothing_to_test:
         checked = gates.count("passed") + gates.count("failed")
-        line += f" {checked} of {counted(run.plan.corpus_gates, 'gate')} checked."
+        sentences.append(f"{checked:,} of {counted(run.plan.corpus_gates, 'gate')} checked.")
     reds = [
-        f"{observed.count(status)} of {len(observed)} observed {words}"
+        f"{observed.count(status):,} of {len(observed):,} observed {words}"
         for status, words in (("failed", "failed"), ("errored", "errored"), ("not_run", "not run"))
         if status in observed
     ]
     if reds:
-        line += f" {', '.join(reds)} (does not block)."
+        sentences.append(f"{', '.join(reds)} (does not block).")
     elif observed:
-        line += f" {len(observed)} observed passed."
-    return line
+        sentences.append(f"{len(observed):,} observed passed.")
+    if (shard := run.plan.shard) and shard.count > 1:
+        sentences.append(f"This is shard {shard.index} of {shard.count}, not the whole plan.")
+    return sentences
+
+
+def _headline(run: Run, gates: Sequence[str]) -> str:
+    of_gates = f"of {counted(len(gates), 'gate')}"
+    open_ = [
+        f"{gates.count(status):,} {words}"
+        for status, words in (("errored", "errored"), ("not_run", "not run"))
+        if status in gates
+    ]
+    if run.verdict == "failed":
+        failed = f"{gates.count('failed'):,} {of_gates} failed"
+        return f"Blocked: {', '.join([failed, *open_])}."
+    if run.verdict == "incomplete":
+        why = [*run.plan.ungated]
+        if open_:
+            why.insert(0, f"{of_gates}, {' and '.join(open_)}")
+        otherwise = "the run is incomplete" if run.stopped else "nothing passed or failed"
+        return f"No verdict: {'; '.join(why) or otherwise}."
+    if run.interrupted:
+        return "No verdict: the run was interrupted."
+    if gates:
+        return f"Passed: {len(gates):,} {of_gates}."
+    return "Passed: no gate was selected." if run.results else "Passed: nothing to run."
+
+
+def dollars_label(run: Run) -> str:
+    """The word that goes wherever this run's dollars show. Empty when all are real."""
+    if run.plan.simulated:
+        return "simulated"
+    return "partly simulated" if run.simulated else ""
 
 
 def spend_line(run: Run) -> str:
@@ -86,6 +123,41 @@ def spend_line(run: Run) -> str:
         line += f" ({', '.join(roles)})"
     if run.reused_calls:
         line += f"; {counted(run.reused_calls, 'call')} reused, saving {dollars(run.saved_usd)}"
-    if run.simulated:
-        line += " (simulated)" if run.plan.simulated else " (partly simulated)"
+    if label := dollars_label(run):
+        line += f" ({label})"
     return f"{line}."
+
+
+def not_covered_line(run: Run) -> str:
+    simulated = ", simulated" if run.plan.simulated else ""
+    return (
+        f"{counted(len(run.not_covered), 'scenario')} outside the selection would need paid "
+        f"calls. --cover checks them for {about(run.cover_usd)} at most{simulated}."
+    )
+
+
+def run_notes(run: Run) -> list[str]:
+    """What a reader of the verdict should know and would not see in any failure."""
+    noted: dict[str, list[str]] = {}
+    for result in run.results:
+        if result.status in ("passed", "not_run") and not is_uncovered(result):
+            for note in result.notes:
+                noted.setdefault(note, []).append(result.id)
+    noted.pop(run.stopped or "", None)
+    lines = [
+        f"{ids[0]}{f' and {len(ids) - 1:,} more' if len(ids) > 1 else ''}: {note}"
+        for note, ids in noted.items()
+    ]
+    return [*lines, *_pass_rates(run), *run.notes]
+
+
+def _pass_rates(run: Run) -> list[str]:
+    k = run.plan.iterations
+    if k == 1 or run.pass_rate is None:
+        return []
+    passes = Counter(result.id for result in run.results if result.status == "passed")
+    ids = [row.id for row in run.plan.scenarios]
+    return [
+        *(f"{i} passed {passes[i]} of {k}" for i in ids if passes[i] < k),
+        f"Pass rate {run.pass_rate:.0%}; pass^{k} (every iteration) {run.pass_k or 0:.0%}.",
+    ]

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from orchestrator.plans import Plan, PlannedScenario, Refusal
-from orchestrator.reports.phrases import SIMULATED, about, plan_line
+from orchestrator.reports.phrases import SIMULATED, about, plan_line, refusal_text
 from orchestrator.reports.screen import Screen
 from orchestrator.reports.text import counted
 from orchestrator.spend import ZERO
@@ -27,16 +27,10 @@ def show_plan(screen: Screen, plan: Plan, *, each_scenario: bool = False) -> Non
 
 
 def show_refusal(screen: Screen, plan: Plan, refusal: Refusal, lead: str = "Refused") -> None:
-    simulated = plan.simulated and refusal.rule in ("ceiling", "confirm")
-    label = " The dollars are simulated." if simulated else ""
-    message, _, advice = refusal.message.partition("\n")
-    screen.paragraph(
-        f"{lead}: {message}{label}{'' if advice else ' Nothing was spent.'}", colour="red"
-    )
-    if advice:
-        for line in advice.split("\n"):
-            screen.line(line)
-        screen.line("Nothing was spent.")
+    reason, *advice = refusal_text(plan, refusal).split("\n")
+    screen.paragraph(f"{lead}: {reason}", colour="red")
+    for line in advice:
+        screen.line(line)
     if refusal.alternatives:
         screen.line()
         rows = [

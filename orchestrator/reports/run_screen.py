@@ -1,30 +1,59 @@
 """A run on the terminal: evidence first, recap last."""
 
-from collections import Counter
 from collections.abc import Iterable
 
-from orchestrator.outcome import Attempt, Result, Run, Trace
+from orchestrator.outcome import Result, Run, Trace
 from orchestrator.reports.attempt_screen import COLOURS, label, show_attempt
-from orchestrator.reports.phrases import STATUS_WORDS, about, spend_line, verdict_line
-from orchestrator.reports.screen import Screen
-from orchestrator.reports.text import counted
+from orchestrator.reports.phrases import (
+    STATUS_WORDS,
+    not_covered_line,
+    run_notes,
+    spend_line,
+    verdict_line,
+)
+from orchestrator.reports.report import attempts_of
+from orchestrator.reports.screen import Screen, wrapped
+from orchestrator.reports.text import columns, one_line
 from orchestrator.spend import dollars
 
 _REDS_SHOWN = 10
-_VERDICT_COLOURS = {"passed": "green", "failed": "red"}
+_COST_WIDTH = 9
+_VERDICT_COLOURS = {0: "green", 1: "red"}
 
 
-def show_result_line(screen: Screen, result: Result, iterations: int, *, simulated: bool) -> None:
-    text = f"{STATUS_WORDS[result.status]:<7} {label(result, iterations)}"
-    cost = ""
-    if result.spent_usd:
-        cost = dollars(result.spent_usd) + (" simulated" if simulated else "")
-    screen.line(f"{text}  {cost:>{max(screen.width - len(text) - 2, 0)}}", COLOURS[result.status])
+class ResultLines:
+    """A line for each result. What kind of dollars they are is said once, above their column."""
+
+    def __init__(self, screen: Screen, iterations: int, dollars_label: str) -> None:
+        self._screen = screen
+        self._iterations = iterations
+        self._heading = dollars_label
+
+    def show(self, result: Result) -> None:
+        screen, colour = self._screen, COLOURS[result.status]
+        cost = dollars(result.spent_usd) if result.spent_usd else ""
+        if cost and self._heading:
+            screen.line(f"{self._heading:>{screen.width}}", "dim")
+            self._heading = ""
+        lead = f"{STATUS_WORDS[result.status]:<8}"
+        room = screen.width - len(lead) - (_COST_WIDTH if cost else 0)
+        *above, last = wrapped(one_line(label(result, self._iterations)), room)
+        for part in above:
+            screen.line(lead + part, colour)
+            lead = " " * len(lead)
+        gap = max(screen.width - columns(lead + last + cost), 1)
+        screen.line(f"{lead}{last}{' ' * gap}{cost}", colour)
 
 
-def show_run(screen: Screen, run: Run, traces: Iterable[Trace], *, verbose: bool = False) -> None:
-    wanted = {(r.id, r.iteration): r for r in run.results if verbose or r.failures}
-    attempts = [Attempt(wanted[key], t) for t in traces if (key := (t.id, t.iteration)) in wanted]
+def show_run(
+    screen: Screen,
+    run: Run,
+    traces: Iterable[Trace],
+    *,
+    verbose: bool = False,
+    can_resume: bool = True,
+) -> None:
+    attempts = attempts_of((r for r in run.results if verbose or r.failures), traces)
     attempts.sort(key=lambda attempt: attempt.result.status != "failed")
     for tier, heading in (("observation", "Observed, and does not block:"), ("gating", None)):
         group = [attempt for attempt in attempts if attempt.result.tier == tier]
@@ -40,8 +69,12 @@ def show_run(screen: Screen, run: Run, traces: Iterable[Trace], *, verbose: bool
         if len(shown) < len(group):
             screen.paragraph(f"And {len(group) - len(shown)} more: `orchestrator show NAME`.\n")
     _show_not_covered(screen, run)
-    _show_notes(screen, run)
-    screen.paragraph(verdict_line(run), colour=_VERDICT_COLOURS.get(run.verdict, "yellow"))
+    show_recap(screen, run, can_resume=can_resume)
+
+
+def show_recap(screen: Screen, run: Run, *, can_resume: bool) -> None:
+    _show_notes(screen, run, can_resume)
+    screen.paragraph(verdict_line(run), colour=_VERDICT_COLOURS.get(run.exit_code, "yellow"))
     if not run.plan.nothing_to_test:
         screen.paragraph(spend_line(run))
 
@@ -49,11 +82,7 @@ def show_run(screen: Screen, run: Run, traces: Iterable[Trace], *, verbose: bool
 def _show_not_covered(screen: Screen, run: Run) -> None:
     if not run.not_covered:
         return
-    simulated = ", simulated" if run.plan.simulated else ""
-    screen.paragraph(
-        f"Not covered: {counted(len(run.not_covered), 'scenario')} outside the selection would "
-        f"need paid calls. --cover checks them for {about(run.cover_usd)} at most{simulated}."
-    )
+    screen.paragraph(f"Not covered: {not_covered_line(run)}")
     by_flow: dict[str, list[str]] = {}
     for scenario_id in run.not_covered:
         flow, _, name = scenario_id.partition("/")
@@ -62,35 +91,13 @@ def _show_not_covered(screen: Screen, run: Run) -> None:
     screen.line()
 
 
-def _show_notes(screen: Screen, run: Run) -> None:
-    noted: dict[str, list[str]] = {}
-    for result in run.results:
-        if result.status in ("passed", "not_run") and result.id not in run.not_covered:
-            for note in result.notes:
-                noted.setdefault(note, []).append(result.id)
-    noted.pop(run.stopped or "", None)
-    lines = [
-        f"{ids[0]}{f' and {len(ids) - 1} more' if len(ids) > 1 else ''}: {note}"
-        for note, ids in noted.items()
-    ]
-    lines += [*_pass_rates(run), *run.notes]
+def _show_notes(screen: Screen, run: Run, can_resume: bool) -> None:
+    lines = run_notes(run)
     for line in lines:
         screen.paragraph(line, "  Note      ")
     if run.stopped:
         screen.paragraph(run.stopped, "  Stopped   ", "yellow")
-        if run.interrupted or any(result.status == "not_run" for result in run.results):
+        if can_resume and (run.interrupted or any(r.status == "not_run" for r in run.results)):
             screen.paragraph("`orchestrator run --resume` goes on under the same cap.", " " * 12)
     if lines or run.stopped:
         screen.line()
-
-
-def _pass_rates(run: Run) -> list[str]:
-    k = run.plan.iterations
-    if k == 1:
-        return []
-    passes = Counter(result.id for result in run.results if result.status == "passed")
-    ids = [row.id for row in run.plan.scenarios]
-    return [
-        *(f"{i} passed {passes[i]} of {k}" for i in ids if passes[i] < k),
-        f"Pass rate {run.pass_rate or 0:.0%}; pass^{k} (every iteration) {run.pass_k or 0:.0%}.",
-    ]

@@ -3,17 +3,17 @@
 import os
 import re
 import shutil
-import textwrap
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import TextIO
 
-from orchestrator.reports.text import one_line, visible
+from orchestrator.reports.text import columns, one_line, visible
 
 _COLOURS = {"red": "31", "green": "32", "yellow": "33", "dim": "2", "bold": "1"}
 # CI runners read these as commands, even when indented.
 _WORKFLOW_COMMAND = re.compile(r"^(\s*):(?=:)|(#)(?=#(?:vso)?\[)")
 _NARROWEST = 30
+_LAST_COLUMN = 16  # the least that a table leaves for its last column
 
 
 class Screen:
@@ -37,23 +37,25 @@ class Screen:
         """Wrapped, with `lead` before the first line and its width before the others."""
         width = max(self.width - len(lead), _NARROWEST // 2)
         for source in visible(text).expandtabs(4).split("\n"):
-            indent = " " * (len(source) - len(source.lstrip(" ")))
-            for part in textwrap.wrap(
-                source,
-                width,
-                subsequent_indent=indent[: width // 2],
-                break_on_hyphens=False,
-                break_long_words=False,
-            ) or [""]:
+            for part in wrapped(source, width):
                 self.line(lead + part, colour)
-                lead = " " * len(lead)
+                lead = " " * columns(lead)
 
     def table(self, rows: Iterable[Sequence[str]], align: str) -> None:
-        """`align` has `<` or `>` for each column. A last column of text wraps."""
+        """`align` has `<` or `>` for each column. The first and last wrap if they are text."""
         cells = [[one_line(cell) for cell in row] for row in rows]
-        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-        for row in cells:
-            padded = [f"{c:{a}{w}}" for c, a, w in zip(row, align, widths, strict=True)]
+        widths = [max(map(columns, column)) for column in zip(*cells, strict=True)]
+        if len(widths) > 1 and align[0] == "<":
+            others = sum(widths[1:-1]) + min(widths[-1], _LAST_COLUMN) + 2 * len(widths)
+            widths[0] = min(widths[0], max(self.width - others, _LAST_COLUMN))
+        for first, *rest in cells:
+            *above, first = wrapped(first, widths[0])
+            if columns(first) > widths[0]:
+                above, first = [*above, first], ""
+            for part in above:
+                self.line(f"  {part}")
+            row = [first, *rest]
+            padded = [_padded(*cell) for cell in zip(row, align, widths, strict=True)]
             lead = "  " + "".join(f"{cell}  " for cell in padded[:-1])
             if align[-1] == "<":
                 self.paragraph(row[-1], lead)
@@ -73,3 +75,22 @@ class Screen:
             with suppress(OSError, ValueError):
                 os.dup2(os.open(os.devnull, os.O_WRONLY), self.stream.fileno())
             self.stream = None
+
+
+def wrapped(text: str, width: int) -> list[str]:
+    """Breaks at spaces only, so that a path or an address can be copied. Keeps the indent."""
+    if columns(text) <= width:
+        return [text]
+    indent = " " * min(len(text) - len(text.lstrip(" ")), width // 2)
+    lines = [""]
+    for spaces, word in re.findall(r"( *)([^ ]+)", text):
+        if lines[-1] and columns(lines[-1] + spaces + word) > width:
+            lines.append(indent + word)
+        else:
+            lines[-1] += spaces + word
+    return lines
+
+
+def _padded(cell: str, align: str, width: int) -> str:
+    gap = " " * (width - columns(cell))
+    return cell + gap if align == "<" else gap + cell

@@ -1,6 +1,7 @@
 """Text from a bot or a file, made safe to show: it stays text."""
 
 import re
+import unicodedata
 
 # Controls (ANSI escapes among them), bidirectional overrides, and what is not a character at all.
 _INVISIBLE = re.compile(
@@ -15,6 +16,18 @@ def visible(text: str) -> str:
 
 def one_line(text: str) -> str:
     return visible(text).replace("\n", "\\n").replace("\t", "\\t")
+
+
+def clipped(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[:most]}... ({len(text) - most:,} more characters)"
+
+
+def columns(text: str) -> int:
+    """How wide a terminal draws it."""
+    if text.isascii():
+        return len(text)
+    drawn = (char for char in text if not unicodedata.combining(char))
+    return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in drawn)
 
 
 def counted(count: int, noun: str) -> str:

@@ -1,0 +1,82 @@
+"""The files that reports are written to."""
+
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from orchestrator.config.loading import load_project
+from orchestrator.errors import BadInput, Diagnostic
+from orchestrator.history.home import now
+from orchestrator.history.trends import Trends
+from orchestrator.reports.report import Report
+from orchestrator.serial import fields_of
+
+# `run --junit scenarios/cancel.yaml` is a forgotten file name, and must not cost a scenario file.
+_SOURCES = (".yaml", ".yml", ".json", ".jsonl", ".lock", ".py", ".csv")
+
+
+@dataclass(frozen=True, slots=True)
+class ReportFiles:
+    html: Path | None = None
+    junit: Path | None = None
+    markdown: Path | None = None
+
+    @property
+    def by_option(self) -> dict[str, Path]:
+        return {f"--{name}": path for name, path in fields_of(self).items() if path}
+
+    def clear(self) -> None:
+        """Before any work: each can be written, and none still holds an earlier run's green."""
+        problems = [problem for o, p in self.by_option.items() if (problem := _clear(o, p))]
+        if len({os.path.realpath(path) for path in self.by_option.values()}) < len(self.by_option):
+            problems.append(
+                Diagnostic("two reports would go to one file", fix="Give each its own.")
+            )
+        if problems:
+            raise BadInput(*problems)
+
+    def write(self, report: Report) -> None:
+        if self.junit:
+            from orchestrator.reports.junit import render_junit
+
+            _write(self.junit, render_junit(report))
+        if self.markdown:
+            from orchestrator.reports.markdown import render_markdown
+
+            _write(self.markdown, render_markdown(report))
+        if self.html:
+            from orchestrator.reports.run_page import render_html
+
+            _write(self.html, render_html(report))
+
+
+def write_trends_page(path: Path, config: Path | None, trends: Trends) -> None:
+    from orchestrator.reports.trends_page import render_trends_html
+
+    limits = load_project(config).budget.usd
+    _write(path, render_trends_html(trends, now().date(), day_usd=limits.day, week_usd=limits.week))
+
+
+def _write(path: Path, text: str) -> None:
+    """In place and not by renaming, since the path may be a link, a pipe or /dev/stdout."""
+    try:
+        path.write_bytes(text.encode())
+    except OSError as error:
+        raise BadInput(Diagnostic(f"could not be written ({error.strerror})", str(path))) from None
+
+
+def _clear(option: str, path: Path) -> Diagnostic | None:
+    fix = f"Give {option} the name of a file to write."
+    if str(path).startswith("-") or path.suffix.lower() in _SOURCES or os.path.isdir(path):
+        return Diagnostic("this is no name for a report", str(path), fix=fix)
+    try:
+        if path.is_file() or not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(b"")
+            with suppress(OSError):  # emptied is enough
+                if not path.is_symlink():
+                    path.unlink()
+    except OSError as error:
+        return Diagnostic(f"cannot be written ({error.strerror})", str(path), fix=fix)
+    return None

@@ -1,0 +1,110 @@
+"""Reading a run, or the shards of one, for a report."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from orchestrator.api.runs import find_run, folder_at, site_of
+from orchestrator.errors import BadInput, Diagnostic
+from orchestrator.history.digest import read_pasts
+from orchestrator.history.flakiness import Mark
+from orchestrator.history.folder import RunFolder
+from orchestrator.history.home import Home
+from orchestrator.history.records import Started
+from orchestrator.outcome import Run
+from orchestrator.reports.merging import distinct, merge_shards
+from orchestrator.reports.report import Green, Report, attempts_of
+
+_DEEPEST = 4  # levels below a folder of CI artifacts at which a run is still found
+
+
+def read_report(config: Path | None, names: Sequence[str]) -> Report:
+    """Each name is a run's id, its folder, or a folder above some. By default, the last run."""
+    folders = [f for name in names for f in _folders(config, name)] or _folders(config, None)
+    read = [(folder, folder.run()) for folder in folders]
+    runs = distinct([run for _, run in read])
+    if any(run.plan.shard for run in runs):
+        merged = merge_shards(runs)
+        used = set(merged.sources.values())
+        traces = (
+            trace
+            for folder, run in read
+            for trace in folder.traces()
+            if merged.sources.get((trace.id, trace.iteration)) == run.run_id
+        )
+        report = Report(merged.run, attempts_of(merged.run.results, traces))
+        return _in_context(report, config, [f for f, run in read if run.run_id in used])
+    if len(runs) > 1:
+        problem = f"these are {len(runs)} separate runs, and only the shards of one plan merge"
+        raise BadInput(Diagnostic(problem, fix="Name one run, or make them with --shard I/N."))
+    return _of_one(config, *next(pair for pair in read if pair[1] == runs[0]))
+
+
+def report_of(config: Path | None, run: Run) -> Report:
+    """Of a run that has just been made or refused. A shard speaks for itself here."""
+    if run.run_id is None:
+        return Report(run)
+    return _of_one(config, RunFolder(site_of(config).home.runs / run.run_id), run)
+
+
+def _of_one(config: Path | None, folder: RunFolder, run: Run) -> Report:
+    return _in_context(Report(run, attempts_of(run.results, folder.traces())), config, [folder])
+
+
+def _folders(config: Path | None, name: str | None) -> list[RunFolder]:
+    if name and os.path.isdir(name):
+        if found := list(_runs_under(Path(name), _DEEPEST)):
+            return found
+        fix = "Give the folder that `run --output-dir` wrote, or one that holds several."
+        raise BadInput(Diagnostic("there is no run in this folder", name, fix=fix))
+    if name and not name.replace("-", "").isalnum():
+        fix = "Give a run's id or its folder. A file to write goes after --html, for example."
+        raise BadInput(Diagnostic("no such folder", name, fix=fix))
+    try:
+        site = site_of(config)
+    except BadInput:
+        if name is None or config:
+            raise
+        fix = "To find a run by its id, go to its project or pass --config FILE."
+        raise BadInput(Diagnostic("no such folder", name, fix=fix)) from None
+    return [find_run(site, name)]
+
+
+def _runs_under(path: Path, depth: int) -> Iterator[RunFolder]:
+    if found := folder_at(str(path)):
+        yield found
+    elif depth:
+        for child in sorted(path.iterdir()):
+            # A hidden folder may be a project's own history, which is not what was meant.
+            if child.is_dir() and not child.name.startswith("."):
+                yield from _runs_under(child, depth - 1)
+
+
+def _in_context(report: Report, config: Path | None, folders: Sequence[RunFolder]) -> Report:
+    """Adds the commit, and the last greens if this is a project whose history has them."""
+    starts = [started for folder in folders if (started := folder.started())]
+    if not starts:
+        return report
+    first = min(starts, key=lambda started: started.run_id)
+    reds = {result.id for result in report.run.results if result.status == "failed"}
+    greens: dict[str, Green] = {}
+    with suppress(BadInput):
+        greens = _last_greens(site_of(config).home, first, reds) if reds else {}
+    return replace(report, greens=greens, commit=first.commit)
+
+
+def _last_greens(home: Home, started: Started, reds: set[str]) -> dict[str, Green]:
+    pasts = read_pasts(home, started.project, simulated=started.simulated)
+    by_run: dict[str, dict[str, Mark]] = defaultdict(dict)
+    for red in reds & pasts.keys():
+        if passes := [m for m in pasts[red].runs if m.passed and m.run_id < started.run_id]:
+            by_run[passes[-1].run_id][red] = passes[-1]
+    return {
+        trace.id: Green(run_id, marks[trace.id].commit, trace)
+        for run_id, marks in by_run.items()
+        for trace in RunFolder(home.runs / run_id).traces()
+        if trace.id in marks and all(f.status == "passed" for f in trace.findings)
+    }

@@ -1,0 +1,109 @@
+"""A run as JUnit XML, with only the elements and attributes that Jenkins's schema allows."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from orchestrator.errors import ExitCode
+from orchestrator.outcome import Attempt, Result, Run
+from orchestrator.reports.phrases import is_uncovered, spend_line, verdict_line
+from orchestrator.reports.report import Report
+from orchestrator.reports.text import clipped, one_line, visible
+
+_SUITE = "orchestrator"
+_LONGEST_MESSAGE = 1_000
+_LONGEST_TEXT = 100_000  # libxml2, which many readers use, refuses a very long text node
+
+
+def render_junit(report: Report) -> str:
+    by_flow: dict[str, list[Element]] = defaultdict(list)
+    for attempt in report.attempts:
+        by_flow[attempt.result.flow].append(_case(attempt, report.run.plan.iterations))
+    suites = sorted(by_flow.items())
+    if (verdict := _verdict_case(report.run)) is not None:
+        suites.insert(0, (_SUITE, [verdict]))
+
+    root = Element("testsuites", _totals(_SUITE, [c for _, cases in suites for c in cases]))
+    for flow, cases in suites:
+        suite = SubElement(
+            root, "testsuite", _totals(flow, cases), skipped=_count(cases, "skipped")
+        )
+        suite.extend(cases)
+    indent(root)
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
+
+
+def _case(attempt: Attempt, iterations: int) -> Element:
+    result = attempt.result
+    name = f"{result.name} #{result.iteration + 1}" if iterations > 1 else result.name
+    case = Element(
+        "testcase",
+        classname=one_line(result.flow),
+        name=one_line(name),
+        time=f"{result.duration_ms / 1000:.3f}",
+    )
+    if result.status != "passed":
+        tag = "failure" if result.blocks else "error" if result.status == "errored" else "skipped"
+        _explain(case, tag, _reason(result), "\n".join(_evidence(attempt)))
+    return case
+
+
+def _verdict_case(run: Run) -> Element | None:
+    """Readers take a file of passes and skips for a green, and some reject one with no test."""
+    case = Element("testcase", classname=_SUITE, name="verdict", time="0.000")
+    why = " ".join(filter(None, (verdict_line(run), run.stopped)))
+    if run.exit_code == ExitCode.PASSED:
+        if run.results:
+            return None
+        _explain(case, "skipped", why, why)
+    elif any(r.tier == "gating" and r.status in ("failed", "errored") for r in run.results):
+        return None
+    else:
+        _explain(case, "error", why, why if run.plan.refusal else f"{why}\n{spend_line(run)}")
+    return case
+
+
+def _explain(case: Element, tag: str, message: str, text: str) -> None:
+    element = SubElement(case, tag, message=one_line(clipped(message, _LONGEST_MESSAGE)))
+    element.text = visible(clipped(text, _LONGEST_TEXT))
+
+
+def _reason(result: Result) -> str:
+    why = "; ".join(result.failures or result.notes)
+    if result.status == "not_run":
+        lead = "not covered" if is_uncovered(result) else "not run"
+    elif result.tier == "observation":
+        lead = f"observation {result.status} (does not block)"
+    else:
+        return why or result.status
+    return f"{lead}: {why}" if why else lead
+
+
+def _evidence(attempt: Attempt) -> Iterator[str]:
+    result, trace = attempt.result, attempt.trace
+    yield from result.failures or result.notes
+    if trace.record:
+        yield f"History: {trace.record}"
+    if trace.changed:
+        yield f"Changed since its last green run: {trace.changed}"
+    if trace.source:
+        yield f"At {trace.source}"
+    for turn in trace.turns:
+        yield f"\nCustomer ({turn.number}): {turn.customer}"
+        if turn.reply:
+            yield from (f"Tool: {call.name}" for call in turn.reply.tool_calls or ())
+        yield f"Bot: {turn.reply.text if turn.reply else '(no reply)'}"
+
+
+def _totals(name: str, cases: Sequence[Element]) -> dict[str, str]:
+    return {
+        "name": one_line(name),
+        "tests": str(len(cases)),
+        "failures": _count(cases, "failure"),
+        "errors": _count(cases, "error"),
+        "time": f"{sum(float(case.attrib['time']) for case in cases):.3f}",
+    }
+
+
+def _count(cases: Sequence[Element], tag: str) -> str:
+    return str(sum(case.find(tag) is not None for case in cases))

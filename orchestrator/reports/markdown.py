@@ -1,0 +1,139 @@
+"""A run as Markdown for a pull request comment or a job summary."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from orchestrator.outcome import Attempt, Result, Run
+from orchestrator.reports.attempt_screen import label
+from orchestrator.reports.markup import markdown_text
+from orchestrator.reports.phrases import (
+    STATUS_WORDS,
+    about,
+    dollars_label,
+    is_uncovered,
+    not_covered_line,
+    run_notes,
+    spend_line,
+    verdict_sentences,
+)
+from orchestrator.reports.report import Report
+from orchestrator.reports.text import clipped, counted
+from orchestrator.spend import ZERO, dollars
+
+# GitHub takes 65,536 characters in a comment. These are bytes, and each part has its own share
+# so that none crowds out another; the rest is left for what a workflow adds.
+_HEAD, _GATES, _OBSERVED, _LIST = 5_000, 28_000, 8_000, 5_000
+_LONGEST = 400  # characters of one cell, before escapes
+_TURNS_SHOWN = 6
+
+
+def render_markdown(report: Report) -> str:
+    run = report.run
+    headline, *rest = verdict_sentences(run)
+    lines = [" ".join(rest), run.stopped or ""]
+    if run.plan.nothing_to_test:
+        lines += run.plan.notes
+    elif not run.plan.refusal:
+        lines.append(spend_line(run))
+    head = [f"### {_text(headline)}", *(_text(line, 1_500) for line in lines if line)]
+    blocks = _within(head, _HEAD)
+    if run.plan.refusal:
+        blocks += _alternatives(run)
+    reds = [attempt for attempt in report.attempts if attempt.result.failures]
+    reds.sort(key=lambda attempt: (attempt.result.status != "failed", attempt.result.id))
+    for tier, heading, room in (
+        ("gating", "Gates", _GATES),
+        ("observation", "Observed, and does not block", _OBSERVED),
+    ):
+        if group := [attempt for attempt in reds if attempt.result.tier == tier]:
+            blocks.append(f"#### {heading}")
+            blocks += _within([_red(attempt, run) for attempt in group], room)
+    if notes := run_notes(run):
+        blocks += ["#### Notes", _bullets(notes)]
+    if run.not_covered:
+        names = _folded("Which", _bullets(run.not_covered))
+        blocks += ["#### Not covered", _text(not_covered_line(run)), names]
+    if ran := [result for result in run.results if not is_uncovered(result)]:
+        blocks.append(_folded(f"By flow ({counted(len(ran), 'attempt')})", _flows(run, ran)))
+    if run.run_id:
+        at = f" at {report.commit[:7]}" if report.commit else ""
+        blocks.append(_text(f"Run {run.run_id}{at}."))
+    return "\n\n".join(blocks) + "\n"
+
+
+def _red(attempt: Attempt, run: Run) -> str:
+    result, trace = attempt.result, attempt.trace
+    title = f"**{STATUS_WORDS[result.status]}** {_text(label(result, run.plan.iterations))}"
+    facts = list(result.failures[:5])
+    if trace.record:
+        facts.append(f"History: {trace.record}")
+    if trace.changed:
+        facts.append(f"Changed since its last green run: {trace.changed}")
+    blocks = [f"{title} ({_text(trace.source)})" if trace.source else title, _bullets(facts)]
+    if turns := trace.turns[-_TURNS_SHOWN:]:
+        rows = [
+            _row(str(t.number), t.customer, t.reply.text if t.reply else "(no reply)")
+            for t in turns
+        ]
+        table = "\n".join(["| Turn | Customer | Bot |", "|--:|---|---|", *_within(rows, _LIST)])
+        blocks.append(_folded("Conversation", table))
+    return "\n\n".join(blocks)
+
+
+def _alternatives(run: Run) -> list[str]:
+    simulated = ", simulated" if run.plan.simulated else ""
+    lines = [
+        f"{a.command}: {counted(a.scenarios, 'scenario')}, {about(a.estimate_usd)}{simulated}"
+        for a in (run.plan.refusal.alternatives if run.plan.refusal else ())
+    ]
+    return [_bullets(lines)] if lines else []
+
+
+def _flows(run: Run, results: Iterable[Result]) -> str:
+    by_flow: dict[str, list[Result]] = defaultdict(list)
+    for result in results:
+        by_flow[result.flow].append(result)
+    rows = []
+    for flow, group in sorted(by_flow.items()):
+        counts: Counter[str] = Counter(result.status for result in group)
+        spent = dollars(sum((result.spent_usd or ZERO for result in group), ZERO))
+        if any(result.spent_usd is None for result in group):
+            spent = "unmetered"
+        rows.append(_row(flow, *(str(counts[status]) for status in STATUS_WORDS), spent))
+    spent = f"Spent ({kind})" if (kind := dollars_label(run)) else "Spent"
+    head = [
+        _row("Flow", "Passed", "Failed", "Errored", "Not run", spent),
+        "|---" + "|--:" * 5 + "|",
+    ]
+    return "\n".join([*head, *_within(rows, _LIST)])
+
+
+def _within(blocks: Sequence[str], room: int) -> list[str]:
+    """The blocks that fit, and a count of the others."""
+    kept = list(_fitting(blocks, room))
+    if left := len(blocks) - len(kept):
+        kept.append(f"And {left:,} more, in `orchestrator report --html`.")
+    return kept
+
+
+def _fitting(blocks: Iterable[str], room: int) -> Iterator[str]:
+    for block in blocks:
+        if (size := len(block.encode()) + 2) <= room:
+            room -= size
+            yield block
+
+
+def _bullets(lines: Iterable[str]) -> str:
+    return "\n".join(f"- {line}" for line in _within([_text(x) for x in lines], _LIST - 1_000))
+
+
+def _folded(summary: str, body: str) -> str:
+    return f"<details><summary>{summary}</summary>\n\n{body}\n\n</details>"
+
+
+def _row(*cells: str) -> str:
+    return f"| {' | '.join(map(_text, cells))} |"
+
+
+def _text(text: str, most: int = _LONGEST) -> str:
+    return markdown_text(clipped(text, most))

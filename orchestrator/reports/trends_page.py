@@ -1,0 +1,142 @@
+"""Past runs as a page of charts."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import date, timedelta
+from decimal import Decimal
+from itertools import groupby
+
+from orchestrator.history.trends import PastRun, ScenarioTrend, ScoreTrend, Trends
+from orchestrator.reports.charts import Chart, Series
+from orchestrator.reports.pages import render_page
+from orchestrator.reports.text import counted
+from orchestrator.spend import ZERO, dollars
+
+_ACTORS = 5  # one colour each; the others share the sixth
+_POINTS = 60  # runs in one chart
+_CELLS = 40
+_DAYS = 366
+_MARKS = {"passed": "●", "failed": "✕", "errored": "?"}
+
+
+def render_trends_html(
+    trends: Trends, today: date, *, day_usd: Decimal | None, week_usd: Decimal | None
+) -> str:
+    """`today` is in UTC, and the limits are the allowance, which simulated dollars never touch."""
+    if trends.simulated:
+        day_usd = week_usd = None
+    unit = " (simulated)" if trends.simulated else ""
+    days = [today - timedelta(n) for n in range(min(trends.days, _DAYS), -1, -1)]
+    runs = trends.runs[-_POINTS:]
+    charts = [
+        _by_day(trends, days, day_usd, unit),
+        _by_week(trends, days, week_usd, unit),
+        _estimates(runs, unit),
+        _turns(runs),
+    ]
+    scores = [score for score in trends.scores if score.id is None and score.points]
+    scores.sort(key=lambda score: not score.simulated_customer)
+    when = {run.run_id: _when(run) for run in trends.runs}
+    return render_page(
+        "trends.html",
+        trends=trends,
+        today=today,
+        label="simulated" if trends.simulated else "",
+        unmetered=sum(run.spent_usd is None for run in trends.runs),
+        saved=sum((run.saved_usd for run in trends.runs), ZERO),
+        charts=charts if runs else [],
+        scores=[_score(score, when) for score in scores],
+        flows=sorted(trends.flows, key=lambda flow: -flow.spent_usd),
+        scenarios=sorted(trends.scenarios, key=lambda s: (s.pass_rate or 0, s.id)),
+        flow_choices=[(flow, flow) for flow in sorted({s.flow for s in trends.scenarios})],
+        strip=_strip,
+    )
+
+
+def _by_day(trends: Trends, days: Sequence[date], limit: Decimal | None, unit: str) -> Chart:
+    totals: dict[str, Decimal] = defaultdict(Decimal)
+    for row in trends.spend:
+        totals[row.actor] += row.spent_usd
+    named = sorted(totals, key=lambda actor: -totals[actor])[:_ACTORS]
+    spent: dict[str, dict[date, Decimal]] = {actor: defaultdict(Decimal) for actor in named}
+    for row in trends.spend:
+        actor = row.actor if row.actor in named else "everyone else"
+        spent.setdefault(actor, defaultdict(Decimal))[row.day] += row.spent_usd
+    series = [Series(actor, [float(usd[day]) for day in days]) for actor, usd in spent.items()]
+    series += _limit("daily allowance", limit, len(days))
+    return Chart(f"Spend per day{unit}", "By actor, in UTC days.", _dates(days), series, _dollars)
+
+
+def _by_week(trends: Trends, days: Sequence[date], limit: Decimal | None, unit: str) -> Chart:
+    opening = days[-1] - timedelta(trends.days)
+
+    def week_to(day: date) -> float | None:
+        first = day - timedelta(6)
+        if trends.older_runs and first <= opening:
+            return None  # part of that week is before the window, so its total is not known
+        return float(sum(row.spent_usd for row in trends.spend if first <= row.day <= day))
+
+    series = [Series("seven days", [week_to(day) for day in days], "line")]
+    series += _limit("weekly allowance", limit, len(days))
+    note = "Each day with the six before it."
+    if trends.simulated:
+        note += " Simulated dollars do not count against the allowance."
+    elif limit is None:
+        note += " No weekly allowance is set."
+    return Chart(f"Spend per week{unit}", note, _dates(days), series, _dollars)
+
+
+def _estimates(runs: Sequence[PastRun], unit: str) -> Chart:
+    series = [
+        Series("spent", [_number(run.spent_usd) for run in runs]),
+        Series("estimated", [_number(run.estimate_usd) for run in runs], "dot"),
+    ]
+    note = f"The last {counted(len(runs), 'run')}. Reuse and early stops spend less than planned."
+    return Chart(f"Estimate and actual{unit}", note, [*map(_when, runs)], series, _dollars)
+
+
+def _turns(runs: Sequence[PastRun]) -> Chart:
+    series = [Series("turns", [run.corpus_turns for run in runs], "line")]
+    if any(run.turn_cap is not None for run in runs):
+        series.append(Series("cap", [run.turn_cap for run in runs], "limit"))
+    note = f"At each of the last {counted(len(runs), 'run')}."
+    return Chart("Corpus turns", note, [*map(_when, runs)], series, "{:,g}".format)
+
+
+def _score(trend: ScoreTrend, when: dict[str, str]) -> Chart:
+    points = trend.points[-_POINTS:]
+    customers = "simulated" if trend.simulated_customer else "scripted"
+    return Chart(
+        f"{trend.flow}: {trend.metric}",
+        f"The flow's mean, with {customers} customers.",
+        [when.get(point.run_id, point.run_id) for point in points],
+        [Series("score", [point.score for point in points], "line")],
+        "{:.2f}".format,
+        least_top=1,
+    )
+
+
+def _strip(scenario: ScenarioTrend) -> list[tuple[str, str]]:
+    """Runs of one status are drawn as one piece, which keeps a large page light."""
+    statuses = (cell.status for cell in scenario.strip[-_CELLS:])
+    return [(status, _MARKS[status] * len(list(same))) for status, same in groupby(statuses)]
+
+
+def _limit(name: str, usd: Decimal | None, count: int) -> list[Series]:
+    return [] if usd is None else [Series(name, [float(usd)] * count, "limit")]
+
+
+def _dates(days: Sequence[date]) -> list[str]:
+    return [f"{day:%b} {day.day}" for day in days]
+
+
+def _when(run: PastRun) -> str:
+    return f"{run.started_at:%b} {run.started_at.day}, {run.started_at:%H:%M}"
+
+
+def _number(usd: Decimal | None) -> float | None:
+    return None if usd is None else float(usd)
+
+
+def _dollars(usd: float) -> str:
+    return dollars(Decimal(f"{usd:.9g}"))

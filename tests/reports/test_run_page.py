@@ -1,0 +1,127 @@
+from dataclasses import replace
+
+from orchestrator.api.governed import refused
+from orchestrator.outcome import Attempt
+from orchestrator.plans import Alternative, Plan, Refusal
+from orchestrator.reports.report import Green, Report, attempts_of
+from orchestrator.reports.run_page import render_html
+from orchestrator.reports.text import visible
+from orchestrator.transcript import Finding
+from tests.reports.hostile import HOSTILE
+from tests.reports.looks import assert_readable_on_a_phone, names
+from tests.reports.made import attempt, hostile_attempt, mixed, report
+
+
+def with_green(made):
+    before = attempt("cancel/names no price", reply="It is free.").trace
+    return replace(made, greens={before.id: Green("earlier", "a41c9e2", before)})
+
+
+def flat(page, selector):
+    return [" ".join(text.split()) for text in page.locator(selector).all_inner_texts()]
+
+
+def test_verdict_money_and_the_failed_conversation_need_no_click_and_no_script(visit):
+    page = visit(render_html(with_green(mixed(simulated=True))), java_script_enabled=False)
+    assert flat(page, "h1") == ["Blocked: 1 of 4 gates failed, 1 errored, 1 not run."]
+    assert flat(page, ".tiles dd") == [
+        "$0.06 simulated 6 model calls",
+        "~$0.10 simulated high $0.15",
+        "$5.00 simulated checked before each call",
+        "$0.00 simulated 0 calls reused",
+    ]
+    assert flat(page, "h2") == ["Gates", "Observations", "Not covered"]
+    red = page.locator(".row").first
+    assert flat(red, "mark") == ["$5."]
+    assert flat(red, ".problem") == ["expected no price"]
+    assert flat(red, ".tool")[0] == 'look_up({"item": "case"}) → {"usd": 5}'
+    assert flat(red, ".aside")[0] == "Turn 1 · bot $0.01 simulated · 0 ms differs"
+    assert flat(red, ".green h3, .green u") == ["Last green commit a41c9e2", "free."]
+    assert not page.locator("#filters").is_visible()
+
+
+def test_search_filters_and_rows_by_keyboard(visit):
+    page = visit(render_html(mixed()))
+    keys = page.keyboard
+    keys.press("/")
+    keys.type("GO away")
+    assert names(page) == ["orders/is kind"]
+    assert flat(page, "h2:visible, output") == ["1 of 6", "Observations"]
+    keys.type(" zebra")
+    assert page.locator("#nothing").is_visible()
+    keys.press("Escape")
+    assert len(names(page)) == 6
+    for letter, left in (("o", 3), ("g", 2), ("n", 1)):  # flow, tier, status
+        keys.press("Tab")
+        keys.press(letter)
+        assert len(names(page)) == left
+    assert names(page) == ["orders/owns up"]
+    keys.press("Tab")
+    keys.press("Enter")
+    assert "the cap was reached" in page.locator(".row:visible").inner_text()
+
+
+def test_light_and_dark_on_a_phone(visit):
+    long = attempt(f"{'f' * 90}/{'n' * 90}", "failed", reply="w" * 300)
+    made = mixed()
+    assert_readable_on_a_phone(visit, render_html(with_green(report(*made.attempts, long))))
+
+
+def test_failures_and_hostile_text_among_5000_scenarios(visit):
+    hostile = [hostile_attempt(text) for text in HOSTILE]
+    many = [
+        attempt(f"flow{n % 20}/case {n}", "passed" if n % 50 else "failed", f"Reply r{n}r.")
+        for n in range(5000 - len(hostile))
+    ]
+    page = visit(render_html(report(*hostile, *many, stopped=HOSTILE[1])))
+    assert flat(page, "h1, output") == ["Blocked: 112 of 5,000 gates failed.", "5,000 of 5,000"]
+    replies = page.evaluate("[...document.querySelectorAll('.bot')].map((p) => p.textContent)")
+    assert {f"Bot: {visible(text)}" for text in HOSTILE} <= set(replies)
+    assert page.evaluate("[window.pwned, document.querySelectorAll('script, img, a').length]") == [
+        None,
+        1,
+    ]
+    page.select_option("[name=status]", "failed")
+    assert len(names(page)) == 112
+    page.select_option("[name=flow]", HOSTILE[1])
+    assert len(names(page)) == 1
+    page.keyboard.press("Escape")
+    page.fill("[name=search]", "r4321r")
+    assert names(page) == ["flow1/case 4321"]
+
+
+def test_kinds_judges_and_iterations(visit):
+    def bare(made, *findings):
+        return Attempt(made.result, replace(made.trace, turns=(), calls=(), findings=findings))
+
+    haggler = attempt("a/haggles", kind="simulated", tier="observation")
+    judged = Finding("rubric", "passed", "It asked first.", score=0.75)
+    page = visit(
+        render_html(
+            report(
+                bare(attempt("a/guard", "failed", kind="verdict", why="returned 5")),
+                bare(attempt("a/feed", kind="contract"), Finding("schema", "passed", "its schema")),
+                Attempt(
+                    haggler.result, replace(haggler.trace, findings=(judged,), persona="Terse")
+                ),
+                iterations=2,
+            )
+        )
+    )
+    assert {"a/guard #1 verdict", "a/feed #2 contract"} <= set(names(page))
+    facts = page.locator(".facts dd").all_text_contents()
+    assert {"returned 5", "its schema", "Terse", "rubric 0.75: It asked first."} <= set(facts)
+
+
+def test_a_pruned_unmetered_run():
+    run = report(attempt("a/b", "failed"), unmetered=True, cap_is_hard=False).run
+    html = render_html(Report(run, attempts_of(run.results, [])))
+    for said in ("<b>Unmetered</b>", ">unmetered<", "not hard", "expected no", "no longer kept"):
+        assert said in html
+
+
+def test_a_refusal():
+    way = Alternative("orchestrator run --smoke", 20, None)
+    html = render_html(Report(refused(Plan(), Refusal("ceiling", "too dear.", (way,)))))
+    assert "<h1>Refused.</h1>" in html and "too dear. Nothing was spent." in html
+    assert way.command in html
