@@ -1,34 +1,34 @@
-"""Opens the project's gateway, with its stand-ins."""
+"""Opens the project's gateway, with its stand-ins and its recordings."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from orchestrator.api.workspace import Workspace
 from orchestrator.events import Emit
 from orchestrator.gateway.gateway import Gateway, open_gateway
+from orchestrator.gateway.recordings.differences import compare_recorded
+from orchestrator.gateway.recordings.library import Library
+from orchestrator.gateway.recordings.replies import Replies as Replies
+from orchestrator.gateway.recordings.store import Store
 from orchestrator.gateway.stand_in import StandIn
 from orchestrator.money.guard import Guard
 from orchestrator.planning.request import Request
 from orchestrator.workers.functions import Functions, open_functions
 
 
-@dataclass(frozen=True, slots=True)
-class Replies:
-    """Where a run keeps the replies that it paid for, so that resuming it pays for none twice."""
-
-    own: Path
-    inherited: tuple[Path, ...] = ()
-
-
 @asynccontextmanager
 async def open_meter(
     workspace: Workspace, request: Request, guard: Guard, emit: Emit, replies: Replies | None
 ) -> AsyncIterator[Gateway]:
+    """Without `replies` there is no run, as in a probe, and nothing is written."""
     project = workspace.project
+    settings = project.settings.recordings
+    library = None
+    if settings.enabled:
+        folder = workspace.home.recordings
+        library = Library(folder, settings, workspace.project_key, read_only=replies is None)
     # A stand-in is the far side of the gateway, so it has a worker and no line of its own.
     async with open_functions(project, project.environment) as offline:
         stand_ins = {}
@@ -36,14 +36,16 @@ async def open_meter(
             if target := provider.stand_in:
                 answer = partial(_ask_stand_in, offline, target, project.settings.timeout)
                 stand_ins[name] = StandIn(answer, await offline.load(target))
-        async with open_gateway(project, workspace.prices, guard, emit, stand_ins) as gateway:
+        async with open_gateway(
+            project, workspace.prices, guard, emit, stand_ins, library=library, replies=replies
+        ) as gateway:
             gateway.default_mode = request.mode
             yield gateway
 
 
 def compare_requests(workspace: Workspace, before: str, after: str) -> str | None:
     """Where two recorded requests first differ, given their keys."""
-    return None
+    return compare_recorded(Store(workspace.home.recordings), before, after)
 
 
 async def _ask_stand_in(functions: Functions, target: str, timeout: float, body: Any) -> Any:

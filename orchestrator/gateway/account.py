@@ -5,6 +5,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 from orchestrator.gateway.tab import Fault, Mode, Tab
+from orchestrator.spend import Role
 
 # When a call could be for any of several tabs, it may do only what all of them allow.
 _STRICTEST_FIRST = (Mode.FORBIDDEN, Mode.RECORDED_ONLY, Mode.SAMPLE, Mode.FRESH, Mode.REUSE)
@@ -26,6 +27,27 @@ class Account:
         mode = min((tab.mode for tab in tabs), key=_STRICTEST_FIRST.index)
         priority = min(tab.priority for tab in tabs)
         return Account(tabs, payer, payer.turn if payer else 0, mode, priority)
+
+    def occurrence(self, key: str, *, is_retry: bool) -> int:
+        """Which time this is, from 0, that the conversation asks this.
+
+        A call that could be any of several tabs' counts for all of them. That can cost a miss,
+        but a bot that asks again is never handed the reply that it has just turned down.
+        """
+        before = max((tab.asked[key] for tab in self.tabs), default=0)
+        number = max(before - 1, 0) if is_retry else before
+        for tab in self.tabs:
+            tab.asked[key] = number + 1
+        return number
+
+    def place(self, role: Role, key: str) -> str:
+        """Where in its conversation a new call comes, as "bot 2.1": role, turn and call."""
+        if self.payer is None:
+            return ""
+        turn = f"{role} {self.turn}."
+        place = f"{turn}{1 + sum(known.startswith(turn) for known in self.payer.trail)}"
+        self.payer.trail[place] = key
+        return place
 
     def add(self, fault: Fault) -> None:
         for tab in self.tabs:

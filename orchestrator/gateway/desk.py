@@ -35,8 +35,11 @@ class Desk:
         if earlier and not earlier.fault and not self._dropping(earlier):
             earlier.wanted = True
             return earlier
-        flight = Flight(order, account)
-        if earlier:
+        if earlier is None:
+            occurrence = account.occurrence(order.key, is_retry=marked)
+            flight = Flight(order, account, occurrence, account.place(order.role, order.key))
+        else:
+            flight = Flight(order, account, earlier.occurrence, earlier.place)
             flight.provisional, flight.failures = list(earlier.provisional), earlier.failures
             if earlier.fault:
                 flight.provisional.append((earlier.account, earlier.fault))

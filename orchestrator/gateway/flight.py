@@ -3,10 +3,12 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import contextmanager
+from decimal import Decimal
 
 from orchestrator.gateway.account import Account
 from orchestrator.gateway.order import Order
 from orchestrator.gateway.tab import CallFailed, Fault
+from orchestrator.spend import Call, SpendBasis
 
 
 class Rejected(CallFailed):
@@ -58,9 +60,12 @@ class Reply:
 
 
 class Flight:
-    def __init__(self, order: Order, account: Account) -> None:
+    def __init__(self, order: Order, account: Account, occurrence: int, place: str) -> None:
         self.order = order
         self.account = account
+        self.occurrence = occurrence  # of this request in its conversation
+        self.place = place
+        self.miss: str | None = None  # why no recording answered it
         self.reply = Reply()
         self.fault: Fault | None = None  # its own; a reply that was cut has one and is still sent
         # Faults that stand only until this call's reply is delivered: those of the identical
@@ -69,6 +74,31 @@ class Flight:
         self.failures = 0  # upstream, with those of the calls that it retries
         self.wanted = True
         self.queued = False  # waiting, with nothing sent: it can be dropped at no cost
+
+    @property
+    def scenario(self) -> str | None:
+        return self.account.payer.scenario if self.account.payer else None
+
+    @property
+    def slot(self) -> tuple[str, int]:
+        """What calls that one reply can answer have in common."""
+        return self.order.key, self.occurrence
+
+    def call(self, usd: Decimal, basis: SpendBasis) -> Call:
+        order, payer = self.order, self.account.payer
+        return Call(
+            order.role,
+            order.model,
+            usd,
+            basis,
+            simulated=order.route.provider.simulated,
+            scenario=self.scenario,
+            iteration=payer.iteration if payer else 0,
+            turn=self.account.turn,
+            request_key=order.key,
+            miss=self.miss,
+            temperature=order.request.temperature,
+        )
 
     def blame(self, fault: Fault) -> None:
         self.fault = fault

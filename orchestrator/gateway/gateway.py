@@ -18,6 +18,9 @@ from orchestrator.gateway.line import Line
 from orchestrator.gateway.order import Order, Route
 from orchestrator.gateway.paying import Payer
 from orchestrator.gateway.providers import openai_sdk_provider, providers_of, unknown_provider
+from orchestrator.gateway.recordings.library import Library
+from orchestrator.gateway.recordings.recorder import Recorder
+from orchestrator.gateway.recordings.replies import Replies
 from orchestrator.gateway.server import Server
 from orchestrator.gateway.sources import Sources
 from orchestrator.gateway.stand_in import StandIn
@@ -36,13 +39,20 @@ class Gateway:
     """Made by `open_gateway`."""
 
     def __init__(
-        self, project: Project, url: str, guard: Guard, keys: Keys, sources: Sources
+        self,
+        project: Project,
+        url: str,
+        guard: Guard,
+        keys: Keys,
+        sources: Sources,
+        recorder: Recorder,
     ) -> None:
         self.url = url
         self.default_mode = Mode.REUSE  # for a call on a line that serves no tab
         self._guard = guard
         self._keys = keys
         self._sources = sources
+        self._recorder = recorder
         self._patience = project.settings.timeout
         self._providers = providers_of(project)
         self._lines: dict[str, Line] = {}
@@ -74,6 +84,7 @@ class Gateway:
     async def drain(self, tab: Tab) -> None:
         """Makes `tab.calls` final. A call that outlasts a turn's time-out keeps its hold."""
         await self._desk.drain(tab, self._patience)
+        self._recorder.finish(tab)
 
     async def complete(self, prompt: Prompt, tab: Tab, role: Role) -> Completion:
         """A model call of our own. Raises CallFailed."""
@@ -139,6 +150,9 @@ async def open_gateway(
     emit: Emit,
     stand_ins: Mapping[str, StandIn],
     host: str = "127.0.0.1",
+    *,
+    library: Library | None = None,
+    replies: Replies | None = None,
 ) -> AsyncIterator[Gateway]:
     settings = project.settings.gateway
     async with AsyncExitStack() as stack:
@@ -147,9 +161,11 @@ async def open_gateway(
         stack.push_async_callback(upstream.close)
         keys = Keys(project)
         payer = Payer(settings, prices, guard, keys, emit)
-        sources = Sources(payer, upstream, stand_ins, settings.output_limit)
+        recorder = Recorder(library, replies, keys.redact, emit)
+        stack.callback(recorder.close)
+        sources = Sources(payer, recorder, upstream, stand_ins, project.settings)
         url = f"http://{host}:{listener.getsockname()[1]}"
-        gateway = Gateway(project, url, guard, keys, sources)
+        gateway = Gateway(project, url, guard, keys, sources, recorder)
         await stack.enter_async_context(gateway._listening(listener))
         yield gateway
 

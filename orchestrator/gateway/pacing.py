@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 
 from orchestrator.gateway.wires.protocol import Failure
 
@@ -9,6 +10,7 @@ FIRST_BACK_OFF = 0.5
 _LONGEST_BACK_OFF = 8.0
 _WIDEST_GAP = 10.0
 _GIVE_UPS_WHEN_DOWN = 3
+_CHECK_EVERY = 0.1
 
 
 class Pace:
@@ -24,15 +26,17 @@ class Pace:
         """Call after call has used up its retries, with no success between."""
         return self._give_ups >= _GIVE_UPS_WHEN_DOWN
 
-    async def rest(self) -> None:
-        """Waits out a back-off."""
+    async def rest(self, check: Callable[[], None]) -> None:
+        """Waits out a back-off. `check` raises once the run has stopped."""
         while (wait := self._paused_until - time.monotonic()) > 0:
-            await asyncio.sleep(wait)
+            check()
+            await asyncio.sleep(min(wait, _CHECK_EVERY))
 
-    async def take_turn(self) -> None:
+    async def take_turn(self, check: Callable[[], None]) -> None:
         async with self._queue:
             while (wait := self._next_start() - time.monotonic()) > 0:
-                await asyncio.sleep(wait)
+                check()
+                await asyncio.sleep(min(wait, _CHECK_EVERY))
             self._last_start = time.monotonic()
 
     def back_off(self, failure: Failure, status: int | None, failures: int) -> float:

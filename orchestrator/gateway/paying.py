@@ -2,6 +2,7 @@
 
 import time
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import replace
 
 from orchestrator.config.gateway import GatewaySettings
@@ -9,13 +10,14 @@ from orchestrator.events import Emit, Held, Notice
 from orchestrator.gateway.flight import Flight, Rejected
 from orchestrator.gateway.keys import Keys
 from orchestrator.gateway.pacing import Pace
+from orchestrator.gateway.recordings.recording import Recording
 from orchestrator.gateway.sending import Try
 from orchestrator.gateway.tab import CallFailed, Fault
 from orchestrator.gateway.transport import Transport
 from orchestrator.gateway.wires.protocol import Failure
 from orchestrator.money.guard import Guard, Refused
 from orchestrator.money.prices import PriceBook, Unpriced
-from orchestrator.spend import Call
+from orchestrator.spend import ZERO, Call
 
 _LONGEST_WAIT = 120.0  # a provider that asks for more has run out of quota, whatever it calls it
 
@@ -52,8 +54,25 @@ class Payer:
         flight.reply.write(attempt.rest)
         return None if flight.fault else call
 
+    def reuse(self, flight: Flight, recording: Recording, *, saves: bool) -> None:
+        """Writes a reply that has been paid for, and journals the call at $0."""
+        call = replace(
+            flight.call(ZERO, "metered"),
+            usage=recording.usage,
+            provider_ms=recording.provider_ms,
+            reused=True,
+        )
+        if saves:
+            with suppress(Unpriced):
+                call = replace(call, saved_usd=self._prices.cost(call.model, call.usage))
+        self._guard.charge(call)
+        if flight.account.payer:
+            flight.account.payer.calls.append(call)
+        flight.reply.headers = {"content-type": recording.content_type}
+        flight.reply.write(recording.body)
+
     def _worst_case(self, flight: Flight) -> Call:
-        order, payer = flight.order, flight.account.payer
+        order = flight.order
         provider = order.route.provider
         if provider.problem:
             raise CallFailed(Fault("fatal", str(provider.problem)))
@@ -61,26 +80,15 @@ class Payer:
             usd = self._prices.bound(order.model, order.request.demand)
         except Unpriced as error:
             raise CallFailed(Fault("fatal", str(error))) from error
-        return Call(
-            order.role,
-            order.model,
-            usd,
-            basis="estimated",
-            simulated=provider.simulated,
-            scenario=payer.scenario if payer else None,
-            iteration=payer.iteration if payer else 0,
-            turn=flight.account.turn,
-            request_key=order.key,
-            temperature=order.request.temperature,
-        )
+        return flight.call(usd, "estimated")
 
     async def _hold(self, flight: Flight, worst: Call, pace: Pace) -> Held:
         try:
             with flight.queueing():
-                await pace.rest()
+                await pace.rest(self._guard.check)
                 held = await self._guard.hold(worst, flight.account.priority)
                 try:
-                    await pace.take_turn()
+                    await pace.take_turn(self._guard.check)
                     self._guard.check()
                 except BaseException:
                     self._guard.release(held)

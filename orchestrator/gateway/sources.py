@@ -1,12 +1,17 @@
 """Where a request's reply comes from. This is the step between its arrival and paying for it."""
 
+import asyncio
 import json
 from collections.abc import Mapping
 
+from orchestrator.config.settings import Settings
 from orchestrator.gateway.flight import Flight
-from orchestrator.gateway.order import Order, Route, request_key
+from orchestrator.gateway.order import Order, Route
 from orchestrator.gateway.paying import Payer
 from orchestrator.gateway.providers import Provider
+from orchestrator.gateway.recordings.identity import digest, identity_of
+from orchestrator.gateway.recordings.recorder import Recorder
+from orchestrator.gateway.recordings.recording import Recording
 from orchestrator.gateway.stand_in import StandIn
 from orchestrator.gateway.tab import CallFailed, Fault, Mode, Need
 from orchestrator.gateway.transport import Transport
@@ -17,20 +22,29 @@ from orchestrator.spend import Role
 
 class Sources:
     def __init__(
-        self, payer: Payer, upstream: Transport, stand_ins: Mapping[str, StandIn], output_limit: int
+        self,
+        payer: Payer,
+        recorder: Recorder,
+        upstream: Transport,
+        stand_ins: Mapping[str, StandIn],
+        settings: Settings,
     ) -> None:
         self._payer = payer
+        self._recorder = recorder
         self._upstream = upstream
         self._stand_ins = stand_ins
-        self._output_limit = output_limit
+        self._output_limit = settings.gateway.output_limit
+        self._masks = settings.recordings.mask
+        self._buying: dict[tuple[str, int], asyncio.Event] = {}
 
     def order(self, route: Route, wire: Wire, body: bytes, role: Role) -> Order:
         """Raises Malformed."""
         provider = route.provider
         request = wire.prepare(route.path, route.query, body, self._output_limit, provider.base_url)
         stand_in = self._stand_ins.get(provider.name)
-        key = request_key(stand_in.source if stand_in else provider.base_url, route, request)
-        return Order(route, wire, request, role, key)
+        source = stand_in.source if stand_in else provider.base_url
+        identity = identity_of(source, route, request, self._masks)
+        return Order(route, wire, request, role, identity, digest(identity))
 
     def transport(self, provider: Provider) -> Transport:
         if not provider.simulated:
@@ -45,13 +59,41 @@ class Sources:
         if mode is Mode.FORBIDDEN:
             message = f"It called {order.model}, but no model call is allowed here."
             raise CallFailed(Fault("forbidden", message))
-        if mode is Mode.RECORDED_ONLY:
+        if inherited := self._recorder.inherited(flight):
+            self._payer.reuse(flight, inherited, saves=False)  # this run's first part paid for it
+        elif recording := await self._recorded(flight):
+            self._payer.reuse(flight, recording, saves=True)
+        elif mode is Mode.RECORDED_ONLY:
             for tab in flight.account.tabs:
-                tab.need = tab.need or _need(order, flight.account.turn)
+                tab.need = tab.need or _need(flight, self._recorder.why_missed(flight))
             raise CallFailed(Fault("unrecorded", f"No recording answers a call to {order.model}."))
-        await self._payer.pay(flight, self.transport(order.route.provider))
+        else:
+            await self._buy(flight)
+
+    async def _recorded(self, flight: Flight) -> Recording | None:
+        """Waits for an identical call that is being paid for. Its failure is its own."""
+        while not (recording := self._recorder.find(flight)):
+            bought = self._buying.get(flight.slot)
+            if not (bought and self._recorder.may_reuse(flight)):
+                break
+            with flight.queueing():
+                await bought.wait()
+        return recording
+
+    async def _buy(self, flight: Flight) -> None:
+        if flight.account.mode is Mode.REUSE:
+            flight.miss = self._recorder.why_missed(flight)
+        bought = self._buying[flight.slot] = asyncio.Event()
+        try:
+            if call := await self._payer.pay(flight, self.transport(flight.order.route.provider)):
+                self._recorder.keep(flight, call)
+        finally:
+            if self._buying.get(flight.slot) is bought:
+                del self._buying[flight.slot]
+            bought.set()
 
 
-def _need(order: Order, turn: int) -> Need:
+def _need(flight: Flight, miss: str) -> Need:
+    order, turn = flight.order, flight.account.turn
     tokens = count_tokens(json.loads(order.request.body), order.model)
-    return Need(order.role, order.model, turn, order.key, tokens, order.request.has_tools)
+    return Need(order.role, order.model, turn, order.key, tokens, order.request.has_tools, miss)

@@ -1,6 +1,7 @@
 """A tab: one attempt's account at the gateway."""
 
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -63,6 +64,10 @@ class Tab:
     calls: list[Call] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)
     need: Need | None = None
+    asked: Counter[str] = field(default_factory=Counter)  # how often, by request key
+    trail: dict[str, str] = field(default_factory=dict)  # request keys, by their place
+    # It got a reply that was not kept, so no replay would reach its later requests.
+    strayed: bool = False
     _waited: float = 0.0
     _waiters: int = 0
     _waiting_since: float = 0.0

@@ -1,0 +1,1 @@
+"""Recorded replies: what names one, where it is kept, and why a call missed."""

@@ -1,0 +1,105 @@
+"""Which recording answers a call, and which replies are kept.
+
+A later request quotes the earlier replies, so a conversation replays to its end only if it gets
+the very replies that it got before. The first reply to a request is therefore filed for any
+scenario to borrow, and every other scenario that uses or pays for that request has its own file.
+"""
+
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from pathlib import Path
+
+from filelock import FileLock
+
+from orchestrator.config.recordings import RecordingSettings
+from orchestrator.gateway.flight import Flight
+from orchestrator.gateway.recordings.differences import first_difference, recorded_request
+from orchestrator.gateway.recordings.recording import Recording
+from orchestrator.gateway.recordings.store import Store, name_of
+from orchestrator.gateway.recordings.trails import Trails
+from orchestrator.gateway.tab import Tab
+
+_DAY = 86_400
+_CLOCK_SKEW = timedelta(hours=1)
+_LOCK_PATIENCE = 5.0
+
+
+@dataclass(frozen=True)
+class Library:
+    """Methods that write raise OSError."""
+
+    folder: Path
+    settings: RecordingSettings
+    project: str = "."
+    read_only: bool = False  # for a probe, which must leave no trace
+
+    def find(self, flight: Flight) -> Recording | None:
+        shared, own = _names(flight.order.key, flight.occurrence, flight.scenario)
+        return (own and self._current(own)) or self._current(shared)
+
+    def keep(self, recording: Recording, *, replacing: bool) -> bool:
+        """False if the scenario has a recording already, which stays."""
+        if self.read_only:
+            return False
+        shared, own = _names(recording.key, recording.occurrence, recording.scenario)
+        with self._lock:
+            first = self._current(shared)
+            is_anothers = bool(own and first and first.scenario != recording.scenario)
+            has_own = bool(own and self._current(own))
+            if not replacing and (has_own or (first and not is_anothers)):
+                return False
+            self._store.write(own if own and is_anothers else shared, recording)
+            if own and has_own and not is_anothers:
+                self._store.remove(own)
+        return True
+
+    def borrow(self, recording: Recording, scenario: str | None) -> None:
+        """Takes a copy, so that renewing the lender's recordings leaves this scenario's whole."""
+        if scenario and scenario != recording.scenario:
+            self.keep(replace(recording, scenario=scenario, request=None), replacing=False)
+
+    def why_missed(self, flight: Flight) -> str:
+        key = flight.order.key
+        last = self._trails.read(flight.scenario).get(flight.place) if flight.scenario else None
+        if last and last != key:
+            before = recorded_request(self._store, last)
+            difference = before and first_difference(before, flight.order.identity)
+            return difference or "the request changed"
+        for name in filter(None, _names(key, flight.occurrence, flight.scenario)):
+            if self._store.has(name):
+                return "expired" if self._store.read(name) else "corrupt"
+        return "no longer kept" if last and not flight.occurrence else "never recorded"
+
+    def remember(self, tab: Tab) -> None:
+        if tab.trail and not (self.read_only or tab.faults or tab.strayed):
+            self._trails.update(tab.scenario, tab.trail)
+
+    def shrink(self) -> None:
+        if not self.read_only:
+            self._store.shrink(self.settings.max_megabytes * 1_000_000)
+
+    def _current(self, name: str) -> Recording | None:
+        recording = self._store.read(name)
+        if recording is None:
+            return None
+        age = datetime.now(UTC) - recording.at
+        is_current = age > -_CLOCK_SKEW and age.total_seconds() <= self.settings.max_age_days * _DAY
+        return recording if is_current else None
+
+    @cached_property
+    def _store(self) -> Store:
+        return Store(self.folder)
+
+    @cached_property
+    def _trails(self) -> Trails:
+        return Trails(self.folder / "scenarios", self.project)
+
+    @cached_property
+    def _lock(self) -> FileLock:
+        return FileLock(self.folder / ".lock", timeout=_LOCK_PATIENCE)
+
+
+def _names(key: str, occurrence: int, scenario: str | None) -> tuple[str, str | None]:
+    """The name for all, and the scenario's own."""
+    return name_of(key, occurrence), name_of(key, occurrence, scenario) if scenario else None
