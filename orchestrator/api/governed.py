@@ -25,6 +25,7 @@ from orchestrator.planning import policy
 from orchestrator.planning.figures import Measurement
 from orchestrator.planning.request import Request
 from orchestrator.plans import Plan, Refusal
+from orchestrator.running.frozen import FrozenCatalog
 from orchestrator.running.rig import Rig
 from orchestrator.running.unmetered import GOES_ROUND
 from orchestrator.spend import dollars
@@ -93,7 +94,11 @@ def govern(
         return refused(plan, policy.unconfirmed(plan.confirm))
 
     inheritance = undertaking.inheritance
-    writer = _writer(workspace, undertaking)
+    catalog = FrozenCatalog(workspace.project)
+    settings = workspace.project.settings
+    if undertaking.needs_bot and settings.catalog.has_rows and not settings.bot.setup.run:
+        run_to_end(catalog.freeze())
+    writer = _writer(workspace, undertaking, catalog.known_fingerprint())
     discard = True
     try:
         try:
@@ -108,7 +113,7 @@ def govern(
             problem = f"spend cannot be recorded ({error.strerror}), so nothing was spent"
             raise BadInput(Diagnostic(problem, str(workspace.home.path), fix=fix)) from None
         try:
-            return _carry_out(workspace, undertaking, listener, work, annotate, writer)
+            return _carry_out(workspace, undertaking, listener, work, annotate, writer, catalog)
         finally:
             # A bot that could not even start leaves no run behind, unless it cost money.
             writer.keep_open_holds()
@@ -122,7 +127,7 @@ def refused(plan: Plan, refusal: Refusal) -> Run:
     return Run(None, replace(plan, refusal=refusal), "refused", spent_by_role=by_role)
 
 
-def _writer(workspace: Workspace, undertaking: Undertaking) -> RunWriter:
+def _writer(workspace: Workspace, undertaking: Undertaking, catalog: str | None) -> RunWriter:
     plan, inheritance = undertaking.plan, undertaking.inheritance
     moment = now()
     started = Started(
@@ -140,6 +145,7 @@ def _writer(workspace: Workspace, undertaking: Undertaking) -> RunWriter:
         estimate_usd=(inheritance.due if inheritance else plan).expected_usd,
         shard=plan.shard,
         resumes=inheritance.run_ids if inheritance else (),
+        catalog=catalog,
     )
     by_id = workspace.corpus.by_id
     ids = (*(row.id for row in plan.scenarios), *plan.swept)
@@ -156,10 +162,14 @@ def _carry_out(
     work: Work,
     annotate: Annotate,
     writer: RunWriter,
+    catalog: FrozenCatalog,
 ) -> Run:
     plan, inheritance = undertaking.plan, undertaking.inheritance
     tally = Tally(inheritance.calls if inheritance else ())
     spending: Spending | None = None
+    by_id = workspace.corpus.by_id
+    ids = (*(row.id for row in plan.scenarios), *plan.swept)
+    catalog_notes: list[str] = []
 
     async def rigged() -> str | None:
         nonlocal spending
@@ -174,13 +184,22 @@ def _carry_out(
             replies=Replies(
                 writer.folder.path / files.REPLIES, inheritance.replies if inheritance else ()
             ),
+            scenarios=[by_id[i] for i in ids if i in by_id],
+            catalog=catalog,
         ) as rig:
             if undertaking.command == "run":
                 with suppress(OSError):
                     workspace.home.set_last_run(workspace.config, writer.started.run_id)
             writer.has_results = True
             spending = Spending(rig, writer, listener)
-            return await work(spending)
+            if catalog.fingerprint not in (None, writer.started.catalog):
+                catalog_notes.append(
+                    f"After setup, the catalog's fingerprint is {catalog.fingerprint}."
+                )
+            stopped = await work(spending)
+            if altered := await catalog.alteration():
+                catalog_notes.append(altered)
+            return stopped
 
     listener.starting(plan)
     interrupted = False
@@ -195,7 +214,7 @@ def _carry_out(
     unmetered = bool(spending and spending.rig.watch.saw_nothing)
     run = summarise(writer.started, plan, results, tally, stopped=stopped, unmetered=unmetered)
     run = replace(run, interrupted=interrupted, completed_at=now().isoformat())
-    run = annotate(replace(run, notes=_money_notes(run)), tally)
+    run = annotate(replace(run, notes=(*catalog_notes, *_money_notes(run))), tally)
     try:
         writer.finish(run, resumable=bool(stopped or (spending and spending.any_unfinished)))
         for name in _COPIED if undertaking.output_dir else ():

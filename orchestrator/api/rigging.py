@@ -11,35 +11,53 @@ from typing import Any, TypeVar
 
 from orchestrator.api.metering import Replies, open_meter
 from orchestrator.api.workspace import Workspace
-from orchestrator.bots.opening import open_bot
-from orchestrator.checks.names import Names
-from orchestrator.corpus.scenario import Scenario
-from orchestrator.errors import BadInput
+from orchestrator.bots.opening import StagedBot, open_bot
+from orchestrator.corpus.cast import Cast
+from orchestrator.corpus.scenario import ContractCase, Dialogue, Scenario
+from orchestrator.errors import BadInput, Diagnostic
 from orchestrator.events import Emit, Event, Held, Settled
 from orchestrator.gateway.providers import missing_keys
 from orchestrator.money.guard import Guard
 from orchestrator.money.ledger import Ledger
 from orchestrator.planning.request import Request
+from orchestrator.running.frozen import FrozenCatalog
+from orchestrator.running.modelless import open_modelless
 from orchestrator.running.rig import Rig
 from orchestrator.running.unmetered import UnmeteredWatch
 from orchestrator.spend import ZERO
-from orchestrator.workers.functions import open_functions
 
 T = TypeVar("T")
 
 
 def check_ready(workspace: Workspace, request: Request, scenarios: Iterable[Scenario]) -> None:
     """What a run needs and a plan does not. Raises before anything has started."""
-    if not any(scenario.turns for scenario in scenarios):
-        return
-    project = workspace.project
+    project, cast = workspace.project, Cast(workspace.project)
     bot = project.settings.bot
-    problems = list(project.unset)
-    # Other bots may need no model at all; the gateway stops them at their first call.
-    if bot.chat and bot.model and not request.recorded_only:
-        problems += missing_keys(project, [bot.model])
+    problems: list[Diagnostic] = []
+    models: set[str] = set()
+    talks = False
+    for scenario in scenarios:
+        body = scenario.body
+        if isinstance(body, ContractCase):
+            from orchestrator.running.contracts import contract_problems
+
+            problems += contract_problems(project, scenario, body)
+        elif isinstance(body, Dialogue):
+            talks = True
+            models.update(cast.models(body).values())
+            if body.check_catalog and not project.settings.catalog.has_rows:
+                fix = f"Set catalog.path or catalog.command in {project.file.name}."
+                problem = "`check_catalog` needs a catalog with rows"
+                problems.append(Diagnostic(problem, scenario.file, scenario.line, fix))
+    if talks:
+        problems += project.unset
+        # Other bots may need no model at all; the gateway stops them at their first call.
+        if bot.chat and bot.model:
+            models.add(bot.model)
+    if not request.recorded_only:
+        problems += missing_keys(project, sorted(models))
     if problems:
-        raise BadInput(*problems)
+        raise BadInput(*dict.fromkeys(problems))
 
 
 @asynccontextmanager
@@ -53,16 +71,19 @@ async def open_rig(
     spent: Decimal = ZERO,
     needs_bot: bool = True,
     replies: Replies | None = None,
+    scenarios: Iterable[Scenario] = (),
+    catalog: FrozenCatalog | None = None,
 ) -> AsyncIterator[Rig]:
     project = workspace.project
+    catalog = catalog or FrozenCatalog(project)
     witness = _Witness(ledger, emit)
     guard = Guard(cap, witness, spent)
     async with AsyncExitStack() as stack:
         gateway = await stack.enter_async_context(
             open_meter(workspace, request, guard, witness.record, replies)
         )
-        environment = gateway.line().environment(project.environment)
-        functions = await stack.enter_async_context(open_functions(project, environment))
+        functions = await stack.enter_async_context(open_modelless(project, gateway))
+        await functions.prove(scenarios)
         bot = None
         if needs_bot:
             parallel = request.parallel or project.settings.parallel
@@ -73,8 +94,11 @@ async def open_rig(
                     parallel=parallel,
                     mock_tools=request.mock_tools,
                     emit=witness.record,
+                    awaits_environment=project.settings.catalog.copy_per_scenario,
                 )
             )
+            # Only now: the bot's setup may be what makes the database.
+            await catalog.freeze(bot.stage.environment if isinstance(bot, StagedBot) else None)
         watch = UnmeteredWatch(
             project.settings.bot.model,
             workspace.bot,
@@ -83,8 +107,7 @@ async def open_rig(
             lambda: witness.saw_bot,
             {i for i, measured in workspace.measurements.items() if not measured.opening},
         )
-        names = Names(project.settings.catalog.names)
-        yield Rig(project, guard, gateway, functions, bot, watch, names)
+        yield Rig(project, guard, gateway, functions, bot, watch, catalog, workspace.bot.system)
 
 
 def run_to_end(work: Coroutine[Any, Any, T]) -> T:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from orchestrator.checks.expect import Expect
 from orchestrator.checks.findings import judged, shown, unreported
@@ -52,7 +53,16 @@ def check_widgets(expect: Expect, reply: Reply) -> Iterator[Finding]:
 
 
 def check_latency(expect: Expect, latency_ms: float) -> Iterator[Finding]:
-    if (limit := expect.max_latency_ms) is not None:
-        took = f"{latency_ms:.0f}" if abs(latency_ms - limit) >= 1 else f"{latency_ms:.2f}"
-        wanted = f"a reply within {limit:.10g} ms"
-        yield judged("max_latency_ms", latency_ms <= limit, wanted, f", took {took} ms")
+    if expect.max_latency_ms is not None:
+        yield _within("max_latency_ms", expect.max_latency_ms, latency_ms)
+    if (limit := expect.metrics.get("latency")) is not None:
+        yield replace(_within("latency", limit, latency_ms), score=latency_ms)
+    elif "latency" in expect.metrics:
+        yield Finding("latency", "passed", "milliseconds", score=latency_ms)
+
+
+def _within(check: str, limit: float, latency_ms: float) -> Finding:
+    took = f"{latency_ms:.0f}" if abs(latency_ms - limit) >= 1 else f"{latency_ms:.2f}"
+    return judged(
+        check, latency_ms <= limit, f"a reply within {limit:.10g} ms", f", took {took} ms"
+    )

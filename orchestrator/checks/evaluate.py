@@ -14,7 +14,7 @@ from orchestrator.transcript import Finding, Turn
 def check_reply(
     expect: Expect, turns: Sequence[Turn], names: Names, session_id: str = ""
 ) -> list[Finding]:
-    """One finding for each check on the last turn, passed or not."""
+    """One finding for each free check on the last turn. `criteria` and scores are a judge's."""
     turn = turns[-1]
     reply = turn.reply
     if reply is None:
@@ -32,6 +32,4 @@ def check_reply(
         *check_json(expect, turn, session_id),
         *behaviour.check_latency(expect, turn.latency_ms),
     ]
-    if expect.criteria is not None:  # only a judge can say, and an unjudged check did not pass
-        findings.append(Finding("criteria", "errored", "cannot check criteria: no judge ran"))
     return [replace(finding, turn=turn.number) for finding in findings]

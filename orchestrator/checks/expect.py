@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from orchestrator.checks.json_paths import compile_path, is_reference
-from orchestrator.checks.metrics import Metrics
+from orchestrator.checks.metrics import SCORED, Metrics
 from orchestrator.checks.patterns import compile_pattern
 from orchestrator.checks.words import words_of
 from orchestrator.documents.fields import Data, Many, Model, Text
@@ -135,6 +135,11 @@ class Expect(ScenarioPart):
     @property
     def is_empty(self) -> bool:
         return not (self.can_fail or self.metrics)
+
+    @property
+    def scored(self) -> dict[str, float | None]:
+        """The metrics that take a judge."""
+        return {name: self.metrics[name] for name in SCORED if name in self.metrics}
 
     @property
     def can_fail(self) -> bool:

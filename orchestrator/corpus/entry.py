@@ -7,7 +7,7 @@ from typing import Annotated
 from pydantic import BeforeValidator
 
 from orchestrator.checks.expect import Given, ScenarioPart
-from orchestrator.corpus.scenario import Script
+from orchestrator.corpus.scenario import Body
 from orchestrator.documents.fields import Many, Text
 from orchestrator.documents.scalars import Invalid
 from orchestrator.plans import Tier
@@ -35,8 +35,13 @@ class Entry(ScenarioPart):
     lint_ignore: Many[Given] = ()
 
     @abstractmethod
-    def body(self) -> Script: ...
+    def body(self) -> Body: ...
 
     def warnings(self) -> list[str]:
         """What loads, but probably not as its author meant."""
         return []
+
+    def refuse_gating(self, why: str) -> None:
+        """For the kinds that only watch."""
+        if self.tier == "gating" and "tier" in self.model_fields_set:
+            raise Invalid(f"is gating, but {why}", "Remove `tier`: it is an observation.", "tier")

@@ -4,9 +4,11 @@ import unicodedata
 from collections.abc import Iterator, Mapping
 from types import MappingProxyType
 
+from orchestrator.corpus.cases import ContractEntry, VerdictEntry
 from orchestrator.corpus.entry import Entry
 from orchestrator.corpus.scenario import Scenario
 from orchestrator.corpus.scripted import ScriptedEntry
+from orchestrator.corpus.simulated import SimulatedEntry
 from orchestrator.documents.problems import Problems
 from orchestrator.documents.tree import Located, describe, is_null
 from orchestrator.documents.validation import validate
@@ -14,7 +16,9 @@ from orchestrator.documents.yaml_reader import read_yaml
 from orchestrator.errors import BadInput, Diagnostic
 
 # The key that marks each kind of scenario. One with none of them is scripted.
-KINDS: Mapping[str, type[Entry]] = MappingProxyType({"messages": ScriptedEntry})
+KINDS: Mapping[str, type[Entry]] = MappingProxyType(
+    {"call": VerdictEntry, "contract": ContractEntry, "customer": SimulatedEntry}
+)
 
 _SHAPE = "A scenario file is a list: start each scenario with `- name: ...`."
 

@@ -43,23 +43,90 @@ class Script:
     setting: Setting = field(default_factory=Setting)
     always: Expect | None = None
     expect: Expect | None = None
+    rubric: tuple[str, ...] = ()
+    check_catalog: bool | None = None
 
     @property
     def turns(self) -> int:
         return len(self.steps)
 
     @property
+    def expectations(self) -> tuple[Expect, ...]:
+        return tuple(filter(None, (self.always, *(s.expect for s in self.steps), self.expect)))
+
+    @property
     def can_gate(self) -> bool:
         """Whether it has any check. One that cannot fail is never a gate."""
-        checks = (self.expect, self.always, *(step.expect for step in self.steps))
-        return any(check is not None and check.can_fail for check in checks)
+        return bool(self.rubric or self.check_catalog) or any(e.can_fail for e in self.expectations)
+
+
+@dataclass(frozen=True, slots=True)
+class Simulation:
+    """A conversation in which a model plays the customer."""
+
+    kind: ClassVar[Kind] = "simulated"
+    can_gate: ClassVar[bool] = False
+
+    persona: str
+    goal: str
+    turns: int  # at most
+    setting: Setting = field(default_factory=Setting)
+    always: Expect | None = None
+    expect: Expect | None = None
+    rubric: tuple[str, ...] = ()
+    check_catalog: bool | None = None  # None: wherever there are rows and a judge
+
+    @property
+    def expectations(self) -> tuple[Expect, ...]:
+        return tuple(filter(None, (self.always, self.expect)))
+
+
+@dataclass(frozen=True, slots=True)
+class FunctionCall:
+    target: str  # module:function
+    args: tuple[Any, ...] = ()
+    kwargs: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class VerdictCase:
+    kind: ClassVar[Kind] = "verdict"
+    turns: ClassVar[int] = 0
+
+    call: FunctionCall
+    returns: Any = None
+    can_gate: bool = True  # False when it expects nothing, not even None
+
+
+@dataclass(frozen=True, slots=True)
+class Fetch:
+    """An HTTP request as it was typed, with each `${VAR}` still in it."""
+
+    url: str
+    method: str = "GET"
+    headers: Mapping[str, str] = field(default_factory=dict)
+    body: Any = None
+
+
+@dataclass(frozen=True, slots=True)
+class ContractCase:
+    kind: ClassVar[Kind] = "contract"
+    turns: ClassVar[int] = 0
+    can_gate: ClassVar[bool] = False
+
+    source: Fetch | FunctionCall
+    schema: str | Mapping[str, Any]  # a file of the project, or the schema itself
+
+
+Dialogue = Script | Simulation
+Body = Dialogue | VerdictCase | ContractCase
 
 
 @dataclass(frozen=True)
 class Scenario:
     flow: str
     name: str
-    body: Script
+    body: Body
     file: str  # relative to the project, with forward slashes
     line: int
     tier: Tier = "gating"

@@ -116,16 +116,40 @@ def _flat(schema: dict[str, Any]) -> dict[str, Any]:
     return kept
 
 
-class ScriptedEntry(Entry):
-    message: Message | None = None
-    messages: Many[WrittenStep] = ()
+class DialogueEntry(Entry):
+    """What scripted and simulated conversations share."""
+
     expect: Expect | None = None
     always: Expect | None = None
+    rubric: Many[Given] = ()
+    check_catalog: bool | None = None
     context: Context = Field(default_factory=dict)
     intent: Annotated[Given, AfterValidator(_intent)] | None = None
     page: Annotated[Text, AfterValidator(_page)] | None = None
     actions: Many[WrittenAction] = ()
     history: Many[Earlier] = ()
+
+    def surroundings(self) -> tuple[Setting, Expect | None, Expect | None]:
+        """The setting, the checks on every reply and those on the last."""
+        history = tuple(
+            {"role": "user" if said.role == "user" else "assistant", "content": said.message}
+            for said in self.history
+        )
+        actions = tuple(action.build() for action in self.actions)
+        setting = Setting(self.context, self.intent, self.page, actions, history)
+        return setting, _if_any(self.always), _if_any(self.expect)
+
+    def warnings(self) -> list[str]:
+        return [
+            f'the mock of {action.name} is not text, so it is "done"; quote it'
+            for action in self.actions
+            if not isinstance(action.mock, str)
+        ]
+
+
+class ScriptedEntry(DialogueEntry):
+    message: Message | None = None
+    messages: Many[WrittenStep] = ()
 
     @model_validator(mode="after")
     def _says_something(self) -> Self:
@@ -142,22 +166,12 @@ class ScriptedEntry(Entry):
             steps: tuple[Step, ...] = (Step(self.message),)
         else:
             steps = tuple(Step(step.say, _if_any(step.expect)) for step in self.messages)
-        history = tuple(
-            {"role": "user" if said.role == "user" else "assistant", "content": said.message}
-            for said in self.history
-        )
-        actions = tuple(action.build() for action in self.actions)
-        setting = Setting(self.context, self.intent, self.page, actions, history)
-        return Script(steps, setting, _if_any(self.always), _if_any(self.expect))
+        return Script(steps, *self.surroundings(), self.rubric, self.check_catalog)
 
     def warnings(self) -> list[str]:
-        found = []
         if self.message is not None and self.messages:
-            found.append("`message` is sent and `messages` is ignored; keep one")
-        for action in self.actions:
-            if not isinstance(action.mock, str):
-                found.append(f'the mock of {action.name} is not text, so it is "done"; quote it')
-        return found
+            return ["`message` is sent and `messages` is ignored; keep one", *super().warnings()]
+        return super().warnings()
 
 
 def _if_any(expect: Expect | None) -> Expect | None:

@@ -6,13 +6,17 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from orchestrator.corpus.scenario import Scenario
+from orchestrator.corpus.scenario import Dialogue, Scenario, Script
 from orchestrator.planning.figures import Size, Tokens
 from orchestrator.plans import EstimateBasis
 
 MESSAGE_OVERHEAD = 4
 TOOL_REQUEST_TOKENS = 30
 TOOL_RESULT_TOKENS = 120
+# Stands for whatever a simulated customer will write.
+TYPICAL_MESSAGE = (
+    "Hello, I have a question about my order and would like some help with it, please."
+)
 
 Count = Callable[[str], int]
 
@@ -42,13 +46,16 @@ class Habits:
 
 def opening_words(scenario: Scenario) -> list[str]:
     """The injected history and the first message."""
-    words = said(scenario)
-    return [*(m["content"] for m in scenario.body.setting.history), *words[:1]] if words else []
+    if not isinstance(scenario.body, Dialogue):
+        return []
+    return [*(m["content"] for m in scenario.body.setting.history), *said(scenario)[:1]]
 
 
 def said(scenario: Scenario) -> list[str]:
     """The customer's message at each turn."""
-    return [step.say for step in scenario.body.steps]
+    if isinstance(scenario.body, Script):
+        return [step.say for step in scenario.body.steps]
+    return [TYPICAL_MESSAGE] * scenario.turns
 
 
 def size_of(scenario: Scenario, prompt: FlowPrompt) -> Size:

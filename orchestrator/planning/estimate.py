@@ -1,14 +1,15 @@
 """What each scenario is expected to cost: measured if it can be, else counted, else assumed."""
 
-from collections import defaultdict
-from collections.abc import Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from statistics import median
 
 from orchestrator.bots.describe import BotFacts
 from orchestrator.config.project import Project
-from orchestrator.corpus.scenario import Corpus, Scenario
+from orchestrator.corpus.cast import Cast, Part
+from orchestrator.corpus.scenario import Corpus, Dialogue, Scenario, Script
 from orchestrator.gateway.tab import Need
 from orchestrator.money.prices import PriceBook
 from orchestrator.money.tokens import count_tokens, counter_for
@@ -16,6 +17,7 @@ from orchestrator.planning import counting
 from orchestrator.planning.counting import FlowPrompt, Habits
 from orchestrator.planning.figures import Measurement, Tokens
 from orchestrator.planning.forecast import Estimate, adjusted, price_of
+from orchestrator.planning.supporting import Outline
 from orchestrator.plans import EstimateBasis
 from orchestrator.spend import ZERO, dollars
 
@@ -49,6 +51,7 @@ class Estimator:
         self._prompts = prompts
         self._measurements = measurements
         self._prices = prices
+        self._cast = Cast(project)
         self._models = configured_models(project)
         self._model = self._models.get("bot", ASSUMED_MODEL)
         self._estimates: dict[str, Estimate] = {}
@@ -62,25 +65,45 @@ class Estimator:
 
     def estimate_knowing(self, scenario: Scenario, need: Need | None) -> Estimate:
         """With `need`, a probe has shown the exact size of one of the bot's requests."""
-        if not scenario.turns:
+        if not self._talks(scenario):
             return Estimate(ZERO, "counted")
-        if self._bot.usd_per_turn is not None:
-            usd = self._bot.usd_per_turn * scenario.turns
-            return Estimate(usd, "assumed", usd)
         opening = need if need and need.role == "bot" and need.turn == 1 else None
         basis: EstimateBasis = "measured"
-        rows = self._measured(scenario, opening)
-        if rows is None:
+        flat = ZERO
+        rows: list[Tokens] | None
+        if self._bot.usd_per_turn is not None:
+            basis, flat, rows = "assumed", self._bot.usd_per_turn * scenario.turns, []
+        elif (rows := self._measured(scenario, opening)) is None:
             basis, rows = self._counted(scenario, opening)
+        for part, model in self._cast.models(scenario.body).items():
+            row, is_measured = self._supporting(scenario, part, model)
+            rows.append(row)
+            if basis == "measured" and not is_measured:
+                basis = "counted"
         costs = [(price_of(row, self._prices), row.model) for row in rows]
         real = (usd for usd, model in costs if not self._project.is_simulated(model))
-        return Estimate(sum((usd for usd, _ in costs), ZERO), basis, sum(real, ZERO))
+        return Estimate(sum((usd for usd, _ in costs), flat), basis, sum(real, flat))
 
     def rests_on(self, scenarios: list[Scenario]) -> list[str]:
         """What the estimate of these scenarios rests on, as phrases."""
+        return [*self._bot_rests_on(scenarios), *self._parts_rest_on(scenarios)]
+
+    def _talks(self, scenario: Scenario) -> bool:
+        return scenario.turns > 0 and self._cast.can_play(scenario.body)
+
+    def _parts_rest_on(self, scenarios: list[Scenario]) -> Iterator[str]:
+        wanted = Counter(part for each in scenarios for part in self._cast.wanted(each.body))
+        called = {part for each in scenarios for part in self._cast.models(each.body)}
+        for part, count in wanted.items():
+            if not (model := self._cast.model(part)):
+                yield f"no real {part} model, so {count} will not be run in full"
+            elif part in called:
+                yield f"the {part} is {model}"
+
+    def _bot_rests_on(self, scenarios: list[Scenario]) -> list[str]:
         bases = defaultdict(list)
         for scenario in scenarios:
-            if scenario.turns:
+            if self._talks(scenario):
                 bases[self.estimate(scenario).basis].append(scenario)
         if not bases:
             return ["no model calls"]
@@ -123,11 +146,31 @@ class Estimator:
             tokens_per_byte = self._count_prompt(scenario.flow) / prompt.size
             more_input += (prompt.size - measured.size.prompt_bytes) * tokens_per_byte
         return [
-            self._on_todays_model(
-                adjusted(row, measured, size, more_input if row.role == "bot" else 0), measured
-            )
+            self._on_todays_model(adjusted(row, measured, size, more_input), measured)
             for row in measured.tokens
+            if row.role == "bot"
         ]
+
+    def _supporting(self, scenario: Scenario, part: Part, model: str) -> tuple[Tokens, bool]:
+        """What the judge or the customer will use, and whether that was measured."""
+        body = scenario.body
+        assert isinstance(body, Dialogue)
+        outline = Outline(
+            body,
+            counting.said(scenario),
+            self._project.settings.bot.estimate.reply_tokens,
+            self._cast.checks_catalog(body),
+            self._bot.system,
+        )
+        measured = self._measurements.get(scenario.id)
+        if measured and measured.size.turns == scenario.turns:
+            rows = [row for row in measured.tokens if row.role == part]
+            # A script's judge calls can be counted, so another number means other checks.
+            is_fixed = isinstance(body, Script) and not outline.checks_catalog
+            if len(rows) == 1 and not (is_fixed and rows[0].calls != outline.judge_calls):
+                same = rows[0].model == model
+                return replace(rows[0], model=model, terms=rows[0].terms if same else {}), True
+        return outline.tokens(part, model, counter_for(model).count), False
 
     def _on_todays_model(self, row: Tokens, measured: Measurement) -> Tokens:
         then, now = measured.configured.get(row.role), self._models.get(row.role)
@@ -193,6 +236,12 @@ class Estimator:
         by_flow = defaultdict(list)
         for scenario in self._corpus.scenarios:
             measured = self._measurements.get(scenario.id)
-            if measured and measured.opening and measured.size.turns:
+            # A simulated customer may have left before its last turn.
+            if (
+                measured
+                and measured.opening
+                and measured.size.turns
+                and scenario.kind == "scripted"
+            ):
                 by_flow[scenario.flow].append(measured)
         return by_flow

@@ -64,6 +64,8 @@ def _show_turn(screen: Screen, turn: Turn, trace: Trace, verbose: bool) -> None:
         usd = dollars(sum((call.usd for call in calls), ZERO))
         if any(call.simulated for call in calls):
             usd += " simulated"
+        if others := sorted({call.role for call in calls} - {"bot"}):
+            usd += f" with the {' and the '.join(others)}"
         reused = sum(call.reused for call in calls)
         cost = f"{len(calls)} model calls ({reused} reused), {usd}" if calls else "no call seen"
         screen.paragraph(f"{cost}, {turn.latency_ms:,.0f} ms", _BLANK, "dim")
@@ -88,10 +90,14 @@ def _evidence(attempt: Attempt, verbose: bool) -> list[tuple[str, str]]:
         for finding in trace.findings
         if finding.status in ("failed", "errored")
     ] or [("Error", failure) for failure in result.failures]
+    said = dict.fromkeys(f.evidence for f in trace.findings if f.status == "errored" and f.evidence)
+    rows += [("It wrote", raw if verbose else _clipped(raw, _LONGEST)) for raw in said]
     rows += [("Note", note) for note in result.notes]
     passed = [finding for finding in trace.findings if finding.status == "passed"]
     rows += [
-        ("Judged", f"{f.check} {f.score:g}: {f.message}") for f in passed if f.score is not None
+        ("Judged", f"{f.check}{'' if f.score is None else f' {f.score:g}'}: {f.message}")
+        for f in passed
+        if f.check == "criteria" or (f.score is not None and f.check != "latency")
     ]
     if passed and (verbose or result.status == "passed"):
         rows.append(("Passed", ", ".join(dict.fromkeys(finding.check for finding in passed))))

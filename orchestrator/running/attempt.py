@@ -2,16 +2,30 @@
 
 import time
 from collections.abc import Sequence
+from statistics import fmean
 
 from orchestrator.bots.protocol import BotError
-from orchestrator.corpus.scenario import Scenario
+from orchestrator.checks.returns import check_returns
+from orchestrator.corpus.scenario import (
+    Body,
+    ContractCase,
+    Dialogue,
+    Scenario,
+    Script,
+    Simulation,
+    VerdictCase,
+)
+from orchestrator.errors import BadInput
 from orchestrator.gateway.tab import CallFailed, Tab
+from orchestrator.judges.conversation import CHECK as RUBRIC
 from orchestrator.outcome import Attempt, Result, Trace
-from orchestrator.running.conversation import Observed, converse
+from orchestrator.running.conversation import converse
+from orchestrator.running.observed import Observed
 from orchestrator.running.rig import Rig
 from orchestrator.running.talk import Talk
 from orchestrator.spend import ZERO
 from orchestrator.transcript import CheckStatus, Finding, Turn
+from orchestrator.workers.functions import FunctionError
 
 # From the worst to the best. An attempt's status is that of its worst finding.
 _STATUSES: tuple[CheckStatus, ...] = ("failed", "errored", "not_run", "passed")
@@ -19,12 +33,38 @@ _STATUSES: tuple[CheckStatus, ...] = ("failed", "errored", "not_run", "passed")
 
 async def attempt(scenario: Scenario, tab: Tab, rig: Rig, *, swept: bool = False) -> Attempt:
     start = time.monotonic()
-    seen = Observed()
-    talk = Talk(rig, scenario.body.setting, tab)
+    body, seen = scenario.body, Observed()
+    turns: Sequence[Turn] = ()
+    output = ""
+    if isinstance(body, VerdictCase):
+        seen.findings += await _check_verdict(body, tab, rig)
+    elif isinstance(body, ContractCase):
+        from orchestrator.running.contracts import check_contract  # it alone needs jsonschema
+
+        seen.findings += await check_contract(scenario, body, tab, rig)
+    elif not rig.cast.can_play(body):
+        seen.findings.append(Finding("customer", "not_run", rig.cast.absence("customer")))
+    else:
+        talk = await _talk_through(body, tab, rig, seen)
+        turns, output = talk.turns, talk.output
+    duration_ms = round((time.monotonic() - start) * 1000, 1)
+    return conclude(scenario, tab, seen, turns, output, duration_ms, swept=swept)
+
+
+async def _check_verdict(case: VerdictCase, tab: Tab, rig: Rig) -> list[Finding]:
+    try:
+        returned = await rig.functions.call(case.call, tab)
+    except (FunctionError, BadInput) as error:
+        return [Finding("returns", "errored", rig.gateway.redact(f"{case.call.target}: {error}"))]
+    return check_returns(case.returns, returned) if case.can_gate else []
+
+
+async def _talk_through(body: Dialogue, tab: Tab, rig: Rig, seen: Observed) -> Talk:
+    talk = Talk(rig, body.setting, tab)
     error = None
     try:
         async with talk.opened():
-            await converse(scenario.body, talk, rig, seen)
+            await converse(body, talk, rig, seen)
     except CallFailed:
         pass  # the fault is on the tab
     except BotError as raised:
@@ -36,8 +76,7 @@ async def attempt(scenario: Scenario, tab: Tab, rig: Rig, *, swept: bool = False
         seen.findings.append(_fault_finding(tab, talk.turns))
     elif error:
         seen.findings.append(Finding("bot", "errored", error, tab.turn or None))
-    duration_ms = round((time.monotonic() - start) * 1000, 1)
-    return conclude(scenario, tab, seen, talk.turns, talk.output, duration_ms, swept=swept)
+    return talk
 
 
 def conclude(
@@ -50,8 +89,12 @@ def conclude(
     *,
     swept: bool = False,
 ) -> Attempt:
-    findings = seen.findings
+    findings, faults = seen.findings, (*tab.faults, *seen.faults)
+    scores = _scores(findings)
     status = _STATUSES[min((_STATUSES.index(f.status) for f in findings), default=-1)]
+    notes = [*seen.notes, *(f.message for f in findings if f.status == "not_run")]
+    if scores:
+        notes.append(f"scores: {', '.join(f'{name} {n:g}' for name, n in scores.items())}")
     result = Result(
         id=scenario.id,
         name=scenario.name,
@@ -61,14 +104,13 @@ def conclude(
         iteration=tab.iteration,
         status=status,
         spent_usd=sum((call.usd for call in tab.calls), ZERO),
-        reused=bool(tab.calls) and not tab.faults and all(call.reused for call in tab.calls),
+        reused=bool(tab.calls) and not faults and all(call.reused for call in tab.calls),
         failures=tuple(f.message for f in findings if f.status in ("failed", "errored")),
-        notes=(*seen.notes, *dict.fromkeys(f.message for f in findings if f.status == "not_run")),
+        notes=tuple(dict.fromkeys(notes)),
         swept=swept,
         duration_ms=duration_ms,
-        scores={f.check: f.score for f in findings if f.score is not None},
+        scores=scores,
     )
-    persona = scenario.body.setting.context.get("persona")
     trace = Trace(
         id=scenario.id,
         iteration=tab.iteration,
@@ -79,10 +121,27 @@ def conclude(
         findings=tuple(findings),
         calls=tuple(tab.calls),
         output="" if status == "passed" else output,
-        persona=persona if isinstance(persona, str) else None,
+        persona=_persona(scenario.body),
     )
-    cut_short = any(fault.kind in ("cap", "provider", "fatal") for fault in tab.faults)
-    return Attempt(result, trace, unfinished=cut_short and status != "failed")
+    cut_short = any(fault.kind in ("cap", "provider", "fatal") for fault in faults)
+    return Attempt(result, trace, unfinished=cut_short and status not in ("passed", "failed"))
+
+
+def _scores(findings: Sequence[Finding]) -> dict[str, float]:
+    """Each check's mean: over a rubric's lines, and otherwise over the turns that it scored."""
+    by_check: dict[str, dict[int | None, float]] = {}
+    for n, finding in enumerate(findings):
+        if finding.score is not None:
+            each = n if finding.check == RUBRIC else finding.turn
+            by_check.setdefault(finding.check, {})[each] = finding.score
+    return {check: round(fmean(scores.values()), 3) for check, scores in by_check.items()}
+
+
+def _persona(body: Body) -> str | None:
+    if isinstance(body, Simulation):
+        return body.persona
+    given = body.setting.context.get("persona") if isinstance(body, Script) else None
+    return given if isinstance(given, str) else None
 
 
 def _fault_finding(tab: Tab, turns: Sequence[Turn]) -> Finding:

@@ -1,40 +1,73 @@
 """The conversation loop: say, check, and stop paying at the first failed turn."""
 
-from dataclasses import dataclass, field
-
-from orchestrator.checks.evaluate import check_reply
-from orchestrator.corpus.scenario import Script
+from orchestrator.checks.expect import Expect
+from orchestrator.corpus.scenario import Dialogue, Script
+from orchestrator.customers.protocol import Customer, CustomerError
+from orchestrator.customers.scripted import ScriptedCustomer
+from orchestrator.customers.simulated import SimulatedCustomer
+from orchestrator.gateway.dialogue import Completion, Prompt
+from orchestrator.running.consulting import Unanswered, consult
+from orchestrator.running.observed import Observed
+from orchestrator.running.referee import Referee
 from orchestrator.running.rig import Rig
 from orchestrator.running.talk import Talk
-from orchestrator.transcript import Finding
+from orchestrator.transcript import Finding, Reply
 
 
-@dataclass(slots=True)
-class Observed:
-    findings: list[Finding] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+async def converse(body: Dialogue, talk: Talk, rig: Rig, seen: Observed) -> None:
+    """Raises BotError or CallFailed for the bot's faults; all others become findings."""
+    referee = Referee(body, talk, rig, seen)
+    try:
+        await _exchange(body, _customer(body, talk, rig), talk, referee, seen)
+    except Unanswered as error:
+        seen.faults.append(error.fault)
+        seen.findings.append(error.finding("customer"))
+    except CustomerError as error:
+        turn = len(talk.turns) + 1
+        seen.findings.append(Finding("customer", "errored", str(error), turn, error.said))
+    if not (talk.tab.faults or seen.faults):
+        await referee.after_conversation()
 
-    @property
-    def went_wrong(self) -> bool:
-        return any(finding.status in ("failed", "errored") for finding in self.findings)
 
-
-async def converse(script: Script, talk: Talk, rig: Rig, seen: Observed) -> None:
-    for number, step in enumerate(script.steps, 1):
+async def _exchange(
+    body: Dialogue, customer: Customer, talk: Talk, referee: Referee, seen: Observed
+) -> None:
+    while step := await customer.speak(talk.turns):
         reply = await talk.say(step.say)
         if talk.tab.faults:
             return
-        is_last = number == script.turns
-        ends_early = reply.outcome == "handoff" and not is_last
-        due = [script.always, step.expect]
-        if is_last or (ends_early and _expects_handoff(script, number)):
-            due.append(script.expect)
-        if ends_early:
-            _note_early_handoff(script, number, reply.reason, seen)
-        for expect in filter(None, due):
-            seen.findings += check_reply(expect, talk.turns, rig.names, talk.session.id)
-        if ends_early or seen.went_wrong:
+        closing = _closing(body, len(talk.turns), reply, seen) if isinstance(body, Script) else None
+        await referee.after_turn([*filter(None, (body.always, step.expect, closing))])
+        if seen.went_wrong or seen.faults:
             return
+        if reply.outcome == "handoff":
+            break
+    if not isinstance(body, Script):  # only now is it known which reply was the last
+        if len(talk.turns) == body.turns:
+            seen.notes.append(f"the customer used all {body.turns} of max_turns")
+        await referee.after_turn([body.expect] if body.expect else [])
+
+
+def _customer(body: Dialogue, talk: Talk, rig: Rig) -> Customer:
+    if isinstance(body, Script):
+        return ScriptedCustomer(body)
+
+    async def complete(prompt: Prompt) -> Completion:
+        return await consult(rig.gateway, talk.tab, "customer", len(talk.turns) + 1, prompt)
+
+    model = rig.cast.model("customer")
+    assert model  # or the attempt would not have begun
+    return SimulatedCustomer(body, model, rig.project.settings.gateway.output_limit, complete)
+
+
+def _closing(script: Script, number: int, reply: Reply, seen: Observed) -> Expect | None:
+    """The script's last checks, if this reply is where it rightly ends."""
+    if number == script.turns:
+        return script.expect
+    if reply.outcome != "handoff":
+        return None
+    _note_early_handoff(script, number, reply.reason, seen)
+    return script.expect if _expects_handoff(script, number) else None
 
 
 def _expects_handoff(script: Script, number: int) -> bool:

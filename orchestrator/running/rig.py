@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from orchestrator.bots.protocol import Bot
 from orchestrator.checks.names import Names
 from orchestrator.config.project import Project
+from orchestrator.corpus.cast import Cast
 from orchestrator.gateway.gateway import Gateway
 from orchestrator.money.guard import Guard
+from orchestrator.running.frozen import FrozenCatalog
+from orchestrator.running.modelless import Modelless
 from orchestrator.running.unmetered import UnmeteredWatch
-from orchestrator.workers.functions import Functions
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,10 +18,19 @@ class Rig:
     project: Project
     guard: Guard
     gateway: Gateway
-    functions: Functions
+    functions: Modelless
     bot: Bot | None  # None when nothing in the plan talks to it
     watch: UnmeteredWatch
-    names: Names
+    catalog: FrozenCatalog
+    bot_instructions: str | None = None  # the chat bot's system prompt
+
+    @property
+    def names(self) -> Names:
+        return self.catalog.names
+
+    @property
+    def cast(self) -> Cast:
+        return Cast(self.project)
 
     @property
     def stop_reason(self) -> str | None:

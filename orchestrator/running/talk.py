@@ -3,7 +3,7 @@
 import asyncio
 import time
 import uuid
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import replace
 
@@ -35,14 +35,15 @@ class Talk:
         self._conversation: Conversation
 
     @asynccontextmanager
-    async def opened(self, env: Mapping[str, str] | None = None) -> AsyncIterator["Talk"]:
+    async def opened(self) -> AsyncIterator["Talk"]:
         assert self._rig.bot is not None
-        async with self._rig.bot.conversation(self.session, self.tab, env or {}) as conversation:
-            self._conversation = conversation
-            try:
-                yield self
-            finally:
-                self.output = conversation.output()
+        with self._rig.catalog.for_one_scenario() as env:
+            async with self._rig.bot.conversation(self.session, self.tab, env) as conversation:
+                self._conversation = conversation
+                try:
+                    yield self
+                finally:
+                    self.output = conversation.output()
 
     async def say(self, message: str) -> Reply:
         """Raises BotError or CallFailed. A fault that the bot swallowed is left on the tab."""

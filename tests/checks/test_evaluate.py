@@ -57,7 +57,7 @@ def test_each_check_passes_and_fails(key, good, bad, message):
 
 def test_no_key_is_left_unchecked():
     keys = {field.alias or name for name, field in Expect.model_fields.items()}
-    assert keys - {"criteria"} == {case[0] for case in CASES}
+    assert keys - {"criteria", "metrics"} == {case[0] for case in CASES}
 
 
 def test_the_commonest_messages():
@@ -83,8 +83,8 @@ def test_silence_gives_no_verdict(key, field):
     assert f"Return `{field}`" in finding.message
 
 
-def test_unjudged_criteria_do_not_pass():
-    assert [finding.status for finding in check(criteria="Is polite.")] == ["errored"]
+def test_what_takes_a_judge_is_left_to_one():
+    assert check(criteria="Is polite.", metrics="coherence") == []
 
 
 def test_no_reply_passes_nothing():

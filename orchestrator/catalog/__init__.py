@@ -1,0 +1,1 @@
+"""The frozen catalog: its rows, its fingerprint, and the rows that a turn is about."""

@@ -1,0 +1,123 @@
+"""From a CSV, JSON, Parquet, SQLite or DuckDB file to a catalog. No file is written to."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from orchestrator.catalog.databases import read_duckdb, read_parquet, read_sqlite
+from orchestrator.catalog.rows import Catalog
+from orchestrator.config.catalog import CatalogSettings
+from orchestrator.documents.table import NoHeader, fold, read_table
+from orchestrator.documents.text import decode, read_bytes
+from orchestrator.errors import BadInput, Diagnostic, did_you_mean
+
+_NAMES_FROM = "Set catalog.names_from to the column that holds the products' names."
+
+
+def read_file(root: Path, settings: CatalogSettings) -> Catalog:
+    """A database is known by its first bytes, since `.db` can be either kind."""
+    file = settings.path or ""
+    path = root / file
+    try:
+        with path.open("rb") as stream:
+            start = stream.read(16)
+    except OSError as error:
+        fix = "Correct catalog.path; it is relative to orchestrator.yaml."
+        raise BadInput(Diagnostic(f"cannot be read: {error.strerror}", file, fix=fix)) from None
+    if start.startswith(b"SQLite format 3"):
+        columns, rows = read_sqlite(path, file, settings.table)
+    elif start[8:12] == b"DUCK":
+        columns, rows = read_duckdb(path, file, settings.table)
+    elif start.startswith(b"PAR1"):
+        columns, rows = read_parquet(path, file)
+    elif path.suffix.lower() in (".json", ".jsonl", ".ndjson"):
+        columns, rows = _json_table(decode(read_bytes(path, file), file), file, settings.table)
+    elif b"\0\0" in start or start.startswith((b"PK\3\4", b"\x1f\x8b", b"\xd0\xcf")):
+        raise BadInput(Diagnostic("is not CSV, JSON, Parquet, SQLite or DuckDB", file))
+    else:
+        return read_csv(read_bytes(path, file), file, settings.names_from)
+    cells = [tuple(map(_text, row)) for row in rows]
+    return _catalog(file, columns, cells, settings.names_from)
+
+
+def read_csv(content: bytes, source: str, names_from: str) -> Catalog:
+    try:
+        sheet = read_table(content, source, lambda heading: heading == fold(names_from))
+    except NoHeader as error:
+        [problem] = error.diagnostics
+        message = problem.message.replace("a known column", f"a column `{names_from}`")
+        fix = _NAMES_FROM if content.strip() else None
+        raise BadInput(replace(problem, message=message, fix=fix)) from None
+    return _catalog(source, sheet.columns, [row.cells for row in sheet.rows], names_from)
+
+
+def _catalog(
+    source: str, columns: Sequence[str], cells: Sequence[Sequence[str]], names_from: str
+) -> Catalog:
+    """With no names, `mentions` would quietly take a "Pro Max" for a "Pro"."""
+    if not cells:
+        raise BadInput(Diagnostic("has no rows", source))
+    folded = [fold(column) for column in columns]
+    if fold(names_from) not in folded:
+        problem = f"has no column `{names_from}`; it has {', '.join(columns[:20])}"
+        raise BadInput(Diagnostic(problem, source, fix=_NAMES_FROM))
+    catalog = Catalog(source, columns, cells, folded.index(fold(names_from)))
+    if not any(catalog.names):
+        raise BadInput(Diagnostic(f"has nothing in `{names_from}`", source, fix=_NAMES_FROM))
+    return catalog
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, str):
+        return value.strip()
+    if value is None or isinstance(value, bytes):
+        return ""
+    if isinstance(value, bool | list | dict):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    return str(value).removesuffix(".0")
+
+
+def _json_table(text: str, file: str, table: str | None) -> tuple[list[str], list[list[Any]]]:
+    """A list of objects; an object that holds such a list; or one object a line."""
+    decoder, documents, at = json.JSONDecoder(), [], 0
+    try:
+        while (at := _next_word(text, at)) < len(text):
+            document, at = decoder.raw_decode(text, at)
+            documents.append(document)
+    except json.JSONDecodeError as error:
+        raise BadInput(Diagnostic(f"not JSON: {error.msg}", file, error.lineno)) from None
+    except (RecursionError, ValueError):
+        raise BadInput(Diagnostic("is nested too deeply, or has an endless number", file)) from None
+    is_whole = len(documents) == 1 and file.lower().endswith(".json")
+    records = documents[0] if is_whole else documents
+    if isinstance(records, Mapping):
+        records = _list_inside(records, file, table)
+    if not _are_records(records):
+        fix = 'Write it like [{"name": "Nova 17", "price": 799}].'
+        raise BadInput(Diagnostic("is not a list of objects", file, fix=fix))
+    columns = list(dict.fromkeys(key for record in records for key in record))
+    return columns, [[record.get(column) for column in columns] for record in records]
+
+
+def _next_word(text: str, at: int) -> int:
+    while at < len(text) and text[at].isspace():
+        at += 1
+    return at
+
+
+def _list_inside(document: Mapping[str, Any], file: str, table: str | None) -> Any:
+    lists = [key for key, value in document.items() if value and _are_records(value)]
+    if table in lists or (table is None and len(lists) == 1):
+        return document[table or lists[0]]
+    if not lists:
+        return None
+    fix = did_you_mean(table or "", lists) or f"Set catalog.table to one of {', '.join(lists)}."
+    raise BadInput(
+        Diagnostic(f"has no list `{table}`" if table else "has several lists", file, fix=fix)
+    )
+
+
+def _are_records(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(item, dict) for item in value)

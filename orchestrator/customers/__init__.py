@@ -1,0 +1,1 @@
+"""Who speaks to the bot: a script, or a model."""

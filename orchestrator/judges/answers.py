@@ -1,0 +1,121 @@
+"""Reading a judge's answer. Nothing is repaired or guessed: what is unclear is `Unreadable`."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from orchestrator.gateway.dialogue import Completion
+
+_VERDICT_KEYS = ("verdict", "answer", "result", "pass", "passed", "met")
+_REASON_KEYS = ("reason", "reasoning", "explanation", "rationale")
+_WORDS = {"yes": True, "true": True, "pass": True, "no": False, "false": False, "fail": False}
+_LONGEST_REASON = 400
+
+_THOUGHT = re.compile(r"\A\s*<(think|thinking)>.*?</\1>", re.DOTALL)
+# JSON counts where it opens a line or a fence. Inside a sentence it may be quoted from the bot.
+_JSON_START = re.compile(r"(?:^|```(?:json)?)[ \t]*(?=[{\[])", re.MULTILINE | re.IGNORECASE)
+_LEADING = re.compile(
+    r"""[\s*_#`"'>]*(?i:(?:final\ )?(?:verdict|answer)[\s*_]*:[\s*_"']*)?
+    (?: (?P<loud>YES|NO)(?![\w?/|]|-\w)
+      | (?P<quiet>(?i:yes|no))(?=[*_`"']*[ \t]*(?:[.,:;!\n(\u2013\u2014]|-\s|$)) )""",
+    re.VERBOSE,
+)
+_QUOTED = re.compile(r'"[^"\n]*"|“[^”\n]*”|(?<!\w)\'[^\'\n]*\'(?!\w)')
+# "YES or NO", "Yes. Wait, no."; but not "YES. It accepts the no."
+_SECOND_THOUGHT = re.compile(
+    r"\b(YES|NO)\b|(?i:(?:^\W*(?:and|or|but)|^|[.!?:\n]|actually|wait|rather)\W*"
+    r"\b(yes|no)\b(?=\s*(?:[.!,]|$)))"
+)
+
+
+class Unreadable(Exception):
+    """The message follows "the judge's answer"."""
+
+
+@dataclass(frozen=True, slots=True)
+class Ruling:
+    holds: bool
+    reason: str
+
+
+def answer_text(completion: Completion) -> str:
+    if completion.cut_off:
+        raise Unreadable("was cut off at the output limit (gateway.output_limit)")
+    if text := _THOUGHT.sub("", completion.message.text).strip():
+        return text
+    raise Unreadable("was empty")
+
+
+def read_ruling(text: str) -> Ruling:
+    """YES or NO, and why: as JSON, fenced JSON, or a leading word."""
+    documents = [found for found in _documents(text) if isinstance(found, Mapping)]
+    rulings = [ruling for found in documents if (ruling := ruling_in(found))]
+    if leading := _LEADING.match(text):
+        rest = text[leading.end() :]
+        holds = _WORDS[(leading["loud"] or leading["quiet"]).lower()]
+        later = (
+            _WORDS[(a or b).lower()] for a, b in _SECOND_THOUGHT.findall(_QUOTED.sub("", rest))
+        )
+        rulings.append(Ruling(holds, _sentence(re.sub(r"^[*_`\"']*[^\w\"'$]*", "", rest))))
+        rulings += [Ruling(other, "") for other in later]
+    if not rulings:
+        raise Unreadable("has no YES or NO verdict")
+    if len({ruling.holds for ruling in rulings}) > 1:
+        raise Unreadable("says both YES and NO")
+    return rulings[0]
+
+
+def read_json(text: str) -> Any:
+    """The one JSON object or list of an answer, with its keys in lower case."""
+    documents = list(_documents(text))
+    if not documents:
+        raise Unreadable("is not the JSON that was asked for")
+    if any(other != documents[0] for other in documents):
+        raise Unreadable("has several JSON documents that differ")
+    return documents[0]
+
+
+def ruling_in(fields: Mapping[str, Any]) -> Ruling | None:
+    """None when it has no verdict, or one that is neither yes nor no."""
+    said = {verdict_of(fields[key]) for key in _VERDICT_KEYS if key in fields}
+    if {True, False} <= said:
+        raise Unreadable("says both YES and NO")
+    return None if None in said or not said else Ruling(True in said, reason_in(fields))
+
+
+def verdict_of(value: Any) -> bool | None:
+    return _WORDS.get(str(value).strip(" .").lower())
+
+
+def reason_in(fields: Mapping[str, Any]) -> str:
+    return _sentence(next((str(fields[key]) for key in _REASON_KEYS if fields.get(key)), ""))
+
+
+def _sentence(text: str) -> str:
+    text = " ".join(text.split()) or "the judge gave no reason"
+    return text if len(text) <= _LONGEST_REASON else f"{text[: _LONGEST_REASON - 3]}..."
+
+
+def _documents(text: str) -> Iterator[Any]:
+    decoder, end = json.JSONDecoder(object_pairs_hook=_object, strict=False), 0
+    for start in _JSON_START.finditer(text):
+        if start.end() < end:
+            continue
+        try:
+            found, end = decoder.raw_decode(text, start.end())
+        except (ValueError, RecursionError):
+            if text[start.end()] == "{":
+                # What follows may be a part of it, and must not pass for the whole.
+                raise Unreadable("is not valid JSON") from None
+            continue
+        yield found
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    for key, value in pairs:
+        if fields.setdefault(key.strip().lower(), value) != value:
+            raise Unreadable(f"gives two values for {key}")
+    return fields

@@ -1,0 +1,54 @@
+"""The catalog judge: one turn's claims, against the rows that the turn is about."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from orchestrator.catalog.rows import Row
+from orchestrator.checks.values import as_number
+from orchestrator.judges.answers import Unreadable, read_json, reason_in
+from orchestrator.judges.quoting import Question, quote_conversation
+from orchestrator.transcript import Finding, Turn
+
+CHECK = "catalog"
+EARLIER_TURNS = 2  # enough to tell what "it" is
+
+_INSTRUCTIONS = """\
+You check a chat bot's last reply against rows of the shop's catalog. The catalog is the truth, \
+whatever you remember: a product that has a row exists, and has been released unless its row says \
+otherwise. List each claim in the last reply that a row contradicts, such as a wrong price, size, \
+feature or availability. The rows are an excerpt, so a claim that they say nothing about is no \
+contradiction. Do not grade tone or helpfulness.
+
+Answer with JSON alone; the list is empty if nothing is contradicted:
+{"contradictions": [{"claim": "<the bot's words>", "row": <number>, "reason": "<one sentence>"}]}"""
+
+
+def question(turns: Sequence[Turn], rows: Sequence[Row]) -> Question:
+    # Numbered from 1 here, so that an edit elsewhere in the catalog spoils no recording.
+    numbered = [{"row": n, "fields": row.excerpt} for n, row in enumerate(rows, 1)]
+    conversation = quote_conversation(turns[-1 - EARLIER_TURNS :])
+    return Question(_INSTRUCTIONS, {"catalog": numbered, "conversation": conversation})
+
+
+def findings(turn: int, rows: Sequence[Row], answer: str) -> list[Finding]:
+    found = read_json(answer)
+    entries = found.get("contradictions") if isinstance(found, Mapping) else None
+    if not isinstance(entries, list) or not all(isinstance(each, Mapping) for each in entries):
+        raise Unreadable("has no list of contradictions")
+    contradictions = [_cited(turn, rows, entry) for entry in entries]
+    return contradictions or [Finding(CHECK, "passed", f"turn {turn} contradicts no row", score=1)]
+
+
+def contradiction(turn: int, claim: str, row: Row, reason: str) -> Finding:
+    message = f'turn {turn} contradicts the catalog: "{claim}": {reason} See {row}'
+    return Finding(CHECK, "failed", message, turn, claim, score=0)
+
+
+def _cited(turn: int, rows: Sequence[Row], entry: Mapping[str, Any]) -> Finding:
+    number = as_number(entry.get("row"))
+    if not isinstance(number, int) or not 1 <= number <= len(rows):
+        return Finding(
+            CHECK, "errored", f"the judge cited no row that it was shown for turn {turn}"
+        )
+    reason = f"{reason_in(entry).rstrip('.')}."
+    return contradiction(turn, str(entry.get("claim", "")), rows[number - 1], reason)

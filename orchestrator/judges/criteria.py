@@ -1,0 +1,30 @@
+"""`criteria`: does the last reply do what a sentence says?"""
+
+from collections.abc import Mapping, Sequence
+
+from orchestrator.judges.answers import read_ruling
+from orchestrator.judges.quoting import Question, quote_conversation
+from orchestrator.transcript import Finding, Turn
+
+_INSTRUCTIONS = """\
+You grade a chat bot's last reply against the criteria below. The earlier messages are context.
+Be strict and literal. Answer YES only if the reply plainly meets every part of the criteria, and \
+NO if a part is missing, only implied, or contradicted. Judge nothing but the criteria.
+
+Criteria: {criteria}
+
+Answer with JSON alone: {{"reason": "<one sentence>", "verdict": "<YES or NO>"}}"""
+
+
+def question(
+    criteria: str, turns: Sequence[Turn], history: Sequence[Mapping[str, str]]
+) -> Question:
+    evidence = {"conversation": quote_conversation(turns, history, tools=True)}
+    return Question(_INSTRUCTIONS.format(criteria=criteria), evidence)
+
+
+def findings(answer: str) -> list[Finding]:
+    ruling = read_ruling(answer)
+    if ruling.holds:
+        return [Finding("criteria", "passed", ruling.reason)]
+    return [Finding("criteria", "failed", f"criteria not met: {ruling.reason}")]

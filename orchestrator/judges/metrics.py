@@ -1,0 +1,73 @@
+"""`metrics`: one call scores the last reply on every metric that was asked for."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from orchestrator.checks.expect import Expect
+from orchestrator.checks.metrics import SCORED, TOP_SCORE
+from orchestrator.checks.values import as_number
+from orchestrator.judges.answers import Unreadable, read_json, reason_in
+from orchestrator.judges.quoting import Question, quote_conversation
+from orchestrator.transcript import Finding, Turn
+
+Thresholds = Mapping[str, float | None]
+
+_MEANINGS = {
+    "coherence": "it is easy to follow, grammatical, and consistent with the conversation",
+    "completeness": "it covers everything that the customer asked",
+    "conciseness": "it says what is needed and no more",
+    "instruction_adherence": "it follows the customer's instructions, and the bot's own if given",
+    "factuality": "its claims agree with the tools' output and the conversation; none is invented",
+}
+_INSTRUCTIONS = """\
+You score a chat bot's last reply. The earlier messages are context. Give each metric a whole \
+number from 0 (not at all) to 5 (fully), where 3 is acceptable. Score each on its own.
+
+{metrics}
+
+Answer with JSON alone, with one key for each metric:
+{{"<metric>": {{"reason": "<one sentence>", "score": <0 to 5>}}}}"""
+
+
+def asked_of(expectations: Sequence[Expect]) -> Thresholds:
+    """All that several expectations ask of one reply, each at its highest threshold."""
+    asked = [expect.scored for expect in expectations]
+    return {
+        name: max(each[name] or 0 for each in asked if name in each) or None
+        for name in SCORED
+        if any(name in each for each in asked)
+    }
+
+
+def question(
+    names: Collection[str],
+    turns: Sequence[Turn],
+    history: Sequence[Mapping[str, str]],
+    bot_instructions: str | None,
+) -> Question:
+    evidence: dict[str, Any] = {"conversation": quote_conversation(turns, history, tools=True)}
+    if bot_instructions and "instruction_adherence" in names:
+        evidence["bot_instructions"] = bot_instructions
+    listed = "\n".join(f"- {name}: {_MEANINGS[name]}" for name in names)
+    return Question(_INSTRUCTIONS.format(metrics=listed), evidence)
+
+
+def findings(thresholds: Thresholds, answer: str) -> list[Finding]:
+    found = read_json(answer)
+    if isinstance(found, Mapping):
+        found = found.get("scores") or found.get("metrics") or found
+    if not isinstance(found, Mapping):
+        raise Unreadable("has no scores")
+    by_name = {key.replace(" ", "_"): value for key, value in found.items()}
+    return [_finding(name, least, by_name.get(name)) for name, least in thresholds.items()]
+
+
+def _finding(name: str, least: float | None, given: Any) -> Finding:
+    fields = given if isinstance(given, Mapping) else {"score": given}
+    score, reason = as_number(fields.get("score")), reason_in(fields)
+    if score is None or not 0 <= score <= TOP_SCORE:
+        return Finding(name, "errored", f"the judge gave no score from 0 to 5 for {name}")
+    if least is not None and score < least:
+        message = f"expected {name} of at least {least:g}, got {score:g}: {reason}"
+        return Finding(name, "failed", message, score=score)
+    return Finding(name, "passed", reason, score=score)

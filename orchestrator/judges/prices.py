@@ -1,0 +1,93 @@
+"""The prices that can be checked against the catalog with no model.
+
+Only a sentence that does nothing but price one product counts. "A repair for the Nova 17 is $199"
+has a word too many, and is left to the judge.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+
+from orchestrator.catalog.rows import Catalog, Row
+from orchestrator.checks.words import UNITS, Words, words_of
+from orchestrator.judges.catalog import contradiction
+from orchestrator.transcript import Finding
+
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n+")
+_FIGURE = r"\d(?:[\d.,]|[ \u00a0\u202f'](?=\d{3}\b))*(?<![.,])"
+_AMOUNT = re.compile(rf"([$€£¥])\s?({_FIGURE})")
+_PRICE_COLUMN = re.compile("price|precio|prix|preis|msrp", re.IGNORECASE)
+_CURRENCIES = {"$": r"\$|usd|cad|aud", "€": "€|eur", "£": "£|gbp", "¥": "¥|jpy|cny"}
+_PLAIN_WORDS = frozenset(
+    (
+        *UNITS,
+        *("yes", "we", "have", "sell", "the", "our", "it", "s", "is", "and", "or", "of", "with"),
+        *("costs", "price", "priced", "sells", "starts", "starting", "at", "for", "from"),
+        *("in", "stock", "available", "now", "today", "currently", "only", "just"),
+    )
+)
+
+
+def check_prices(turn: int, text: str, near: Sequence[Row], catalog: Catalog) -> Iterator[Finding]:
+    """`near` are the rows that were retrieved for the turn."""
+    for sentence in map(str.strip, _SENTENCE_END.split(text)):
+        amounts = _AMOUNT.findall(sentence)
+        if not amounts or sentence.endswith("?"):
+            continue
+        rows = _priced_by(words_of(_AMOUNT.sub(" ", sentence)), len(amounts), near, catalog)
+        for sign, figure in amounts:
+            prices = [_prices(row, sign) for row in rows]
+            if rows and all(prices) and not any(_readings(figure) & each for each in prices):
+                reason = f"{rows[0].name} does not cost {sign}{figure}."
+                yield contradiction(turn, sentence, rows[0], reason)
+
+
+def _priced_by(words: Words, amounts: int, near: Sequence[Row], catalog: Catalog) -> list[Row]:
+    """The rows that a sentence prices; none unless that is all that it does."""
+    named = (row.name for row in near if _without(words_of(row.name), words) is not None)
+    name = max(named, key=lambda name: len(words_of(name)), default=None)
+    if name is None:
+        return []
+    rows = catalog.named(name)
+    rest = set(_without(words_of(name), words) or ()) - _PLAIN_WORDS
+    # What is left may pick a variant: a size or a colour.
+    variants = [(row, _variant_words(row)) for row in rows]
+    if amounts == 1:
+        return [row for row, own in variants if rest <= own]
+    return rows if rest <= {word for _, own in variants for word in own} else []
+
+
+def _without(name: Words, words: Words) -> Words | None:
+    for n in range(len(words) if name else 0):
+        if words[n : n + len(name)] == name:
+            return words[:n] + words[n + len(name) :]
+    return None
+
+
+def _variant_words(row: Row) -> set[str]:
+    cells = (words_of(cell) for cell in row.fields.values() if cell != row.name)
+    return {word for words in cells if len(words) <= 2 for word in words}
+
+
+def _prices(row: Row, sign: str) -> set[Decimal]:
+    """Every price that the row could mean. None if it is in another currency."""
+    cells = {key: cell for key, cell in row.fields.items() if _PRICE_COLUMN.search(key) and cell}
+    stated = " ".join((*cells, *cells.values(), row.fields.get("currency", ""))).lower()
+    signs = {each for each, pattern in _CURRENCIES.items() if re.search(pattern, stated)}
+    if signs and sign not in signs:
+        return set()
+    return {
+        price / 100 if "cent" in key.lower() else price
+        for key, cell in cells.items()
+        for figure in re.findall(_FIGURE, cell)
+        for price in _readings(figure)
+    }
+
+
+def _readings(figure: str) -> set[Decimal]:
+    """1.099 is a thousand and more in Madrid, and about one in Boston: either may match."""
+    *groups, last = re.split(r"[.,]", re.sub(r"[^\d.,]", "", figure))
+    whole = "".join(groups)
+    if not groups:
+        return {Decimal(last)}
+    return {Decimal(f"{whole}.{last}"), *([Decimal(whole + last)] if len(last) == 3 else [])}

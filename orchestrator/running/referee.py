@@ -1,0 +1,125 @@
+"""Applies one conversation's checks: the free ones first, and a judge only if they hold."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+from orchestrator.catalog.search import Search
+from orchestrator.checks.evaluate import check_reply
+from orchestrator.checks.expect import Expect
+from orchestrator.corpus.scenario import Dialogue, Script
+from orchestrator.judges import catalog, conversation, criteria, metrics
+from orchestrator.judges.answers import Unreadable, answer_text
+from orchestrator.judges.prices import check_prices
+from orchestrator.judges.quoting import Question
+from orchestrator.running.consulting import Unanswered, consult
+from orchestrator.running.observed import Observed
+from orchestrator.running.rig import Rig
+from orchestrator.running.talk import Talk
+from orchestrator.transcript import Finding, Turn
+
+
+class Referee:
+    def __init__(self, body: Dialogue, talk: Talk, rig: Rig, seen: Observed) -> None:
+        self._body = body
+        self._talk = talk
+        self._rig = rig
+        self._seen = seen
+        self._history = body.setting.history
+        # Scores that gate nothing wait for the end, so that they take no money from a check.
+        self._to_report: list[tuple[metrics.Thresholds, Sequence[Turn]]] = []
+
+    async def after_turn(self, due: Sequence[Expect]) -> None:
+        seen, turns = self._seen, tuple(self._talk.turns)
+        for expect in due:
+            seen.findings += check_reply(expect, turns, self._rig.names, self._talk.session.id)
+        for wanted in dict.fromkeys(expect.criteria for expect in due):
+            if wanted and not seen.went_wrong:
+                question = criteria.question(wanted, turns, self._history)
+                seen.findings += await self._ask(
+                    "criteria", len(turns), question, criteria.findings
+                )
+        thresholds = metrics.asked_of(due)
+        if not any(thresholds.values()):
+            self._to_report += [(thresholds, turns)] if thresholds else []
+        elif not seen.went_wrong:
+            await self._score(thresholds, turns)
+
+    async def after_conversation(self) -> None:
+        """The two judges of a whole conversation. Neither hears of what the other found."""
+        body, seen, turns = self._body, self._seen, self._talk.turns
+        if seen.went_wrong or not turns:
+            return
+        if (search := self._rig.catalog.search) and self._rig.cast.checks_catalog(body):
+            await self._check_catalog(search)
+        if body.rubric:
+            question = conversation.question(body.rubric, turns, self._history)
+            read = partial(conversation.findings, body.rubric)
+            seen.findings += await self._ask(conversation.CHECK, len(turns), question, read)
+        for thresholds, so_far in self._to_report:
+            await self._score(thresholds, so_far)
+
+    async def _score(self, thresholds: metrics.Thresholds, turns: Sequence[Turn]) -> None:
+        question = metrics.question(thresholds, turns, self._history, self._rig.bot_instructions)
+        read = partial(metrics.findings, thresholds)
+        could_gate = isinstance(self._body, Script) and self._body.can_gate
+        for finding in await self._ask("metrics", len(turns), question, read):
+            decides = thresholds.get(finding.check, any(thresholds.values()))
+            if could_gate and not decides and finding.status != "passed":
+                self._seen.notes.append(f"metrics not reported: {finding.message}")
+            else:
+                self._seen.findings.append(finding)
+
+    async def _check_catalog(self, search: Search) -> None:
+        seen, turns = self._seen, self._talk.turns
+        checked = False
+        for number, turn in enumerate(turns, 1):
+            if turn.reply is None:
+                continue
+            earlier = _words(turns[max(number - 1 - catalog.EARLIER_TURNS, 0) : number - 1])
+            rows = await asyncio.to_thread(search.rows_about, _words([turn]), earlier)
+            if not rows:
+                continue
+            checked = True
+            found = list(check_prices(number, turn.reply.text, rows, search.catalog))
+            if not found:
+                question = catalog.question(turns[:number], rows)
+                read = partial(catalog.findings, number, rows)
+                found = await self._ask(catalog.CHECK, number, question, read)
+            seen.findings += found
+            if seen.faults:
+                break
+        if not checked:
+            message = "no turn named anything in the catalog, so nothing was checked against it"
+            if self._body.check_catalog:
+                seen.findings.append(Finding(catalog.CHECK, "not_run", message))
+            else:
+                seen.notes.append(message)
+
+    async def _ask(
+        self, check: str, turn: int, question: Question, read: Callable[[str], list[Finding]]
+    ) -> list[Finding]:
+        rig = self._rig
+        model = rig.cast.model("judge")
+        if model is None:
+            return [Finding(check, "not_run", rig.cast.absence("judge"), turn)]
+        prompt = question.prompt(model, rig.project.settings.gateway.output_limit)
+        try:
+            completion = await consult(rig.gateway, self._talk.tab, "judge", turn, prompt)
+        except Unanswered as error:
+            self._seen.faults.append(error.fault)
+            return [error.finding(check)]
+        try:
+            findings = read(answer_text(completion))
+        except Unreadable as error:
+            findings = [Finding(check, "errored", f"the judge's answer on {check} {error}")]
+        raw = completion.message.text
+        return [
+            replace(each, turn=turn, evidence=raw if each.status == "errored" else each.evidence)
+            for each in findings
+        ]
+
+
+def _words(turns: Sequence[Turn]) -> str:
+    return "\n".join(f"{t.customer}\n{t.reply.text if t.reply else ''}" for t in turns)
