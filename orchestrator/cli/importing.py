@@ -41,6 +41,9 @@ def import_files(
             screen.paragraph(
                 f"Delete {each.source}, or take it out of `scenarios`. {both}", "  Next  "
             )
+        elif each.in_corpus and each.source != each.file:
+            both = "it has the same ids as the original, so the two cannot be loaded together"
+            screen.paragraph(f"Select the new file from now on: {both}.", "  Next  ")
         if not each.in_corpus:
             screen.paragraph("Add the new file to `scenarios`, or pass its path.", "  Next  ")
     if as_json:

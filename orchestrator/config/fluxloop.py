@@ -24,6 +24,7 @@ _UNUSED = {
     "runner.stream_output_path": "a stream must yield text",
     "runner.docker_image": "the bot runs on this machine",
     "runner.setup_commands": "use `bot.setup`",
+    "run_delay_seconds": "lower `parallel_runs` to slow a run down",
     "input_template": "each input is sent as it is",
     "evaluators": "inputs are observations; import them to add checks",
     "guardrails": "import the inputs and add `not_contains`",

@@ -47,13 +47,18 @@ def load_project(config: Path | None = None) -> Project:
     problems = Problems()
     unset: list[Diagnostic] = []
     with problems.collect():
-        environment = read_environment(file.parent)
+        environment = _environment(file)
         model, typed = _read_settings(file, problems)
         settings = _settings(model, typed, environment, unset)
     budget = Budget()
     with problems.collect():
         if _exists(file.with_name(BUDGET)):
             budget = read_budget(read_bytes(file.with_name(BUDGET), BUDGET))
+        elif _is_part(file) and os.path.lexists(file.parent.with_name(BUDGET)):
+            fix = f"Move it into configs/, beside {file.name}."
+            raise BadInput(
+                Diagnostic("is not read, so its limits would not hold", f"../{BUDGET}", fix=fix)
+            )
     problems.raise_any()
     if os.environ.get("ORCHESTRATOR_LIVE") == "1":
         settings = _without_stand_ins(settings)
@@ -75,13 +80,13 @@ def scenario_places(file: Path) -> tuple[str, ...]:
     model, typed = _read_settings(file, Problems())
     if "scenarios" not in typed.value:
         return tuple(model.model_fields["scenarios"].default)
-    places = expand_tree(typed.at("scenarios"), read_environment(file.parent), [])
+    places = expand_tree(typed.at("scenarios"), _environment(file), [])
     return tuple(p for p in (places if isinstance(places, list) else [places]) if _is_path(p))
 
 
 def _read_settings(file: Path, problems: Problems) -> tuple[type[Settings], Located]:
     """A file with a `runner` is FluxLoop's. In a configs/ folder, it is one of several parts."""
-    is_part = file.parent.name == "configs" and file.name in PARTS
+    is_part = _is_part(file)
     names = [n for n in PARTS if os.path.isfile(file.with_name(n))] if is_part else [file.name]
     parts = {n: _read_map(read_bytes(file.with_name(n), n), n, problems) for n in names}
     runners = [part for part in parts.values() if "runner" in part.value]
@@ -89,6 +94,16 @@ def _read_settings(file: Path, problems: Problems) -> tuple[type[Settings], Loca
         return Settings, parts[file.name]
     config = FluxLoopConfig(tuple(parts.values()), ".." if is_part else ".", file.parent)
     return FluxLoopSettings, native_tree(config, runners[-1])
+
+
+def _is_part(file: Path) -> bool:
+    return file.parent.name == "configs" and file.name in PARTS
+
+
+def _environment(file: Path) -> dict[str, str]:
+    """FluxLoop keeps its .env above configs/."""
+    above = read_environment(file.parent.parent) if _is_part(file) else {}
+    return above | read_environment(file.parent)
 
 
 def _is_path(value: object) -> bool:

@@ -7,7 +7,10 @@ from pathlib import Path
 
 from orchestrator.errors import BadInput, Diagnostic
 
-SUFFIXES = (".yaml", ".yml", ".json", ".xml", ".csv", ".tsv")
+SUFFIXES = (
+    *(".yaml", ".yml", ".json", ".csv", ".tsv", ".txt"),
+    *(".xml", ".aievaluationdefinition", ".aitestingdefinition"),
+)
 # A folder's files that may hold tests, but are not read.
 UNREAD_SUFFIXES = (".xlsx", ".xls", ".ods", ".jsonl", ".template")
 

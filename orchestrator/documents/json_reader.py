@@ -19,7 +19,9 @@ def read_json(content: bytes, file: str, problems: Problems) -> Located:
     try:
         json.loads(text, parse_int=str)
     except json.JSONDecodeError as error:
-        raise BadInput(Diagnostic(f"not valid JSON: {error.msg}", file, error.lineno)) from None
+        fix = "JSON takes double quotes, no comments, and no comma before a closing bracket."
+        message = f"not valid JSON: {error.msg}" if text.strip() else "is empty"
+        raise BadInput(Diagnostic(message, file, error.lineno, fix)) from None
     except RecursionError:
         message = f"nested more than {MAX_DEPTH} levels deep"
         raise BadInput(Diagnostic(message, file, 1, "Flatten it.")) from None

@@ -14,6 +14,7 @@ from orchestrator.documents.text import MAX_BYTES, decode
 from orchestrator.errors import BadInput, Diagnostic
 
 MAX_TITLE_ROWS = 50
+_HEADER_WITHIN = 200_000  # characters
 
 _DELIMITERS = "\t,;|"  # a tab first: a table of one column is then not cut at its commas
 _DECLARED = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)
@@ -88,7 +89,7 @@ def _records(text: str, delimiter: str, *, strict: bool) -> Iterator[Row]:
     line = 1
     try:
         for record in reader:
-            if any(cells := tuple(map(str.strip, record))):
+            if record and any(cells := tuple(map(str.strip, record))):
                 yield Row(line, cells)
             line = reader.line_num + 1
     except csv.Error as error:
@@ -96,8 +97,9 @@ def _records(text: str, delimiter: str, *, strict: bool) -> Iterator[Row]:
 
 
 def _header(text: str, delimiter: str, knows: Callable[[str], bool]) -> Row | None:
+    rows = _records(text[:_HEADER_WITHIN], delimiter, strict=False)
     with suppress(csv.Error, ValueError):
-        for row in islice(_records(text, delimiter, strict=False), MAX_TITLE_ROWS + 1):
+        for row in islice(rows, MAX_TITLE_ROWS + 1):
             if any(knows(fold(cell)) for cell in row.cells):
                 return row
     return None

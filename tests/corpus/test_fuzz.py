@@ -1,11 +1,13 @@
 """Whatever a file holds, loading gives values or diagnostics, never a traceback."""
 
+from pathlib import Path
+
 import yaml
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from orchestrator.config.loading import load_project
-from orchestrator.corpus.reading import Reading
+from orchestrator.corpus.loading import Loader
 from orchestrator.errors import BadInput
 
 SCENARIOS = """\
@@ -77,8 +79,9 @@ def damaged(text):
 @settings(max_examples=300)
 @given(damaged(SCENARIOS))
 def test_scenario_files(content):
-    reading = Reading()
-    reading.add_file("a.yaml", content, "a")
+    loader = Loader(Path.cwd(), ())
+    loader.add("a.yaml", content)
+    reading = loader.reading
     assert all(problem.file == "a.yaml" and problem.line for problem in reading.problems)
     assert all(scenario.turns and scenario.fingerprint for scenario in reading.scenarios)
 

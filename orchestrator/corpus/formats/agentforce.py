@@ -3,10 +3,12 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from difflib import get_close_matches
 from typing import Any
 
 from orchestrator.corpus.formats.agentforce_checks import CHECK_KEYS, Checks, word
 from orchestrator.corpus.formats.translation import (
+    NotATest,
     Translation,
     child,
     each_map,
@@ -15,12 +17,13 @@ from orchestrator.corpus.formats.translation import (
     typed,
 )
 from orchestrator.documents.tree import Items, Located, Table, describe, is_null
-from orchestrator.errors import BadInput, did_you_mean
+from orchestrator.errors import BadInput
 
 XML_ROOTS = ("AiEvaluationDefinition", "AiTestingDefinition")
 
 _CASES = ("testCases", "testCase")
 _SUITE_KEYS = (*_CASES, "name", "description", "subjectType", "subjectName", "subjectVersion")
+_CUSTOMER_KEYS = ("testScope", "persona", "maxTurns")
 _VARIABLES = ("contextVariables", "contextVariable")
 _INPUT_KEYS = ("utterance", "conversationHistory", *_VARIABLES)
 _CASE_KEYS = ("inputs", "name", "description", "number", *_INPUT_KEYS, *CHECK_KEYS)
@@ -35,27 +38,30 @@ def add_suite(suite: Located, into: Translation) -> None:
     cases = each_map(child(suite, *_CASES), "a test case")
     if not cases:
         raise BadInput(suite.problem("has no test cases", "Add one, or delete the file."))
+    if any("testResults" in case.value for case in cases):
+        into.not_a_test = NotATest("it holds the results of an Agentforce run")
+        return
     if (subject := child(suite, "subjectType")) and str(subject.value).upper() == "PROMPT":
         message = "tests a prompt template, and only tests of an agent can be run"
         raise BadInput(subject.problem(message, "Move it out of the scenarios."))
     for key in suite.value:
-        if key not in _SUITE_KEYS:
+        if key not in (*_SUITE_KEYS, *_CUSTOMER_KEYS):
             if key in _CASE_KEYS:
                 fix = "Indent it as far as the `utterance` of its case."
                 raise BadInput(suite.at(key).problem(f"`{key}` is outside every test case", fix))
-            into.note(suite.at(key).line, f"`{key}` is not an Agentforce key, and is ignored")
+            into.note(suite.at(key).line, f"`{key}` is not read")
     title = child(suite, "name")
     name = word(title, "`name`", into) if title else into.flow
     for case in cases:
         with into.problems.collect():
-            into.entries += _entries(case, name, into)
+            if goal := child(case, "conversationGoal"):
+                into.entries.append(_simulated(case, goal, suite, name, into))
+            else:
+                into.entries += _entries(case, name, into)
 
 
 def _entries(case: Located, suite: str, into: Translation) -> Iterator[Located]:
     """One for each input: Studio's inputs are separate tests, not turns."""
-    if "conversationGoal" in case.value:
-        fix = "Write it as a scenario with `customer: {persona, goal, max_turns}` and `rubric`."
-        raise BadInput(case.problem("a conversation-level test is not read", fix))
     inputs = each_map(child(case, "inputs"), "an input with an `utterance`")
     if inputs and (stray := child(case, "utterance")):
         raise BadInput(stray.problem("has both `utterance` and `inputs`", "Keep one."))
@@ -84,6 +90,32 @@ def _entries(case: Located, suite: str, into: Translation) -> Iterator[Located]:
         yield replace(place, value=entry)
 
 
+def _simulated(
+    case: Located, goal: Located, suite: Located, title: str, into: Translation
+) -> Located:
+    """A conversation-level test, in which a model plays the customer."""
+    into.note(case.line, "a `conversationGoal` runs as a simulated customer, which never gates")
+    checks = Checks(case, into)
+    known = ("conversationGoal", "persona", "maxTurns", *_VARIABLES, *CHECK_KEYS)
+    _name_unknown_keys(case, known, checks, into)
+    customer = table_of(
+        persona=child(case, "persona") or child(suite, "persona"),
+        goal=goal,
+        max_turns=child(case, "maxTurns") or child(suite, "maxTurns"),
+    )
+    flow = checks.topic or into.flow
+    variables = child(case, *_VARIABLES)
+    entry = table_of(
+        name=replace(case, value=into.name_for(flow, text_of(goal, "the goal"), title)),
+        flow=replace(case, value=flow),
+        context=variables and _filled(variables, _context(variables, into)),
+        customer=replace(case, value=customer),
+        rubric=_filled(case, checks.expect.pop("criteria", None)),
+        expect=_filled(case, checks.expect),
+    )
+    return replace(case, value=entry)
+
+
 def _filled(place: Located, value: Any) -> Located | None:
     return replace(place, value=value) if value else None
 
@@ -95,12 +127,13 @@ def _name_unknown_keys(
         if key in known:
             continue
         at = source.at(key)
-        hint = did_you_mean(key, known)
-        why = f"`{key}` is not an Agentforce key here" + (f" ({hint})" if hint else "")
-        if _LOOKS_LIKE_A_CHECK.search(key) or "expected" in (hint or ""):
+        # Only a slip of the keyboard is this near; `connections` is no `expectations`.
+        near = get_close_matches(key, known, n=1, cutoff=0.8)
+        why = f"`{key}` is not read" + (f" (did you mean `{near[0]}`?)" if near else "")
+        if _LOOKS_LIKE_A_CHECK.search(" ".join([key, *near])):
             checks.cannot_evaluate(at, why)
         else:
-            into.note(at.line, f"{why}, and is ignored")
+            into.note(at.line, why)
 
 
 def _refuse_slid_keys(item: Located, inside: str) -> None:

@@ -23,7 +23,7 @@ CHECK_KEYS = (*_CLASSIC, *_LISTS, "metrics")
 
 _TOPIC = ("topic_sequence_match", "topic_assertion")
 _ACTIONS = ("action_sequence_match", "actions_assertion")
-_OUTCOME = ("bot_response_rating", "output_validation", "response_match")
+_OUTCOME = ("bot_response_rating", "output_validation", "response_match", "acceptance_criteria")
 _HANDOFF = "agent_handoff_match"
 _METRICS = {
     **{name: name for name in ("coherence", "completeness", "conciseness", "factuality")},
@@ -75,7 +75,7 @@ class Checks:
         keys = item.value if isinstance(item.value, dict) else ()
         usual = ("name", "type", "label", "expected", "expectedValue", "parameters")
         if strays := [key for key in keys if key not in usual]:
-            self.cannot_evaluate(item, f"`{strays[0]}` of `{name}` is not an Agentforce key")
+            self.cannot_evaluate(item, f"`{strays[0]}` of `{name}` is not read")
         elif name in known:
             self._add(name, item, expected)
         elif expected:

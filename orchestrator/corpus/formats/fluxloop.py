@@ -91,7 +91,7 @@ def _context(item: Located, text_key: str, into: Translation) -> Table:
     def take(source: Located, skipped: tuple[str, ...]) -> None:
         for key, value in source.value.items():
             at = source.at(key)
-            if key in skipped or is_null(value):
+            if key in skipped or (is_null(value) and (source is item or key == "persona")):
                 continue
             if key in ("metadata", "context") and isinstance(value, dict):
                 take(at, _PROVENANCE if "prompt_hash" in value else ())

@@ -11,10 +11,9 @@ from orchestrator.errors import BadInput, Diagnostic
 
 _SHAPE = "A scenario file is a list: start each scenario with `- name: ...`."
 _YAML = (".yaml", ".yml")
-# These skip a byte order mark, white space, and the zero bytes of UTF-16.
-_LEAD = rb"[\xef\xbb\xbf\xfe\xff\0\s]*"
-_XML = re.compile(_LEAD + rb"<\0*[?!A-Za-z]")
-_JSON = re.compile(_LEAD + rb"[\[{]")
+# After a byte order mark, white space, and the zero bytes of UTF-16.
+_XML = re.compile(rb"[\xef\xbb\xbf\xfe\xff\0\s]*<\0*[?!A-Za-z]")
+_YAML_TESTS = re.compile(rb"""^[ {\["-]*(testCases|inputs?|messages?)"?:""", re.MULTILINE)
 _SCENARIO_KEYS = ("message", "messages", "expect", "call", "contract", "customer")
 _NEIGHBOURS = (
     ({"$schema"}, NotATest("it is a JSON Schema", is_plain=True)),
@@ -35,7 +34,7 @@ def translate(file: str, content: bytes, flow: str, follow_ups: tuple[str, ...])
             _add_xml(content, into)
         elif content.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
             into.not_a_test = NotATest("it is a workbook or an archive; save a sheet as CSV")
-        elif suffix == ".json" and _JSON.match(content):
+        elif suffix == ".json":
             from orchestrator.documents.json_reader import read_json
 
             _add_document(read_json(content, file, into.problems), into, may_be_data=True)
@@ -71,9 +70,9 @@ def _add_table(content: bytes, suffix: str, into: Translation) -> bool:
     try:
         add_sheet(content, into)
     except NoHeader:
-        if suffix not in (".csv", ".tsv"):
+        if _YAML_TESTS.search(content) or suffix not in (".csv", ".tsv", ".txt"):
             return False
-        into.not_a_test = NotATest("it has no `Utterance` column")
+        into.not_a_test = NotATest("it has no `Utterance` column", is_plain=suffix == ".txt")
     return True
 
 

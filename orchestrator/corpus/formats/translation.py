@@ -35,7 +35,7 @@ class Translation:
     @property
     def warnings(self) -> Iterator[str]:
         """Each once, at its first line."""
-        for message, lines in self._notes.items():
+        for message, lines in sorted(self._notes.items(), key=lambda note: min(note[1])):
             more = len(set(lines)) - 1
             also = f" (and on {more} more line{'s' * (more > 1)})" if more else ""
             yield str(Diagnostic(message + also, self.file, min(lines)))
