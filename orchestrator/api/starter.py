@@ -5,6 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from orchestrator.authoring.schemas import schema_files
+from orchestrator.config.loading import BUDGET, CONFIG
 from orchestrator.errors import BadInput, Diagnostic
 
 TEMPLATES = Path(__file__).resolve().parents[1] / "starter"
@@ -31,12 +33,16 @@ class Starter:
     codeowners: str = CODEOWNERS
 
 
-def write_starter(folder: Path) -> Starter:
+def write_starter(folder: Path, config: str = CONFIG) -> Starter:
     """Writes every file or none, and never over one that is there."""
+    if config.lower() == BUDGET:
+        raise BadInput(f"--config cannot be {BUDGET}, which holds the budget")
     templates = {
         path.relative_to(TEMPLATES).as_posix().removesuffix(SUFFIX): path.read_bytes()
         for path in TEMPLATES.rglob(f"*{SUFFIX}")
     }
+    templates[config] = templates.pop(CONFIG)
+    templates |= {f"schemas/{name}": content for name, content in schema_files().items()}
     names = sorted(templates)
     if taken := sorted({found for name in names if (found := _in_the_way(folder, name))}):
         *others, last = taken

@@ -1,3 +1,4 @@
+import shlex
 from pathlib import Path
 
 from orchestrator.cli.common import AsJson, Config, print_json, screen_for
@@ -7,14 +8,17 @@ from orchestrator.errors import ExitCode
 def init(config: Config = None, as_json: AsJson = False) -> ExitCode:
     """Write a starter project that runs offline at once.
 
-    It goes into this folder, or beside the file that --config names, and overwrites nothing.
+    It goes into this folder, or where --config names a file or a folder. It overwrites nothing.
 
     Examples:
         orchestrator init && orchestrator run --smoke
     """
     from orchestrator.api.starter import write_starter
 
-    starter = write_starter(config.parent if config else Path.cwd())
+    if config and config.suffix and not config.is_dir():
+        starter = write_starter(config.parent, config.name)
+    else:
+        starter = write_starter(config or Path.cwd())
     screen = screen_for(as_json)
     screen.line("Wrote a starter project:")
     for name in starter.files:
@@ -28,7 +32,8 @@ def init(config: Config = None, as_json: AsJson = False) -> ExitCode:
     screen.line()
     screen.line(f"  {starter.codeowners}")
     screen.line()
-    screen.line("Next: orchestrator run --smoke")
+    option = f" --config {shlex.quote(config.as_posix())}" if config else ""
+    screen.line(f"Next: orchestrator run --smoke{option}")
     if as_json:
         print_json(starter)
     return ExitCode.PASSED

@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 from orchestrator.api.starter import write_starter
+from orchestrator.corpus.loading import load
 from orchestrator.errors import BadInput
 
 
@@ -58,6 +59,7 @@ def test_every_starter_scenario_passes_offline_within_its_budget(folder):
     assert [result["status"] for result in run.json["results"]] == ["passed"] * 8
     assert run.code == 0
     assert run.json["plan"]["simulated"]
+    assert run.json["plan"]["estimate_usd"] == pytest.approx(run.json["spent_usd"], rel=0.2)
     assert folder.cli("budget", "check").code == 0
 
 
@@ -73,3 +75,12 @@ def test_the_starters_smoke_set_catches_a_broken_prompt_guard_and_tool(folder):
         "cancel/a price that no tool returned is never sent",
         "orders/tracks a shipped order",
     }
+
+
+@pytest.mark.parametrize(
+    ("config", "written"), [("other.yaml", "other.yaml"), ("shop", "shop/orchestrator.yaml")]
+)
+def test_config_names_the_file_or_its_folder(folder, config, written):
+    assert f"run --smoke --config {config}" in folder.cli("init", "--config", config).text
+    assert load(folder.root / config)[0].file == (folder.root / written).resolve()
+    assert not (folder.root / "orchestrator.yaml").exists()

@@ -1,0 +1,53 @@
+from typing import Annotated
+
+from typer import Option
+
+from orchestrator.cli.common import AsJson, Config, can_prompt, print_json
+from orchestrator.cli.selection import Fresh, MaxUsd, MockTools, Words, Yes
+from orchestrator.errors import ExitCode
+
+Page = Annotated[str | None, Option(metavar="PATH", help="The page that the customer is on.")]
+Intent = Annotated[str | None, Option(metavar="NAME", help="What the chat was opened for.")]
+Context = Annotated[Words, Option(metavar="KEY=VALUE", help="Context for the bot. Repeatable.")]
+
+
+def chat(
+    page: Page = None,
+    intent: Intent = None,
+    context: Context = None,
+    mock_tools: MockTools = False,
+    fresh: Fresh = False,
+    max_usd: MaxUsd = None,
+    yes: Yes = False,
+    config: Config = None,
+    as_json: AsJson = False,
+) -> ExitCode:
+    """Talk to the bot under the meter, and save the chat as a scenario.
+
+    Type or pipe one message a line. `/save [flow/]name` saves; `/quit` or Ctrl-D ends.
+
+    Examples:
+        orchestrator chat --page /pricing --context language=es
+        orchestrator chat --max-usd 0.25 < messages.txt
+    """
+    from orchestrator.api.chatting import hold_chat
+    from orchestrator.api.drafting import context_of, open_for_writing
+    from orchestrator.api.options import amount
+    from orchestrator.authoring.draft import Draft
+    from orchestrator.cli.chat_loop import ChatLoop
+    from orchestrator.cli.errand_screen import ErrandWatcher
+    from orchestrator.planning.request import Request
+
+    request = Request(max_usd=amount(max_usd), fresh=fresh, mock_tools=mock_tools)
+    blank = Draft(keys={"page": page, "intent": intent, "context": context_of(context or ())})
+    watcher = ErrandWatcher("A first turn", yes=yes, as_json=as_json)
+    loop = ChatLoop(watcher, at_terminal=can_prompt(as_json))
+    workspace = open_for_writing(config, mock_tools=mock_tools)
+    run = hold_chat(workspace, blank, request, watcher, loop.converse)
+    if run.stopped and run.stopped != loop.failure:
+        watcher.screen.paragraph(run.stopped, colour="red")
+    code = watcher.sum_up(run)
+    if as_json:
+        print_json({**watcher.document(run), "turns": loop.turns, "saved": loop.saved})
+    # A person has seen each slip and put it right. A script has not.
+    return code or (ExitCode.BAD_INPUT if loop.slipped and not can_prompt(as_json) else code)

@@ -1,0 +1,101 @@
+"""The lines of a chat: messages, replies and slash commands."""
+
+import re
+
+from orchestrator.api.chatting import Chat
+from orchestrator.api.drafting import Saved
+from orchestrator.cli.errand_screen import ErrandWatcher, show_saved
+from orchestrator.cli.keyboard import read_line
+from orchestrator.errors import BadInput
+from orchestrator.reports.text import counted
+from orchestrator.spend import dollars
+from orchestrator.transcript import Reply, Turn
+
+_HELP = "/save [flow/]name keeps this chat as a scenario. /quit or Ctrl-D ends it."
+_YOU, _BOT = "you> ", "bot> "
+
+
+class ChatLoop:
+    def __init__(self, watcher: ErrandWatcher, *, at_terminal: bool) -> None:
+        self.turns: list[Turn] = []
+        self.saved: list[Saved] = []
+        self.slipped = False
+        self.failure: str | None = None
+        self._watcher = watcher
+        self._screen = watcher.screen
+        self._at_terminal = at_terminal
+
+    async def converse(self, chat: Chat) -> None:
+        self._screen.paragraph(_HELP)
+        while (line := await self._next_line()) is not None:
+            command = re.fullmatch(r"/([A-Za-z]+)(?:\s+(.*))?", line)
+            if command and command[1].lower() in ("quit", "exit"):
+                return
+            try:
+                if command:
+                    self._obey(chat, command[1].lower(), command[2] or "")
+                elif line:
+                    await self._say(chat, line[1:] if line.startswith("//") else line)
+            except BadInput as error:
+                self.slipped = True
+                self._screen.paragraph(str(error), colour="red")
+
+    async def _next_line(self) -> str | None:
+        self._screen.write(f"\n{_YOU}" if self._at_terminal else "")
+        read = b""
+        try:
+            read = await read_line()
+        finally:
+            if not read:
+                self._screen.line()
+        return read.decode("utf-8-sig", "surrogateescape").strip() if read else None
+
+    def _obey(self, chat: Chat, command: str, argument: str) -> None:
+        if command == "save":
+            is_quoted = len(argument) > 1 and argument[0] == argument[-1] and argument[0] in "'\""
+            self.saved.append(chat.save(argument[1:-1] if is_quoted else argument))
+            show_saved(self._screen, self.saved[-1])
+        elif command == "help":
+            self._screen.paragraph(_HELP)
+        else:
+            raise BadInput(f"There is no /{command}. To send it, type //{command}. {_HELP}")
+
+    async def _say(self, chat: Chat, message: str) -> None:
+        if re.search("[\0\ud800-\udfff]", message):
+            raise BadInput("Not sent: this line is not UTF-8 text.")
+        if not self._at_terminal:
+            self._screen.line()
+            self._screen.paragraph(message, _YOU)
+        if chat.is_over:
+            self._screen.paragraph("Not sent: the conversation is over.", colour="yellow")
+            return
+        turn = await chat.say(message)
+        if turn and turn.reply:
+            self.turns.append(turn)
+            self._screen.paragraph(turn.reply.text, _BOT)
+        else:
+            self.failure = chat.failure
+            self._screen.paragraph(f"No reply: {chat.failure}", colour="red")
+        facts = [*(_what_it_did(turn.reply) if turn and turn.reply else ()), self._spend(chat)]
+        self._screen.paragraph("; ".join(facts), " " * len(_BOT), "dim")
+        if chat.is_over and chat.turns:
+            self._screen.paragraph("The conversation is over. /save still keeps what was answered.")
+
+    def _spend(self, chat: Chat) -> str:
+        if chat.spent_usd is None:
+            return "spend is unmetered"
+        plan = self._watcher.plan
+        label = " (simulated)" if plan.simulated else ""
+        reused = f"{counted(chat.reused_calls, 'call')} reused; " if chat.reused_calls else ""
+        return f"{reused}spent {dollars(chat.spent_usd)} of {dollars(plan.cap_usd)}{label}"
+
+
+def _what_it_did(reply: Reply) -> list[str]:
+    facts = {
+        "outcome": reply.outcome + (f" ({reply.reason})" if reply.reason else ""),
+        "topic": reply.topic,
+        "tools": ", ".join(call.name for call in reply.tool_calls or ()),
+        "widget": ", ".join(reply.widgets or ()),
+        "action": reply.action and reply.action.name,
+    }
+    return [f"{name} {value}" for name, value in facts.items() if value]
