@@ -7,7 +7,6 @@ from orchestrator.api.catalog import catalog_names
 from orchestrator.api.workspace import Workspace
 from orchestrator.checks.names import Names
 from orchestrator.corpus.scenario import Scenario, Script
-from orchestrator.errors import BadInput
 from orchestrator.history.digest import Past
 from orchestrator.history.folder import RunFolder
 from orchestrator.history.home import now
@@ -24,11 +23,9 @@ from orchestrator.transcript import Turn
 def lint_project(workspace: Workspace) -> LintReport:
     scenarios = workspace.corpus.scenarios
     costs, notes = costs_of(scenarios, workspace.estimator)
-    try:
-        products = Products(catalog_names(workspace)._names)
-    except BadInput as error:  # it may come from a command that needs a secret
-        products = Products(())
-        notes.append(f"The rules about products were skipped: {error}")
+    products = Products(catalog_names(workspace)._names)
+    if workspace.project.settings.catalog.command:
+        notes.append("Lint does not run catalog.command, so it knows only catalog.names.")
     facts = Facts(
         workspace.project,
         scenarios,

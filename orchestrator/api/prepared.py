@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from orchestrator.api.listener import Listener
+from orchestrator.api.options import with_default_iterations
 from orchestrator.api.planning import make_plan
 from orchestrator.api.public import Options, _opened
 from orchestrator.api.workspace import Workspace
@@ -23,6 +24,7 @@ class Prepared:
     @classmethod
     def of(cls, options: Options) -> "Prepared":
         workspace, request = _opened(options)
+        request = with_default_iterations(workspace, request)
         return cls(workspace, request, make_plan(workspace, request))
 
     @property

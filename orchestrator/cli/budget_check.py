@@ -24,16 +24,17 @@ def check(
         orchestrator budget check --base origin/main --markdown comment.md
     """
     from orchestrator.api.budget_check import check_budget, run_of_this_commit
+    from orchestrator.api.report_files import ReportFiles
     from orchestrator.api.workspace import Workspace
     from orchestrator.reports.budget_screen import show_budget
 
+    ReportFiles(markdown=markdown).clear()
     workspace = Workspace.open(config)
     result = check_budget(workspace, base)
     show_budget(screen_for(as_json), result)
     if markdown:
         from orchestrator.reports.budget_comment import budget_comment
 
-        markdown.parent.mkdir(parents=True, exist_ok=True)
         markdown.write_bytes(budget_comment(result, run_of_this_commit(workspace)).encode())
     if as_json:
         print_json(result)

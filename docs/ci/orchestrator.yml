@@ -1,0 +1,182 @@
+# Copy to .github/workflows/orchestrator.yml. Then set the repository variable
+# ORCHESTRATOR_GIT_URL (https://HOST/OWNER/REPO.git@COMMIT) and the secret OPENAI_API_KEY.
+name: orchestrator
+
+on:
+  pull_request:
+  schedule:
+    - cron: "17 4 * * 1"
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+concurrency:
+  group: orchestrator-${{ github.ref }}
+  # A cancelled run would save no record of what it had spent.
+  cancel-in-progress: false
+
+env:
+  # Outside the checkout, where restored files cannot look like a change.
+  ORCHESTRATOR_HOME: ~/.orchestrator
+  ORCHESTRATOR_GIT_URL: ${{ vars.ORCHESTRATOR_GIT_URL }}
+
+defaults:
+  run:
+    shell: bash
+    working-directory: . # the folder that holds orchestrator.yaml
+
+jobs:
+  pull-request:
+    if: github.event_name == 'pull_request'
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    permissions:
+      contents: read
+      pull-requests: write
+    env:
+      BASE: origin/${{ github.base_ref }}
+      # A fork and Dependabot get no secrets, and a token that cannot comment.
+      TRUSTED: ${{ github.event.pull_request.head.repo.full_name == github.repository && github.event.pull_request.user.login != 'dependabot[bot]' }}
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          fetch-depth: 0
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.12"
+      - name: Install
+        run: |
+          pip install "scenario-orchestrator @ git+${ORCHESTRATOR_GIT_URL:?set this repository variable}"
+          # Install your bot's own dependencies here.
+
+      - name: Check the budget
+        run: orchestrator budget check --base "$BASE"
+
+      # Two restores into one folder: a long-lived PR must still see the renewed recordings.
+      - uses: actions/cache/restore@v4
+        with:
+          path: |
+            ~/.orchestrator/recordings
+            ~/.orchestrator/runs
+          key: orchestrator-pr-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: orchestrator-pr-
+      - uses: actions/cache/restore@v4
+        with:
+          path: |
+            ~/.orchestrator/recordings
+            ~/.orchestrator/runs
+          key: orchestrator-weekly-${{ github.run_id }}
+          restore-keys: orchestrator-weekly-
+
+      - name: Run what the change affects
+        id: run
+        env:
+          OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
+        run: |
+          # Ceilings, prices and allowances are the base's, so that a PR cannot raise its own.
+          git rev-parse --verify --quiet "$BASE" > /dev/null
+          mv budget.yaml "$RUNNER_TEMP/budget.yaml"
+          trap 'mv -f "$RUNNER_TEMP/budget.yaml" budget.yaml' EXIT
+          if git cat-file -e "$BASE:./budget.yaml" 2> /dev/null; then
+            git show "$BASE:./budget.yaml" > budget.yaml
+          fi
+          if [ "$TRUSTED" = true ]; then mode=--yes; else mode=--recorded-only; fi
+          orchestrator run --affected --base "$BASE" "$mode" \
+            --output-dir "$RUNNER_TEMP/run" --markdown "$RUNNER_TEMP/run.md"
+
+      - uses: actions/cache/save@v4
+        if: always() && steps.run.outcome != 'skipped'
+        with:
+          path: |
+            ~/.orchestrator/recordings
+            ~/.orchestrator/runs
+          key: orchestrator-pr-${{ github.run_id }}-${{ github.run_attempt }}
+
+      - name: Annotate the reds
+        if: ${{ !cancelled() }}
+        run: |
+          [ -s "$RUNNER_TEMP/run/results.jsonl" ] || exit 0
+          jq --raw-output --arg folder "$(git rev-parse --show-prefix)" \
+            --slurpfile traces "$RUNNER_TEMP/run/traces.jsonl" '
+            def text: gsub("%"; "%25") | gsub("\r"; "%0D") | gsub("\n"; "%0A");
+            def property: text | gsub(":"; "%3A") | gsub(","; "%2C");
+            select(.status == "failed" or .status == "errored") | . as $red
+            | first($traces[] | select(.id == $red.id)).source
+            | capture("^(?<file>.*):(?<line>[0-9]+)$")
+            | (if $red.tier == "gating" then "error" else "warning" end) as $level
+            | "::\($level) file=\($folder + .file | property),line=\(.line),"
+              + "title=\($red.id | property)::\($red.failures | join("\n") | text)"
+          ' "$RUNNER_TEMP/run/results.jsonl"
+
+      - name: Write the summary
+        if: ${{ !cancelled() }}
+        env:
+          RUN: ${{ steps.run.outcome }}
+        run: |
+          comment="$RUNNER_TEMP/comment.md"
+          # Its verdict is already this job's. This time the comment includes the run.
+          orchestrator budget check --base "$BASE" --markdown "$comment" > /dev/null || true
+          if [ ! -s "$comment" ]; then
+            printf '<!-- orchestrator:budget -->\n### The budget could not be checked.\n' > "$comment"
+          elif [ "$RUN" = failure ] && [ ! -s "$RUNNER_TEMP/run/summary.json" ]; then
+            sed -i '2s/^### /### The run was refused or could not start. /' "$comment"
+          fi
+          printf '\n[Details](%s)\n\n' \
+            "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/actions/runs/$GITHUB_RUN_ID" >> "$comment"
+          cat "$comment" >> "$GITHUB_STEP_SUMMARY"
+          if [ -f "$RUNNER_TEMP/run.md" ]; then cat "$RUNNER_TEMP/run.md" >> "$GITHUB_STEP_SUMMARY"; fi
+
+      - name: Comment, in place
+        if: ${{ !cancelled() && env.TRUSTED == 'true' }}
+        env:
+          GH_TOKEN: ${{ github.token }}
+          NUMBER: ${{ github.event.pull_request.number }}
+        run: |
+          issues="repos/$GITHUB_REPOSITORY/issues"
+          id=$(gh api --paginate "$issues/$NUMBER/comments" | jq --slurp '
+            first(.[][] | select(.user.login == "github-actions[bot]")
+              | select(.body | startswith("<!-- orchestrator:budget -->")) | .id)')
+          if [ -n "$id" ]; then
+            gh api --silent --method PATCH "$issues/comments/$id" --field "body=@$RUNNER_TEMP/comment.md"
+          else
+            gh api --silent --method POST "$issues/$NUMBER/comments" --field "body=@$RUNNER_TEMP/comment.md"
+          fi
+
+  weekly:
+    if: github.event_name != 'pull_request'
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.12"
+      - name: Install
+        run: |
+          pip install "scenario-orchestrator @ git+${ORCHESTRATOR_GIT_URL:?set this repository variable}"
+          # Install your bot's own dependencies here.
+      - uses: actions/cache/restore@v4
+        with:
+          path: |
+            ~/.orchestrator/recordings
+            ~/.orchestrator/runs
+          key: orchestrator-weekly-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: orchestrator-weekly-
+      - name: Renew the recordings
+        env:
+          OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
+        run: orchestrator run --all --fresh --yes --markdown "$RUNNER_TEMP/run.md"
+      - name: Write the summary
+        if: ${{ !cancelled() }}
+        run: if [ -f "$RUNNER_TEMP/run.md" ]; then cat "$RUNNER_TEMP/run.md" >> "$GITHUB_STEP_SUMMARY"; fi
+      - uses: actions/cache/save@v4
+        if: always()
+        with:
+          path: |
+            ~/.orchestrator/recordings
+            ~/.orchestrator/runs
+          key: orchestrator-weekly-${{ github.run_id }}-${{ github.run_attempt }}
