@@ -4,7 +4,7 @@ from orchestrator.checks.expect import Expect
 from orchestrator.corpus.scenario import Script
 from orchestrator.serial import to_json
 
-Check = tuple[int, str, str]  # the turn, the key, and one of its values as JSON
+Check = tuple[int, str, str]  # the turn (0 for all of them), the key, and one value as JSON
 
 
 def messages_of(script: Script) -> tuple[str, ...]:
@@ -18,7 +18,9 @@ def due_at(script: Script, turn: int) -> list[Expect]:
 
 
 def checks_of(script: Script) -> frozenset[Check]:
-    return frozenset(
+    overall = {(0, "rubric", to_json(point)) for point in script.rubric}
+    overall |= {(0, "check_catalog", "true")} if script.check_catalog else set()
+    return frozenset(overall).union(
         (turn, key, to_json(value))
         for turn in range(1, script.turns + 1)
         for block in due_at(script, turn)

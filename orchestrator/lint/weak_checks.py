@@ -14,9 +14,9 @@ _UNLIKE = ("q", "7", "No.", "Sorry, I cannot help. " * 400, "¿Qué?\n- 你好: 
 
 
 def no_check(facts: Facts) -> Iterator[Hit]:
-    for scenario, script in facts.scripts():
-        if not script.can_gate:
-            message = "it has no check, so it is paid for and can never fail"
+    for scenario in facts.scenarios:
+        if scenario.kind in ("scripted", "verdict") and not scenario.body.can_gate:
+            message = "it has no check, so it can never fail"
             yield hit("no-check", scenario, message, "Add an `expect`, or delete it.")
 
 

@@ -93,6 +93,7 @@ def test_four_pull_requests(folder, tmp_path):
         (FILE, "expect: {contains: [abroad]}", "", ["gate_demoted"]),
         (FILE, "[expensive, too]", "[too]", ["gate_weakened"]),
         (FILE, "[expensive, too]", "[dear, too]", []),
+        (FILE, "rubric: [Is kind]", "", ["gate_weakened"]),
         (FILE, "smoke: true", "smoke: false", ["left_smoke"]),
         ("budget.yaml", "total: 9", "total: 8", []),
         ("budget.yaml", ", per_flow: {cancel: 9}", "", ["cap_raised"]),
@@ -101,7 +102,8 @@ def test_four_pull_requests(folder, tmp_path):
     ],
 )
 def test_what_is_called_out(folder, file, old, new, kinds):
-    start(folder).write(FILE, CANCEL.replace("[expensive]", "[expensive, too]") + ASKS_WHY)
+    stronger = CANCEL.replace("[expensive]}", "[expensive, too]}\n  rubric: [Is kind]")
+    start(folder, models={"judge": "openai:gpt-4.1-mini"}).write(FILE, stronger + ASKS_WHY)
     limits = "turns: {total: 9, per_flow: {cancel: 9}}\nusd: {run: 2, week: 9}\n"
     folder.write("budget.yaml", limits + "prices: {'openai:own': {input: 2, output: 8}}")
     folder.commit()

@@ -75,9 +75,12 @@ def test_the_example_is_clean_before_and_after_a_full_run(folder, lint):
     before = lint()
     assert before.findings == ()
     assert len(before.unmutated) > 80
-    assert orchestrator.run(config=folder.root, all=True, yes=True).verdict == "passed"
+    run = orchestrator.run(config=folder.root, all=True, yes=True)
     after = lint()
-    assert (after.findings, after.unmutated) == ((), ())
+    assert (run.verdict, after.findings) == ("passed", ())
+    assert not {result.id for result in run.results if result.status == "passed"} & {
+        *after.unmutated
+    }
 
 
 def test_the_starter_is_clean(folder):

@@ -29,6 +29,7 @@ FROM_FILES = [
         (one(f"matches: ['{p}']"), None)
         for p in (r"\d", "^.{0,200}$", ".{20,}", r"^(?!.*\brefund)", "^[^$]*$", "(?i)[a-z]")
     ),
+    ("- {call: 'bot:reply', input: {message: a}}", "no-check"),
     (one("contains: [Nova 17 Pro]"), "ambiguous-name"),
     (one("contains: [17 Pro], not_contains: [Pro Max]"), None),
     (one("contains: [17 Pro], mentions: [Nova 17 Pro]"), None),
