@@ -1,6 +1,7 @@
 """The files that reports are written to."""
 
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -51,11 +52,11 @@ class ReportFiles:
             _write(self.html, render_html(report))
 
 
-def write_trends_page(path: Path, config: Path | None, trends: Trends) -> None:
+def write_trends_page(path: Path, config: Path | None, trends: Trends, only: Sequence[str]) -> None:
     from orchestrator.reports.trends_page import render_trends_html
 
     limits = load_project(config).budget.usd
-    _write(path, render_trends_html(trends, now().date(), day_usd=limits.day, week_usd=limits.week))
+    _write(path, render_trends_html(trends, now().date(), limits, only))
 
 
 def _write(path: Path, text: str) -> None:

@@ -95,7 +95,7 @@ def _gaps(count: int, by_index: Mapping[int, list[Run]], strangers: list[Run]) -
         if len(outcomes) > 1:
             ids = ", ".join(str(run.run_id) for run in tries)
             yield f"Shard {index} was given more than once, with different results ({ids})."
-        if any(run.interrupted for run in tries):
+        if any(run.interrupted or (run.stopped and not run.completed_at) for run in tries):
             yield f"Shard {index} did not finish."
     for run in strangers:
         shard = run.plan.shard

@@ -49,7 +49,7 @@ class Screen:
             others = sum(widths[1:-1]) + min(widths[-1], _LAST_COLUMN) + 2 * len(widths)
             widths[0] = min(widths[0], max(self.width - others, _LAST_COLUMN))
         for first, *rest in cells:
-            *above, first = wrapped(first, widths[0])
+            *above, first = wrapped(first, widths[0], hang=2)
             if columns(first) > widths[0]:
                 above, first = [*above, first], ""
             for part in above:
@@ -77,11 +77,11 @@ class Screen:
             self.stream = None
 
 
-def wrapped(text: str, width: int) -> list[str]:
+def wrapped(text: str, width: int, hang: int = 0) -> list[str]:
     """Breaks at spaces only, so that a path or an address can be copied. Keeps the indent."""
     if columns(text) <= width:
         return [text]
-    indent = " " * min(len(text) - len(text.lstrip(" ")), width // 2)
+    indent = " " * min(len(text) - len(text.lstrip(" ")) + hang, width // 2)
     lines = [""]
     for spaces, word in re.findall(r"( *)([^ ]+)", text):
         if lines[-1] and columns(lines[-1] + spaces + word) > width:

@@ -6,6 +6,7 @@ from datetime import date, timedelta
 from decimal import Decimal
 from itertools import groupby
 
+from orchestrator.config.budget import DollarLimits
 from orchestrator.history.trends import PastRun, ScenarioTrend, ScoreTrend, Trends
 from orchestrator.reports.charts import Chart, Series
 from orchestrator.reports.pages import render_page
@@ -20,11 +21,11 @@ _MARKS = {"passed": "●", "failed": "✕", "errored": "?"}
 
 
 def render_trends_html(
-    trends: Trends, today: date, *, day_usd: Decimal | None, week_usd: Decimal | None
+    trends: Trends, today: date, limits: DollarLimits, only: Sequence[str] = ()
 ) -> str:
-    """`today` is in UTC, and the limits are the allowance, which simulated dollars never touch."""
-    if trends.simulated:
-        day_usd = week_usd = None
+    """`today` is in UTC. `only` names the flows and scenarios that the trends were narrowed to."""
+    # The allowance counts real dollars, and all of them.
+    day_usd, week_usd = (None, None) if trends.simulated or only else (limits.day, limits.week)
     unit = " (simulated)" if trends.simulated else ""
     days = [today - timedelta(n) for n in range(min(trends.days, _DAYS), -1, -1)]
     runs = trends.runs[-_POINTS:]
@@ -41,6 +42,7 @@ def render_trends_html(
         "trends.html",
         trends=trends,
         today=today,
+        only=only,
         label="simulated" if trends.simulated else "",
         unmetered=sum(run.spent_usd is None for run in trends.runs),
         saved=sum((run.saved_usd for run in trends.runs), ZERO),
@@ -78,11 +80,11 @@ def _by_week(trends: Trends, days: Sequence[date], limit: Decimal | None, unit: 
 
     series = [Series("seven days", [week_to(day) for day in days], "line")]
     series += _limit("weekly allowance", limit, len(days))
-    note = "Each day with the six before it."
-    if trends.simulated:
-        note += " Simulated dollars do not count against the allowance."
-    elif limit is None:
-        note += " No weekly allowance is set."
+    note = (
+        "Rolling, and outside the allowance."
+        if trends.simulated
+        else "Each day with the six before it."
+    )
     return Chart(f"Spend per week{unit}", note, _dates(days), series, _dollars)
 
 

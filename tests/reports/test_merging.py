@@ -16,7 +16,7 @@ def shard(index, status="passed", *, count=3, plan="p", run_id=None, **options):
 
 
 ONE, TWO, THREE = shard(1), shard(2), shard(3)
-STOPPED = shard(3, "not_run", stopped="The cap was reached.")
+STOPPED = replace(shard(3, "not_run", stopped="The cap was reached."), completed_at="2026")
 
 
 @pytest.mark.parametrize(
@@ -38,6 +38,7 @@ STOPPED = shard(3, "not_run", stopped="The cap was reached.")
         ([ONE, ONE, ONE], 4, "Shards 2 and 3 of 3 are missing."),
         ([shard(1, "failed")], 1, "Shards 2 and 3 of 3 are missing."),
         ([ONE, TWO, replace(THREE, interrupted=True)], 4, "Shard 3 did not finish."),
+        ([ONE, TWO, shard(3, stopped="Killed.")], 4, "Shard 3 did not finish."),
         ([ONE, TWO, shard(3, plan="q")], 4, "Run q3 (shard 3 of 3, passed) is from a different"),
         ([ONE, TWO, THREE, shard(3, plan="q")], 4, "Run q3"),
         ([ONE, TWO, THREE, report(attempt("a/b")).run], 4, "(not a shard, passed)"),

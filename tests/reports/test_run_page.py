@@ -109,7 +109,7 @@ def test_kinds_judges_and_iterations(visit):
         )
     )
     assert {"a/guard #1 verdict", "a/feed #2 contract"} <= set(names(page))
-    facts = page.locator(".facts dd").all_text_contents()
+    facts = page.locator(".facts dd, .facts li").all_text_contents()
     assert {"returned 5", "its schema", "Terse", "rubric 0.75: It asked first."} <= set(facts)
 
 

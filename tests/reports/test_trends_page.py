@@ -2,6 +2,7 @@ from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
+from orchestrator.config.budget import DollarLimits
 from orchestrator.history.trends import (
     Cell,
     DaySpend,
@@ -53,8 +54,8 @@ TRENDS = Trends(
 )
 
 
-def rendered(**changes):
-    return render_trends_html(replace(TRENDS, **changes), TODAY, day_usd=5 * ONE, week_usd=25 * ONE)
+def rendered(only=(), **changes):
+    return render_trends_html(replace(TRENDS, **changes), TODAY, DollarLimits(day=5, week=25), only)
 
 
 def figures(page, title):
@@ -97,6 +98,11 @@ def test_filters_and_hostile_names_among_5000(visit):
 def test_simulated_dollars_are_labelled_and_have_no_allowance():
     html = rendered(simulated=True)
     assert "Spend per day (simulated)" in html and "$25.00" not in html
+
+
+def test_a_part_of_the_spend_is_not_drawn_against_the_allowance():
+    html = rendered(only=["cancel"])
+    assert "Only cancel." in html and "$25.00" not in html
 
 
 def test_a_week_that_began_before_the_window_is_not_totalled():
