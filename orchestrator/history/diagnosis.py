@@ -68,7 +68,7 @@ def reason_for(found: Assessment, *, has_base: bool) -> str:
             "the model, the data, a tool."
         )
     if found.verdict == "regression":
-        return f"It fails on this code far more than chance explains, and passed {elsewhere}."
+        return f"It fails far more often on this code than {elsewhere}."
     if found.verdict == "failing":
         if found.base.failed:
             return f"It fails every time, here and {elsewhere}: a real fault, but not a new one."

@@ -1,0 +1,150 @@
+import re
+import shutil
+import subprocess
+import sys
+from decimal import Decimal
+
+import duckdb
+import pytest
+
+from orchestrator.errors import BadInput
+from orchestrator.history import index
+from orchestrator.history.home import Home
+from orchestrator.history.records import encode
+from orchestrator.history.sql import ask
+from orchestrator.history.tables import TABLES
+from orchestrator.serial import to_json
+from tests.support.history import attempted, held, paid, write_run
+from tests.support.project import CHECKOUT
+
+
+@pytest.fixture
+def home(tmp_path):
+    return Home(tmp_path / "home")
+
+
+def rows(home, query):
+    return list(index.consult(home, lambda opened: ask(opened, query)).rows)
+
+
+def test_an_attempt_is_tied_to_its_commit_actor_fingerprint_and_version(home):
+    write_run(home, attempted(status="failed", failures=("said \ud800 \0 日本",)), actor="bo")
+    query = "SELECT git_commit, actor, fingerprint, bot_version, failures FROM attempts"
+    assert rows(home, query) == [("a" * 40, "bo", "f", "v1", ["said ? \0 日本"])]
+
+
+def test_with_no_history_it_answers_and_writes_nothing(home):
+    assert rows(home, "SELECT count(*) FROM runs") == [(0,)]
+    assert not home.path.exists()
+
+
+def test_only_what_is_new_is_read(home, monkeypatch):
+    first = write_run(home, attempted())
+    rows(home, "FROM runs")
+    late = write_run(home, attempted(), days_ago=9)
+    read, rows_of = [], index.rows_of
+    monkeypatch.setattr(
+        index, "rows_of", lambda f, **k: read.append(f.path.name) or rows_of(f, **k)
+    )
+    assert rows(home, "SELECT run_id FROM attempts ORDER BY 1") == [(late,), (first,)]
+    assert read == [late]
+    shutil.rmtree(home.runs / first)
+    assert rows(home, "SELECT run_id FROM attempts") == [(late,)]
+
+
+def test_a_run_is_followed_while_it_lives_and_an_open_hold_counts_once_it_is_killed(home):
+    run_id = write_run(home, paid("0.1"), finished=False)
+    query = "SELECT state, verdict, real_usd, (SELECT count(*) FROM calls) FROM runs"
+    with home.lock(run_id):
+        assert rows(home, query) == [("running", None, Decimal("0.1"), 1)]
+        with (home.runs / run_id / "journal.jsonl").open("ab") as journal:
+            journal.write(encode(held("0.2")) + encode(attempted())[:60])
+    assert rows(home, query) == [("killed", None, Decimal("0.3"), 2)]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda content: b"",
+        lambda content: b"not a database" * 1000,
+        lambda content: content[: len(content) // 2],
+        lambda content: content[:20_000] + bytes(len(content) - 20_000),
+        lambda content: content[:-200_000] + b"\xff" * 200_000,
+    ],
+)
+def test_a_damaged_index_is_rebuilt(home, damage):
+    write_run(home, paid("0.25"), attempted())
+    before = rows(home, "FROM calls")
+    file = index.index_file(home)
+    file.write_bytes(damage(file.read_bytes()))
+    assert rows(home, "FROM calls") == before
+
+
+WRITE_AND_READ = """
+import sys
+from pathlib import Path
+from orchestrator.history.home import Home
+from orchestrator.history.index import consult
+from tests.support.history import attempted, paid, write_run
+
+home = Home(Path(sys.argv[1]))
+for _ in range(3):
+    own = write_run(home, paid("0.01"), attempted())
+    seen = consult(home, lambda index: index.execute("SELECT run_id FROM attempts").fetchall())
+    assert seen.count((own,)) == 1
+"""
+
+
+def test_overlapping_writers_and_readers_meet_no_lock_and_lose_nothing(home):
+    write_run(home)
+    rows(home, "FROM runs")
+    command = [sys.executable, "-c", WRITE_AND_READ, str(home.path)]
+    with duckdb.connect(index.index_file(home)):  # someone has it open in DuckDB's own shell
+        processes = [subprocess.Popen(command, cwd=CHECKOUT) for _ in range(4)]
+        assert [process.wait() for process in processes] == [0] * 4
+    assert rows(home, "SELECT count(*), sum(usd) FROM calls") == [(12, Decimal("0.12"))]
+
+
+@pytest.mark.parametrize(
+    ("query", "says"),
+    [
+        ("DELETE FROM runs", "read-only"),
+        ("CREATE TEMP TABLE t AS FROM runs", "read-only"),
+        ("COPY runs TO 'HERE/out.csv'", "read-only"),
+        ("EXPLAIN ANALYZE COPY runs TO 'HERE/out.csv'", "read-only"),
+        ("SELECT 1; COPY runs TO 'HERE/out.csv'", "read-only"),
+        ("ATTACH 'HERE/other.duckdb'", "read-only"),
+        ("INSTALL 'HERE/own.duckdb_extension'", "read-only"),
+        ("SET enable_external_access = true", "read-only"),
+        ("", "exactly one SELECT"),
+        ("FROM read_text('HERE/own.csv')", "no file"),
+        ("FROM 'HERE/own.csv'", "no file"),
+        ("FROM glob('HERE/*')", "no file"),
+        ("FROM enable_logging(storage = 'file', storage_path = 'HERE/log')", ""),
+        ("SELEC 1", "syntax error"),
+        ("SELECT cost FROM runs", "cost"),
+        ("SELECT actor::INT FROM runs", "ana"),
+    ],
+)
+def test_a_query_that_is_wrong_or_writes_is_bad_input(home, tmp_path, query, says):
+    write_run(home)
+    here = tmp_path / "here"
+    here.mkdir()
+    (here / "own.csv").write_text("a\n1\n")
+    with pytest.raises(BadInput, match=f"(?s){says}.*The tables are"):
+        rows(home, query.replace("HERE", here.as_posix()))
+    assert [path.name for path in here.iterdir()] == ["own.csv"]
+
+
+def test_any_value_can_be_written_as_json(home):
+    query = (
+        "SELECT now(), 'nan'::DOUBLE, INTERVAL 1 DAY, uuid(), 'a'::BLOB, {'a': [DATE '2026-01-02']}"
+    )
+    assert to_json(rows(home, query)).endswith('{"a":["2026-01-02"]}]]')
+    assert "NaN" not in to_json(rows(home, query))
+
+
+def test_every_column_is_documented():
+    page = (CHECKOUT / "docs" / "history.md").read_text(encoding="utf-8")
+    documented = set(re.findall(r"`(\w+)`", page))
+    assert {name for table in TABLES for name in (table, *TABLES[table])} <= documented
