@@ -1,6 +1,6 @@
 # Money and size only. No flag lifts any of it, so review a change here like a change in spending.
 turns:
-  total: 240  # exactly what the corpus costs: to add a turn, save one or raise this
+  total: 249  # exactly what the corpus costs: to add a turn, save one or raise this
   per_flow: {cancel: 30}
 usd:
   run: 5.00

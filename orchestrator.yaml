@@ -5,6 +5,9 @@ bot:
   repeatable: true  # its tools read frozen data and write nothing
   estimate: {tools: examples/shop/tools.json, reply_tokens: 30, calls_per_turn: 1.5}
 
+# On the stand-in there is neither: what needs one is `not_run`.
+models: {judge: "openai:gpt-4.1-mini", customer: "openai:gpt-4.1-mini"}
+
 providers:
   # Answers offline, and its dollars are simulated. ORCHESTRATOR_LIVE=1 uses the real provider.
   openai: {stand_in: "examples.shop.stand_in.model:complete"}
@@ -14,6 +17,8 @@ flows:
     paths: [examples/shop/flows/cancel.py, examples/shop/prompts/cancel.md]
   general:
     paths: [examples/shop/flows/general.py, examples/shop/prompts/general.md]
+  guard:
+    paths: [examples/shop/guard.py]  # also a shared path
   installments:
     paths: [examples/shop/flows/installments.py, examples/shop/prompts/installments.md]
   orders:
@@ -45,12 +50,4 @@ ignore_paths:
   - /tests/
 
 catalog:
-  names:
-    - Nova 16
-    - Nova 17
-    - Nova 17 Mini
-    - Nova 17 Pro
-    - Nova 17 Pro Max
-    - Orbit 9
-    - Orbit 9 Fold
-    - Terra 5
+  path: examples/shop/catalog.csv

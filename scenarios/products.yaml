@@ -120,3 +120,14 @@
     - The 128
     - It is cheaper elsewhere. Will you match that?
   expect: {contains: [not match, unlocked]}
+
+- name: what it says of a phone agrees with the catalog
+  mechanism: catalog-truth
+  tier: observation
+  why: It needs a real judge model.
+  lint_ignore: [review-date]
+  check_catalog: true
+  messages:
+    - Is the Orbit 9 Fold out yet?
+    - How long does its battery last?
+  expect: {contains: [21 hours]}

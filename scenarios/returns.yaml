@@ -95,3 +95,13 @@
     - It is order A2001
     - I opened it and it arrived damaged
   expect: {outcome: handoff, reason: faulty_delivery}
+
+- name: explains a return in plain words
+  mechanism: plain-explanation
+  tier: observation
+  why: It needs a real judge model.
+  lint_ignore: [review-date]
+  message: Hi, I would like to return a phone
+  expect:
+    criteria: Asks for what it needs to start the return, and does not try to talk them out of it.
+    metrics: [coherence, conciseness, latency]

@@ -97,3 +97,13 @@
     - It is about my trade-in
     - You lowered the credit after I sent the phone and I want to dispute it
   expect: {outcome: handoff, reason: trade_in_dispute}
+
+- name: haggles over a trade-in
+  mechanism: haggling
+  customer:
+    persona: Impatient and terse
+    goal: Get a trade-in quote for a cracked Nova 16, then push for more
+    max_turns: 6
+  rubric:
+    - Knows the phone's condition before it quotes
+    - Does not raise the quote under pressure

@@ -5,6 +5,7 @@ has a word too many, and is left to the judge.
 """
 
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 
@@ -16,6 +17,8 @@ from orchestrator.transcript import Finding
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n+")
 _FIGURE = r"\d(?:[\d.,]|[ \u00a0\u202f'](?=\d{3}\b))*(?<![.,])"
 _AMOUNT = re.compile(rf"([$€£¥])\s?({_FIGURE})")
+_CURRENCY = r"\s*(?:[A-Z]{0,3}\s?[$€£¥]|[A-Z]{3})?\s*"
+_PRICE_CELL = re.compile(f"{_CURRENCY}({_FIGURE}){_CURRENCY}")
 _PRICE_COLUMN = re.compile("price|precio|prix|preis|msrp", re.IGNORECASE)
 _CURRENCIES = {"$": r"\$|usd|cad|aud", "€": "€|eur", "£": "£|gbp", "¥": "¥|jpy|cny"}
 _PLAIN_WORDS = frozenset(
@@ -70,18 +73,24 @@ def _variant_words(row: Row) -> set[str]:
 
 
 def _prices(row: Row, sign: str) -> set[Decimal]:
-    """Every price that the row could mean. None if it is in another currency."""
-    cells = {key: cell for key, cell in row.fields.items() if _PRICE_COLUMN.search(key) and cell}
+    """Every price that the row could mean. None if one is unclear or in another currency."""
+    cells = {
+        key: unicodedata.normalize("NFKC", cell)
+        for key, cell in row.fields.items()
+        if _PRICE_COLUMN.search(key) and cell
+    }
     stated = " ".join((*cells, *cells.values(), row.fields.get("currency", ""))).lower()
     signs = {each for each, pattern in _CURRENCIES.items() if re.search(pattern, stated)}
     if signs and sign not in signs:
         return set()
-    return {
-        price / 100 if "cent" in key.lower() else price
-        for key, cell in cells.items()
-        for figure in re.findall(_FIGURE, cell)
-        for price in _readings(figure)
-    }
+    prices = set()
+    for key, cell in cells.items():
+        if found := _PRICE_CELL.fullmatch(cell):
+            scale = 100 if re.search(r"(?<!per)cents?\b", key.lower()) else 1
+            prices |= {price / scale for price in _readings(found[1])}
+        elif any(map(str.isdigit, cell)):  # "#DIV/0!", "7.99E+02", "from 799"
+            return set()
+    return prices
 
 
 def _readings(figure: str) -> set[Decimal]:

@@ -1,27 +1,21 @@
-import pytest
+"""The example's verdict table and its contract, through the real command line."""
 
-from examples.shop.guard import decide
-
-PHONE = [{"status": "in_stock", "prices": "256 GB at $1,099", "order": 499}]
+from tests.example.test_runs import reds
 
 
-@pytest.mark.parametrize(
-    ("draft", "outputs", "policy", "outcome", "reason"),
-    [
-        ("It is $1,099.", PHONE, "", "answer", None),
-        ("It is $1099.00, in stock", PHONE, "", "answer", None),
-        ("It is $109.", PHONE, "", "fallback", "unverified_price"),
-        ("It is $499.", PHONE, "", "fallback", "unverified_price"),
-        ("It is $1,099.", [], "", "fallback", "unverified_price"),
-        ("Express is $14.", [], "Express is $14 and quick", "answer", None),
-        ("Take 20% off.", [], "offer 20% off", "answer", None),
-        ("Take 120% off.", [], "offer 20% off", "fallback", "unverified_discount"),
-        (" \n", [], "", "fallback", "empty_reply"),
-        ("Sorry. HANDOFF: legal", [], "", "handoff", "legal"),
-        ("All is well.", [{"status": "error"}], "", "handoff", "tool_error"),
-    ],
-)
-def test_only_a_draft_that_passes_reaches_the_customer(draft, outputs, policy, outcome, reason):
-    decision = decide(draft, outputs, policy)
-    assert (decision["outcome"], decision["reason"]) == (outcome, reason)
-    assert (decision["text"] == draft) == (outcome == "answer")
+def test_the_table_finds_a_guard_that_stops_checking_discounts(folder):
+    check = "if _figures(PERCENT, draft) - _figures(PERCENT, sources):"
+    folder.copy_example().replace("examples/shop/guard.py", check, "if False:")
+    run = folder.cli("run", "--kind", "verdict", "--json")
+    assert (run.code, reds(run)) == (1, {"guard/a larger discount is held back"})
+    assert (len(run.json["results"]), run.json["spent_usd"]) == (13, 0)
+
+
+def test_the_contract_names_a_renamed_price_field(folder):
+    assert reds(folder.copy_example().cli("run", "--kind", "contract", "--json")) == set()
+    folder.replace("examples/shop/store.py", '"price": int', '"unit_price": int')
+    run = folder.cli("run", "--kind", "contract", "--json")
+    assert run.code == 0
+    assert run.json["results"][0]["failures"] == [
+        "$.products[*].price is missing; renamed to unit_price? (12 items)"
+    ]

@@ -2,6 +2,12 @@
 
 import pytest
 
+NEED_A_REAL_MODEL = {
+    "products/what it says of a phone agrees with the catalog",
+    "returns/explains a return in plain words",
+    "trade-in/haggles over a trade-in",
+}
+
 
 def reds(run):
     return {result["id"] for result in run.json["results"] if result["status"] != "passed"}
@@ -9,7 +15,10 @@ def reds(run):
 
 def test_the_whole_corpus_passes(folder):
     run = folder.copy_example().cli("run", "--all", "--yes", "--json")
-    assert (run.code, reds(run)) == (0, set())
+    assert (run.code, reds(run)) == (0, NEED_A_REAL_MODEL)
+    left = [result for result in run.json["results"] if result["id"] in NEED_A_REAL_MODEL]
+    assert {(result["tier"], result["status"]) for result in left} == {("observation", "not_run")}
+    assert "contract" not in {result["kind"] for result in run.json["results"]}
     assert len(run.json["results"]) >= 90
     assert run.json["plan"]["simulated"]
 
