@@ -13,11 +13,12 @@ from orchestrator.cli.common import (
     print_json,
     screen_for,
 )
+from orchestrator.cli.report import Html
 from orchestrator.errors import ExitCode
 
 app = group(
     "Past runs: pass rates, cost and scores, by flow and scenario. Free.",
-    "orchestrator history\norchestrator history --flow cancel --days 7",
+    "orchestrator history\norchestrator history --flow cancel --days 7 --html trends.html",
 )
 app.info.no_args_is_help = False
 
@@ -35,18 +36,24 @@ def trends(
         bool | None,
         typer.Option("--simulated/--real", help="Which runs. Default: the kind it would make now."),
     ] = None,
+    html: Html = None,
     config: Config = None,
     as_json: AsJson = False,
 ) -> ExitCode:
     from orchestrator.api.history import read_trends
+    from orchestrator.api.report_files import ReportFiles, write_trends_page
     from orchestrator.reports.history_screen import show_trends
 
+    ReportFiles(html).clear()
     found = read_trends(
         config, days=days, flows=flow or (), scenarios=scenario or (), simulated=simulated
     )
+    if html:
+        write_trends_page(html, config, found, [*(flow or ()), *(scenario or ())])
+        screen_for(as_json).line(f"Wrote {html}")
     if as_json:
         print_json(found)
-    else:
+    elif not html:
         show_trends(screen_for(as_json), found, each_scenario=bool(flow or scenario))
     return ExitCode.PASSED
 

@@ -102,6 +102,14 @@ def test_shards_merge_where_there_is_no_project(project, tmp_path, monkeypatch):
     assert totals()[2] == 1
 
 
+def test_history_draws_real_runs_against_the_allowance(project):
+    project.write("budget.yaml", {"usd": {"week": 7}})
+    run()
+    assert cli("history", "--html", "out/h.html").exit_code == 0
+    page = project.read("out/h.html")
+    assert "seven days: $0.03" in page and "weekly allowance: $7.00" in page
+
+
 def test_separate_runs_do_not_merge(project):
     ids = [json.loads(run("--json").stdout)["run_id"] for _ in range(2)]
     done = cli("report", *ids)
