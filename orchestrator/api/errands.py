@@ -30,6 +30,7 @@ def plan_errand(
         return replace(
             plan, estimate_usd=None, high_usd=None, refusal=Refusal("unpriced", str(error))
         )
+    workspace.sharing.pull_before_run()
     standing = current_standing(workspace)
     refusal = policy.over_ceiling(cost.usd, limit, what) or policy.over_allowance(
         budget, standing, cost.real_usd, full_run=False

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.documents.text import decode, read_bytes
-from orchestrator.documents.tree import Located
+from orchestrator.documents.tree import Located, describe
 from orchestrator.documents.yaml_reader import MAX_DEPTH
 from orchestrator.errors import BadInput, Diagnostic
 
@@ -51,7 +51,9 @@ def _values(text: str, file: str, start: int, stop: int) -> Iterator[Located]:
             value = _mended(value, 0)
         except json.JSONDecodeError as error:
             fix = f"The record starts on line {line}." if error.lineno != line else None
-            message = f"not valid JSON: {error.msg.removesuffix(' at')}"
+            there = text[error.pos : error.pos + 20].partition("\n")[0]
+            where = describe(there) if there else "the end of the line"
+            message = f"not valid JSON: {error.msg.removesuffix(' at')} at {where}"
             raise BadInput(Diagnostic(message, file, error.lineno, fix)) from None
         except RecursionError:
             message = f"nested more than {MAX_DEPTH} levels deep"

@@ -134,7 +134,9 @@ def _message(source: Located) -> LoggedMessage | None:
 
 def _text_of(part: Any) -> str | None:
     if isinstance(part, dict):
-        part = part.get("text", part.get("refusal"))
+        part = (
+            part.get("text") or part.get("refusal") or ("" if part.get("type") == "text" else None)
+        )
         part = part.get("value") if isinstance(part, dict) else part  # the Assistants API
     return str(part) if type(part) in (str, int, float) else None
 
