@@ -6,7 +6,7 @@ import pytest
 
 from orchestrator.events import Held, Released
 from orchestrator.money.prices import PriceBook
-from tests.support.gateway import kinds, open_bench
+from tests.support.gateway import kinds, open_bench, until
 from tests.support.provider import Answer
 
 QUOTA = {"error": {"message": "You exceeded your quota", "code": "insufficient_quota"}}
@@ -123,3 +123,12 @@ async def test_workers_that_meet_a_rate_limit_all_get_through(bench, provider):
     tabs = await asyncio.gather(*(bench.converse(f"s{n}") for n in range(16)))
     assert [tab.faults for tab in tabs] == [[]] * 16
     assert bench.notices
+
+
+async def test_a_stop_ends_a_back_off(bench, provider):
+    provider.script(Answer(status=429, headers={"retry-after": "100"}))
+    asking = asyncio.create_task(bench.converse("a"))
+    await until(lambda: bench.notices)
+    bench.guard.fail("The key was revoked.")
+    await until(asking.done)
+    assert (kinds(asking.result()), len(provider.requests)) == (["fatal"], 1)

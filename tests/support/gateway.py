@@ -6,6 +6,7 @@ async with open_bench(provider, cap="0.25") as bench:
 """
 
 import asyncio
+import json
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from decimal import Decimal
@@ -17,7 +18,8 @@ from orchestrator.config.budget import Budget
 from orchestrator.config.project import Project
 from orchestrator.config.settings import Settings
 from orchestrator.gateway.gateway import Gateway, open_gateway
-from orchestrator.gateway.tab import Tab
+from orchestrator.gateway.recordings.library import Library
+from orchestrator.gateway.tab import Mode, Tab
 from orchestrator.money.guard import Guard
 from orchestrator.money.prices import PriceBook
 from tests.support.ledger import Notebook
@@ -62,10 +64,36 @@ class Bench:
         await self.gateway.drain(tab)
         return tab
 
+    async def talk(self, name, *said, mode=Mode.REUSE, iteration=0, system="Be brief."):
+        """A conversation that quotes its history, as a bot's does: its tab, and the replies."""
+        messages, replies = [{"role": "system", "content": system}], []
+        with self.conversation(name, mode=mode, iteration=iteration) as (tab, env):
+            for tab.turn, text in enumerate(said, 1):
+                messages.append({"role": "user", "content": text})
+                status, body = await self.ask(env, messages=messages)
+                if status != 200:
+                    break
+                replies.append(json.loads(body)["choices"][0]["message"]["content"])
+                messages.append({"role": "assistant", "content": replies[-1]})
+        await self.gateway.drain(tab)
+        return tab, replies
+
 
 @asynccontextmanager
-async def open_bench(provider, cap="5", stand_ins=None, ledger=None, providers=None, **project):
-    """Every standard provider leads to `provider`, so no test can reach a real one."""
+async def open_bench(
+    provider,
+    cap="5",
+    stand_ins=None,
+    ledger=None,
+    providers=None,
+    folder=None,
+    replies=None,
+    **project,
+):
+    """Every standard provider leads to `provider`, so no test can reach a real one.
+
+    With a `folder`, replies are recorded there.
+    """
     urls = {"openai": provider.openai_url, "anthropic": provider.url, "google": provider.url}
     providers = {name: {"base_url": url} for name, url in urls.items()} | (providers or {})
     keys = dict.fromkeys(("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY"), KEY)
@@ -75,9 +103,18 @@ async def open_bench(provider, cap="5", stand_ins=None, ledger=None, providers=N
     project = project_of(keys, providers=providers, **project)
     ledger, notices = ledger or Notebook(), []
     guard, prices = Guard(Decimal(cap), ledger), PriceBook(project.budget.prices)
+    library = folder and Library(folder, project.settings.recordings)
     async with (
         aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as http,
-        open_gateway(project, prices, guard, notices.append, stand_ins or {}) as gateway,
+        open_gateway(
+            project,
+            prices,
+            guard,
+            notices.append,
+            stand_ins or {},
+            library=library,
+            replies=replies,
+        ) as gateway,
     ):
         yield Bench(gateway, guard, ledger, notices, http, keys)
     assert guard.held == 0, "a hold was left behind"

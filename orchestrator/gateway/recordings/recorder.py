@@ -28,7 +28,7 @@ class Recorder:
         self._replies = replies
         self._redact = redact
         self._emit = emit
-        self._kept: set[tuple[str, int]] = set()
+        self._kept: set[tuple[str | None, tuple[str, int]]] = set()  # by scenario and slot
         self._has_warned = False
 
     def inherited(self, flight: Flight) -> Recording | None:
@@ -39,13 +39,15 @@ class Recorder:
         if self._library_for(flight) is None:
             return False
         # With no scenario to file it under, a second reply would cut off what followed the first.
-        if mode is Mode.FRESH and flight.scenario is None and _is_first_iteration(flight):
-            return flight.slot in self._kept
+        if mode is Mode.FRESH:
+            return flight.scenario is None and _is_first_iteration(flight)
         return mode in (Mode.REUSE, Mode.RECORDED_ONLY)
 
     def find(self, flight: Flight) -> Recording | None:
         if not (self._library and self.may_reuse(flight)):
             return None
+        if flight.account.mode is Mode.FRESH and (None, flight.slot) not in self._kept:
+            return None  # only a reply of this very run will do
         if recording := self._library.find(flight):
             with self._writing():
                 self._library.borrow(recording, flight.scenario)
@@ -74,7 +76,7 @@ class Recorder:
             replacing = flight.account.mode is Mode.FRESH and _is_first_iteration(flight)
             with self._writing():
                 if library.keep(self._with_request(recording, flight), replacing=replacing):
-                    self._kept.add(flight.slot)
+                    self._kept.add((flight.scenario, flight.slot))
                 elif payer:
                     payer.strayed = True
         if self._replies:
@@ -87,7 +89,7 @@ class Recorder:
                 self._library.remember(tab)
 
     def close(self) -> None:
-        if self._library and self._kept:
+        if self._library:
             with self._writing():
                 self._library.shrink()
 

@@ -1,0 +1,150 @@
+"""What a week of 32 commits costs, and catches, four ways: `python -m benchmarks.week`.
+
+Every dollar is from the bill of a loopback provider that serves the example's stand-in model.
+It exits 1 if a target is missed. docs/affected.md has the method.
+"""
+
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from decimal import Decimal
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import orchestrator
+from benchmarks.week_commits import PRICE_GUARD, WEEK, Commit
+from benchmarks.week_shop import Shop, open_shop
+from orchestrator.outcome import Run
+from tests.support.project import Folder
+
+FULL, SMOKE, AFFECTED, COVER = "full", "smoke", "--affected", "--cover"
+EVERYTHING = {"all": True, "fresh": True}
+WAYS: dict[str, dict[str, Any]] = {
+    FULL: EVERYTHING,
+    SMOKE: {"smoke": True, "fresh": True},
+    AFFECTED: {"affected": True, "base": "HEAD~1"},
+    COVER: {"affected": True, "base": "HEAD~1", "cover": True},
+}
+CAUGHT, LISTED, SILENT = "caught", "listed", "missed"
+
+Target = tuple[str, bool]  # what was measured, and whether that meets it
+
+
+@dataclass(frozen=True, slots=True)
+class Week:
+    opening: Decimal
+    bills: list[Decimal]  # by commit
+    fates: list[str]  # by commit; empty for one with no regression
+    troubles: list[str]
+
+    @property
+    def usd(self) -> Decimal:
+        return self.opening + sum(self.bills)
+
+
+def live_the_week(example: Path, way: str) -> Week:
+    with open_shop(example) as shop:
+        # The two that rely on recordings pay for renewing them.
+        opening = shop.run(**EVERYTHING)[1] if way in (AFFECTED, COVER) else Decimal(0)
+        bills, fates, red = [], [], set[str]()
+        for commit in WEEK:
+            if commit.breaks in red:
+                shop.troubles.append(f"{commit.breaks} was red before the commit that breaks it")
+            shop.apply(commit)
+            run, billed = shop.run(**WAYS[way])
+            red = _blocking(run)
+            bills.append(billed)
+            fates.append(_fate(commit, run))
+            print(f"{way} {len(bills)}/{len(WEEK)} ${billed:.4f} {fates[-1]}", file=sys.stderr)
+        if red:
+            shop.troubles.append(f"the week ends with {sorted(red)} still red")
+    return Week(opening, bills, fates, shop.troubles)
+
+
+def single_runs(example: Path) -> list[Target]:
+    with open_shop(example) as shop:
+        targets = [_cold_probe(shop, "no budget.lock")]
+        shop.run(all=True)
+        calls = len(shop.provider.requests)
+        targets.append((f"A repeated run makes {calls} provider calls", calls == 0))
+        if shop.cli("budget", "update").code:
+            raise RuntimeError("budget.lock could not be written")
+        shop.commit("Lock the measured tokens")
+        shop.forget()
+        targets.append(_cold_probe(shop, "a budget.lock"))
+        shop.apply(PRICE_GUARD)
+        run, billed = shop.run(**WAYS[AFFECTED])
+        fate = _fate(PRICE_GUARD, run)
+        met = fate == CAUGHT and not billed
+        targets.append((f"A regression in the guard's code is {fate} for ${billed:.2f}", met))
+        return [*targets, *((trouble, False) for trouble in shop.troubles)]
+
+
+def _cold_probe(shop: Shop, having: str) -> Target:
+    probed = orchestrator.plan(config=shop.config, all=True, probe=True).probed_usd or 0
+    billed = shop.run(all=True)[1]
+    error = probed / billed - 1
+    figures = f"${probed:.2f} against ${billed:.2f} billed, {error:+.1%}"
+    return f"Cold probe with {having}: {figures} (within 15%)", abs(error) <= Decimal("0.15")
+
+
+def _blocking(run: Run) -> set[str]:
+    return {result.id for result in run.results if result.blocks}
+
+
+def _fate(commit: Commit, run: Run) -> str:
+    if commit.breaks is None:
+        return ""
+    if commit.breaks in _blocking(run):
+        return CAUGHT
+    return LISTED if commit.breaks in run.not_covered else SILENT
+
+
+def _week_targets(weeks: dict[str, Week]) -> list[Target]:
+    full, affected, cover = weeks[FULL], weeks[AFFECTED], weeks[COVER]
+    silent = affected.fates.count(SILENT)
+    lost = sum(a == CAUGHT != b for a, b in zip(full.fates, cover.fates, strict=True))
+    affected_share, cover_share = affected.usd / full.usd, cover.usd / full.usd
+    return [
+        (f"--affected costs {affected_share:.1%} (at most 15%)", affected_share <= Decimal("0.15")),
+        (f"--affected misses {silent} in silence", not silent),
+        (f"--cover costs {cover_share:.1%} (at most 25%)", cover_share <= Decimal("0.25")),
+        (f"--cover misses {lost} that the full run catches", not lost),
+        *((f"{way}: {trouble}", False) for way, week in weeks.items() for trouble in week.troubles),
+    ]
+
+
+def _print_tables(weeks: dict[str, Week]) -> None:
+    print(f"{'':<18}", *(f"{way:>14}" for way in weeks))
+    print(f"{'   opening run':<18}", *(f"{week.opening:>14.2f}" for week in weeks.values()))
+    for n, commit in enumerate(WEEK):
+        cells = (f"{week.fates[n]:>8}{week.bills[n]:>6.2f}" for week in weeks.values())
+        print(f"{n + 1:>2} {commit.kind:<15}", *cells)
+    print(f"\n{'':<12}{'bill':>9}{'share':>8}{CAUGHT:>8}{LISTED:>8}{SILENT:>8}")
+    for way, week in weeks.items():
+        counts = "".join(f"{week.fates.count(fate):>8}" for fate in (CAUGHT, LISTED, SILENT))
+        print(f"{way:<12}{f'${week.usd:.2f}':>9}{week.usd / weeks[FULL].usd:>8.1%}{counts}")
+    print("\nListed: not caught, but its scenario was listed as not covered.")
+    for commit, fate in zip(WEEK, weeks[AFFECTED].fates, strict=True):
+        if fate in (LISTED, SILENT):
+            print(f"  --affected, {fate}: {commit.breaks}")
+
+
+def main() -> int:
+    with TemporaryDirectory() as scratch, ProcessPoolExecutor(len(WAYS)) as pool:
+        example = Folder(scratch).copy_example().root
+        lived = {way: pool.submit(live_the_week, example, way) for way in WAYS}
+        singles = pool.submit(single_runs, example)
+        weeks = {way: lived[way].result() for way in WAYS}
+        targets = [*_week_targets(weeks), *singles.result()]
+    print("Dollars billed for the stand-in model, at the list prices of the example's models.\n")
+    _print_tables(weeks)
+    print()
+    for measured, met in targets:
+        print(f"{'met' if met else 'SHORT':<6}{measured}")
+    return 0 if all(met for _, met in targets) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

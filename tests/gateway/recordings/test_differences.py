@@ -1,0 +1,58 @@
+import pytest
+
+from orchestrator.gateway.recordings.differences import first_difference
+from orchestrator.gateway.tab import Mode
+
+
+def chat(**contents):
+    return {"messages": [{"role": r.rstrip("_"), "content": c} for r, c in contents.items()]}
+
+
+def tools(**descriptions):
+    return {"tools": [{"function": {"name": n, "description": d}} for n, d in descriptions.items()]}
+
+
+def claude_result(output):
+    return chat(user="hi", user_=[{"type": "tool_result", "content": output}])
+
+
+def gemini_prompt(text):
+    return {"systemInstruction": {"parts": [{"text": text}]}}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "where"),
+    [
+        (chat(system="a\nb", user="x"), chat(system="a\nc", user="y"), "system prompt, line 2"),
+        (chat(developer="a"), chat(developer="a\nmore"), "system prompt, line 2"),
+        ({"system": [{"text": "a\nb"}]}, {"system": [{"text": "a\nc"}]}, "system prompt, line 2"),
+        ({"instructions": "a"}, {"instructions": "b"}, "system prompt, line 1"),
+        (gemini_prompt("a\nb"), gemini_prompt("a\nc"), "system prompt, line 2"),
+        (chat(user="a", user_="b"), chat(user="a", user_="c"), "user message 2, line 1"),
+        (chat(user="a", tool="1"), chat(user="a", tool="2"), "tool result 1, line 1"),
+        (claude_result("1"), claude_result("2"), "tool result 1, line 1"),
+        ({"input": "a"}, {"input": "b"}, "input message 1, line 1"),
+        (chat(user="a"), chat(user="a", assistant="b"), "the number of messages, which was 1"),
+        (tools(find="a", book="b"), tools(find="a", book="c"), "tool book, changed"),
+        (tools(find="a"), tools(find="a", book="b"), "tool book, added"),
+        (tools(find="a", book="b"), tools(find="a"), "tool book, removed"),
+        (tools(find="a", book="b"), tools(book="b", find="a"), "tools"),
+        ({"model": "gpt-4.1"}, {"model": "gpt-5", "seed": 1}, "model, which was gpt-4.1"),
+        ({"temperature": 0}, {"temperature": 1}, "temperature"),
+        (chat(user="a"), chat(user="a"), None),
+    ],
+)
+def test_where_two_requests_first_differ(old, new, where):
+    assert first_difference({"body": old}, {"body": new}) == where
+
+
+async def test_a_miss_is_explained_by_the_same_place_in_the_last_conversation(bench):
+    async def misses(*said, **options):
+        tab, _ = await bench.talk("a", *said, **options)
+        return tab.need.miss if tab.need else [call.miss for call in tab.calls]
+
+    assert await misses("hi", "more") == ["never recorded"] * 2
+    assert await misses("hi") == [None]
+    assert await misses("hi", "other", mode=Mode.RECORDED_ONLY) == "user message 2, line 1"
+    assert await misses("hi", "other", "last") == [None, "user message 2, line 1", "never recorded"]
+    assert await misses("hi", system="Be brief.\nBe kind.") == ["system prompt, line 2"]

@@ -1,0 +1,108 @@
+import json
+import os
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from orchestrator.gateway.recordings.recording import Recording
+from orchestrator.gateway.recordings.store import Store, name_of
+from orchestrator.spend import Usage
+
+
+def days_ago(days):
+    return datetime.now(UTC) - timedelta(days=days)
+
+
+def stocked(folder, ages):
+    store = Store(folder)
+    for age in ages:
+        body = b"\xff\xfe" + "é".encode() * 200
+        usage = Usage(5, 2, details={"input_audio_tokens": 1}, terms={"service_tier": "flex"})
+        recording = Recording(days_ago(age), str(age), 0, "a", "text/plain", body, usage, 1.5)
+        store.write(name_of(str(age), 0), recording)
+        assert store.read(name_of(str(age), 0)) == recording
+    return store
+
+
+def ages_in(store):
+    return [int(store.read(entry.path.stem).key) for entry in store.entries()]
+
+
+def aged(days):
+    def damage(file):
+        store = Store(file.parent)
+        store.write(file.stem, replace(store.read(file.stem), at=days_ago(days)))
+
+    return damage
+
+
+def edited(old, new):
+    return lambda file: file.write_text(file.read_text().replace(old, new))
+
+
+@pytest.mark.parametrize(
+    ("damage", "miss"),
+    [
+        (aged(7.1), "expired"),
+        (aged(-2), "expired"),
+        (lambda file: file.unlink(), "no longer kept"),
+        (lambda file: file.write_bytes(file.read_bytes()[:200]), "corrupt"),
+        (lambda file: file.write_bytes(b"\xff\x00"), "corrupt"),
+        (lambda file: file.write_text("[]"), "corrupt"),
+        (edited("reply 1", "reply 9"), "corrupt"),
+        (edited('"format":1', '"format":2'), "corrupt"),
+    ],
+)
+async def test_an_unusable_recording_is_a_miss_and_is_replaced(bench, store, damage, miss):
+    await bench.talk("a", "hi")
+    [file] = store.glob("*.json")
+    damage(file)
+    tab, replies = await bench.talk("a", "hi")
+    assert (replies, tab.calls[0].miss) == (["reply 2"], miss)
+    assert (await bench.talk("a", "hi"))[1] == ["reply 2"]
+
+
+async def test_age_is_in_the_content_and_borrowing_does_not_renew_it(bench, store):
+    await bench.talk("a", "hi")
+    [file] = store.glob("*.json")
+    aged(6.9)(file)
+    os.utime(file, (0, 0))
+    assert (await bench.talk("b", "hi"))[1] == ["reply 1"]
+    first, second = Store(store).entries()
+    assert first.at == second.at
+    assert {json.loads(file.read_text())["format"] for file in store.rglob("*.json")} == {1}
+
+
+def test_a_file_under_another_name_answers_nothing(tmp_path):
+    store = stocked(tmp_path, [1])
+    store.entries()[0].path.rename(tmp_path / f"{name_of('other', 0)}.json")
+    assert store.read(name_of("other", 0)) is None
+
+
+def test_pruning_and_shrinking_take_the_oldest(tmp_path):
+    store = stocked(tmp_path, [3, 9, 1, 5, 2, 4])
+    (tmp_path / f"{'0' * 64}.json").write_text("damaged")
+    (tmp_path / "notes.txt").write_text("not ours")
+    assert len(store.prune(days_ago(7))) == 2
+    size = store.entries()[0].size
+    assert (store.shrink(5.5 * size), ages_in(store)) == ([], [5, 4, 3, 2, 1])
+    store.shrink(3 * size)
+    assert ages_in(store) == [2, 1]
+    assert (tmp_path / "notes.txt").exists()
+
+
+async def test_a_run_ends_within_the_size_bound(open_run, store):
+    async with open_run(recordings={"max_megabytes": 0.005}) as bench:
+        for n in range(12):
+            await bench.converse(f"s{n}", f"message {n}")
+    entries = Store(store).entries()
+    assert 0 < sum(entry.size for entry in entries) <= 5000
+    assert "message 11" in entries[-1].path.read_text()
+
+
+async def test_a_folder_that_cannot_be_written_costs_no_verdict(bench, store):
+    store.write_text("a file is in the way")
+    tab, replies = await bench.talk("a", "hi", "more")
+    assert (replies, tab.faults) == (["reply 1", "reply 2"], [])
+    assert ["could not be recorded" in notice.message for notice in bench.notices] == [True]
