@@ -6,6 +6,7 @@ from pathlib import PurePosixPath
 import yaml
 
 from orchestrator.api.workspace import Workspace, relative
+from orchestrator.corpus.files import SUFFIXES
 from orchestrator.corpus.loading import read_scenarios
 from orchestrator.corpus.scenario import Scenario
 from orchestrator.errors import BadInput, Diagnostic
@@ -47,7 +48,7 @@ def _holds_scenarios(workspace: Workspace, name: str) -> bool:
     if name in workspace.corpus.files:
         return True
     path = PurePosixPath(name)
-    is_gone = path.suffix.lower() in (".yaml", ".yml") and not (workspace.root / name).exists()
+    is_gone = path.suffix.lower() in SUFFIXES and not (workspace.root / name).exists()
     return is_gone and any(path.is_relative_to(p) for p in workspace.project.settings.scenarios)
 
 

@@ -1,18 +1,95 @@
 """Options as people and programs give them, made into a request."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from decimal import Decimal, InvalidOperation
 from os import PathLike
 from pathlib import Path
+from typing import TypedDict
 
 from orchestrator.api.workspace import Workspace, relative
 from orchestrator.config.fluxloop import FluxLoopSettings
-from orchestrator.errors import BadInput, Diagnostic
-from orchestrator.planning.request import Request
+from orchestrator.errors import BadInput, Diagnostic, did_you_mean
+from orchestrator.planning.request import Request, Selection
 
 Where = str | PathLike[str]
+Words = str | Iterable[str] | None
+
+
+class Options(TypedDict, total=False):
+    """Named like the command's options. One that repeats there takes a string or a list here."""
+
+    config: Where | None
+    paths: Where | Iterable[Where] | None
+    flow: Words
+    smoke: bool
+    affected: bool
+    base: str | None
+    scenario: Words
+    tag: Words
+    all: bool
+    tier: Words
+    kind: Words
+    yes: bool
+    max_usd: str | float | Decimal | None
+    parallel: int | None
+    fresh: bool
+    iterations: int | None
+    fail_fast: bool
+    probe: bool
+    cover: bool
+    recorded_only: bool
+    mock_tools: bool
+    shard: str | None
+    skip_upload: bool
+
+
+def request_of(options: Options) -> Request:
+    _reject_unknown(options)
+    selection = Selection(
+        flows=words(options.get("flow")),
+        smoke=options.get("smoke", False),
+        affected=options.get("affected", False),
+        base=options.get("base"),
+        scenarios=words(options.get("scenario")),
+        tags=words(options.get("tag")),
+        all=options.get("all", False),
+        tiers=keywords(options.get("tier")),
+        kinds=keywords(options.get("kind")),
+    )
+    return Request(
+        selection,
+        max_usd=amount(options.get("max_usd")),
+        parallel=options.get("parallel"),
+        fresh=options.get("fresh", False),
+        iterations=options.get("iterations"),
+        fail_fast=options.get("fail_fast", False),
+        probe=options.get("probe", False),
+        cover=options.get("cover", False),
+        recorded_only=options.get("recorded_only", False),
+        mock_tools=options.get("mock_tools", False),
+        shard=shard_of(options.get("shard")),
+        skip_upload=options.get("skip_upload", False),
+    )
+
+
+def opened(options: Options) -> tuple[Workspace, Request]:
+    """The project and the request, with the path arguments loaded and selected."""
+    request = request_of(options)
+    paths = options.get("paths") or ()
+    listed = [paths] if isinstance(paths, str | PathLike) else paths
+    places = [Path(path).absolute() for path in listed]
+    workspace = Workspace.open(
+        path_of(options.get("config")), places, mock_tools=request.mock_tools
+    )
+    selected = tuple(relative(place, workspace.root) for place in places)
+    request = replace(request, selection=replace(request.selection, paths=selected))
+    return workspace, _with_default_iterations(workspace, request)
+
+
+def path_of(given: Where | None) -> Path | None:
+    return Path(given) if given else None
 
 
 def words(given: str | Iterable[str] | None) -> tuple[str, ...]:
@@ -45,19 +122,7 @@ def shard_of(given: str | None) -> tuple[int, int] | None:
     return int(match[1]), int(match[2])
 
 
-def opened(
-    config: Where | None, paths: Sequence[Where], request: Request
-) -> tuple[Workspace, Request]:
-    """The project, with the request's path arguments loaded and selected."""
-    places = [Path(path).absolute() for path in paths]
-    workspace = Workspace.open(
-        Path(config) if config else None, places, mock_tools=request.mock_tools
-    )
-    selected = tuple(relative(place, workspace.root) for place in places)
-    return workspace, replace(request, selection=replace(request.selection, paths=selected))
-
-
-def with_default_iterations(workspace: Workspace, request: Request) -> Request:
+def _with_default_iterations(workspace: Workspace, request: Request) -> Request:
     """fluxloop.yaml's, unless the request has its own or must not pay for samples."""
     settings = workspace.project.settings
     if not isinstance(settings, FluxLoopSettings) or settings.iterations == 1:
@@ -65,3 +130,9 @@ def with_default_iterations(workspace: Workspace, request: Request) -> Request:
     if request.iterations or request.recorded_only or request.cover:
         return request
     return replace(request, iterations=settings.iterations)
+
+
+def _reject_unknown(options: Mapping[str, object]) -> None:
+    for name in options.keys() - Options.__annotations__.keys():
+        hint = did_you_mean(name, Options.__annotations__) or ""
+        raise TypeError(f"unexpected keyword argument {name!r}. {hint}".strip())

@@ -69,7 +69,8 @@ def allowance_phrase(workspace: Workspace, standing: Standing) -> str | None:
     window = policy.tightest_window(workspace.project.budget, standing)
     if window is None:
         return None
-    return f"{dollars(window.used)} taken of the {window.name}'s {dollars(window.limit)}"
+    taken = f"{dollars(window.used)} taken of the {window.name}'s {dollars(window.limit)}"
+    return f"{taken} ({workspace.sharing.reach})"
 
 
 def model_change_note(workspace: Workspace, before: str, after: str) -> str:

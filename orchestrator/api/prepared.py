@@ -4,9 +4,8 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from orchestrator.api.listener import Listener
-from orchestrator.api.options import with_default_iterations
+from orchestrator.api.options import Options, opened
 from orchestrator.api.planning import make_plan
-from orchestrator.api.public import Options, _opened
 from orchestrator.api.workspace import Workspace
 from orchestrator.outcome import Run
 from orchestrator.planning import policy
@@ -23,8 +22,8 @@ class Prepared:
 
     @classmethod
     def of(cls, options: Options) -> "Prepared":
-        workspace, request = _opened(options)
-        request = with_default_iterations(workspace, request)
+        workspace, request = opened(options)
+        workspace.sharing.pull_before_run()
         return cls(workspace, request, make_plan(workspace, request))
 
     @property

@@ -9,6 +9,7 @@ from pathlib import Path
 from orchestrator.api.workspace import Workspace
 from orchestrator.errors import BadInput, Diagnostic
 from orchestrator.history.folder import REPLIES, RunFolder
+from orchestrator.history.home import Home
 from orchestrator.history.records import Attempted, Planned, Started
 from orchestrator.outcome import Attempt, Result, Trace
 from orchestrator.planning import policy
@@ -72,11 +73,11 @@ def inherit(
     )
 
 
-def check_resumable(workspace: Workspace, parent: RunFolder) -> tuple[Started, Planned]:
+def check_resumable(home: Home, parent: RunFolder) -> tuple[Started, Planned]:
     started, planned = parent.started(), parent.planned()
     if started is None or planned is None or started.command != "run":
         raise BadInput(f"{parent.path.name} is not a run that can be resumed")
-    run_id, home = started.run_id, workspace.home
+    run_id = started.run_id
     if home.is_live(run_id):
         raise BadInput(f"run {run_id} is still going")
     for later in (i for i in reversed(home.run_ids()) if i > run_id):

@@ -1,7 +1,6 @@
 """Plans a run and carries it out."""
 
 from dataclasses import replace
-from decimal import Decimal
 from functools import partial
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from orchestrator.api.listener import Listener
 from orchestrator.api.metering import compare_requests
 from orchestrator.api.planning import make_plan, model_change_note, planner_for
 from orchestrator.api.rigging import check_ready
-from orchestrator.api.runs import find_run
+from orchestrator.api.runs import find_run, site_of
 from orchestrator.api.workspace import Workspace
 from orchestrator.corpus.scenario import Scenario
 from orchestrator.gateway.tab import Tab
@@ -30,29 +29,28 @@ from orchestrator.spend import ZERO
 def run_request(
     workspace: Workspace, request: Request, listener: Listener, output_dir: Path | None = None
 ) -> Run:
+    workspace.sharing.pull_before_run()
     undertaking = Undertaking(make_plan(workspace, request), request, output_dir=output_dir)
     return run_plan(workspace, undertaking, listener)
 
 
 def resume_run(
-    workspace: Workspace,
+    config: Path | None,
     run: str | None,
+    asked: Request,
     listener: Listener,
-    *,
-    max_usd: Decimal | None = None,
-    parallel: int | None = None,
-    output_dir: Path | None = None,
+    output_dir: Path | None,
 ) -> Run:
-    parent = find_run(workspace, run)
-    started, planned = resuming.check_resumable(workspace, parent)
-    request = replace(planned.request, parallel=parallel or planned.request.parallel)
-    if request.selection.paths or request.mock_tools:
-        paths = [workspace.root / path for path in request.selection.paths]
-        workspace = Workspace.open(workspace.config, paths, mock_tools=request.mock_tools)
+    site = site_of(config)
+    parent = find_run(site, run)
+    started, planned = resuming.check_resumable(site.home, parent)
+    request = planned.request.resumed_with(asked)
+    paths = [site.root / path for path in request.selection.paths]
+    workspace = Workspace.open(site.config, paths, mock_tools=request.mock_tools)
     if refusal := resuming.what_changed(workspace, started, planned):
         return refused(planned.plan, refusal)
     inheritance = resuming.inherit(workspace, parent, started, planned)
-    plan = resuming.resumed_plan(workspace, planned.plan, inheritance, max_usd)
+    plan = resuming.resumed_plan(workspace, planned.plan, inheritance, request.max_usd)
     undertaking = Undertaking(plan, request, inheritance=inheritance, output_dir=output_dir)
     return run_plan(workspace, undertaking, listener)
 

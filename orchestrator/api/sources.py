@@ -58,7 +58,8 @@ class ProjectFiles:
     @cached_property
     def bot_version(self) -> str:
         settings = self._project.settings
-        return fingerprint([self.source_version, settings.bot, settings.models, settings.catalog])
+        parts = [settings.bot, settings.models, settings.catalog, self._bot.mocks_tools]
+        return fingerprint([self.source_version, *parts])
 
     @cached_property
     def source_version(self) -> str:

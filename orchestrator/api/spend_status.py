@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
 
+from orchestrator.api.sharing import Sharing
 from orchestrator.api.workspace import Site
 from orchestrator.config.loading import load_project
 from orchestrator.history.allowance import DAY, Claims, standing_of
@@ -29,6 +30,7 @@ class SpendStatus:
     full_runs_limit: int | None
     production_week_usd: Decimal | None
     simulated_usd: Decimal
+    covers: str  # whose runs, for people
     by_day: Mapping[str, Decimal]
     by_actor: Mapping[str, Decimal]
     by_flow: Mapping[str, Decimal]
@@ -38,8 +40,8 @@ class SpendStatus:
 
 def spend_status(config: Path | None) -> SpendStatus:
     project = load_project(config)
-    moment = now()
-    claims = Claims(Site(project.file).home).of_the_week(moment)
+    home, moment = Site(project.file).home, now()
+    claims = Claims(home).of_the_week(moment)
     standing = standing_of(claims, moment)
     by_day, by_actor, by_flow = (defaultdict[str, Decimal](Decimal) for _ in range(3))
     real, simulated_usd = Tally(), ZERO
@@ -65,6 +67,7 @@ def spend_status(config: Path | None) -> SpendStatus:
         full_runs_limit=project.budget.full_runs_per_week,
         production_week_usd=limits.production_week,
         simulated_usd=simulated_usd,
+        covers=Sharing(project, home).reach,
         by_day=dict(sorted(by_day.items())),
         by_actor=_dearest_first(by_actor),
         by_flow=_dearest_first(by_flow),

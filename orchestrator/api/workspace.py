@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
+from orchestrator.api.sharing import Sharing
 from orchestrator.api.sources import ProjectFiles
 from orchestrator.bots.describe import BotFacts, describe_bot
 from orchestrator.config.project import Project
@@ -80,6 +81,10 @@ class Workspace(Site):
     def prices(self) -> PriceBook:
         urls = {name: p.base_url for name, p in providers_of(self.project).items() if p.base_url}
         return PriceBook(self.project.budget.prices, urls)
+
+    @cached_property
+    def sharing(self) -> Sharing:
+        return Sharing(self.project, self.home)
 
     @property
     def can_run_for_free(self) -> bool:

@@ -21,6 +21,7 @@ class BotFacts:
     tools: tuple[ToolSpec, ...] = ()
     files: tuple[str, ...] = ()  # relative to the project
     warnings: tuple[str, ...] = ()
+    mocks_tools: bool = False
 
 
 def describe_bot(project: Project, mock_tools: bool = False) -> BotFacts:
@@ -36,6 +37,7 @@ def describe_bot(project: Project, mock_tools: bool = False) -> BotFacts:
         tools=tuple(map(spec_of, tools)),
         files=tuple(dict.fromkeys(relative)),
         warnings=tuple(_warnings(project, tools, mock_tools)),
+        mocks_tools=mock_tools,
     )
 
 

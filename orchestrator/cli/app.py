@@ -5,16 +5,44 @@ from typing import Annotated
 
 import typer
 
-from orchestrator.cli import budget, init, plan, run, show
+from orchestrator.cli import (
+    budget,
+    chat,
+    history,
+    history_sharing,
+    importing,
+    init,
+    lint,
+    measure,
+    new,
+    plan,
+    report,
+    run,
+    show,
+)
 from orchestrator.cli.common import add_command, group
 
 app = group(
     "Test a chat bot against a paid model, for a few dollars: plan, price, cap, run.",
     "orchestrator run --smoke",
 )
-for command in (init.init, plan.plan, run.run, show.show):
+for command in (
+    init.init,
+    plan.plan,
+    run.run,
+    show.show,
+    report.report,
+    measure.measure,
+    lint.lint,
+    chat.chat,
+    new.new,
+):
     add_command(app, command)
+add_command(app, importing.import_files, "import")
 app.add_typer(budget.app, name="budget")
+for command in (history_sharing.push, history_sharing.pull, history_sharing.prune):
+    add_command(history.app, command)
+app.add_typer(history.app, name="history")
 
 
 def _print_version(asked: bool) -> None:

@@ -43,7 +43,7 @@ def status(config: Config = None, as_json: AsJson = False) -> ExitCode:
         lines.append(("Production", f"{production} a week; tests cost {ratio:.2f} times that"))
     if week.simulated_usd:
         lines.append(("Simulated", f"{dollars(week.simulated_usd)}, which counts against nothing"))
-    lines.append(("Covers", "this machine only: all worktrees of this repository"))
+    lines.append(("Covers", week.covers))
     screen.table(lines, "<<")
     return ExitCode.PASSED
 

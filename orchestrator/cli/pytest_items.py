@@ -8,8 +8,8 @@ from typing import Any, cast
 
 import pytest
 
+from orchestrator.api.options import Options
 from orchestrator.api.prepared import Prepared
-from orchestrator.api.public import Options
 from orchestrator.api.workspace import relative
 from orchestrator.cli.pytest_once import FOLDER, Outcome, refusal_text, run_once
 from orchestrator.config.loading import find_config, scenario_places

@@ -32,7 +32,8 @@ def run(
         orchestrator run --smoke
         orchestrator run --affected --base main --html report.html
     """
-    from orchestrator.api.public import Options, run_with
+    from orchestrator.api.options import Options
+    from orchestrator.api.public import run_with
     from orchestrator.api.report_files import ReportFiles
     from orchestrator.api.reporting import report_of
     from orchestrator.cli.watching import Watcher

@@ -42,6 +42,7 @@ Cover = Annotated[
 ]
 RecordedOnly = Annotated[bool, Option("--recorded-only", help="Never pay; needs no key.")]
 MockTools = Annotated[bool, Option("--mock-tools", help="Answer the chat bot's tools with mocks.")]
+SkipUpload = Annotated[bool, Option("--skip-upload", help="Do not push the run to history.remote.")]
 Shard = Annotated[str | None, Option(metavar="I/N", help="The Ith of N parts of the plan.")]
 
 
@@ -67,6 +68,7 @@ def _shared(
     recorded_only: RecordedOnly = False,
     mock_tools: MockTools = False,
     shard: Shard = None,
+    skip_upload: SkipUpload = False,
     config: Config = None,
 ) -> None:
     """Only its signature is used. The names are those of the Python API."""

@@ -1,10 +1,13 @@
 """What a user asked for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
+from typing import Any
 
 from orchestrator.errors import BadInput, Diagnostic
 from orchestrator.gateway.tab import Mode
+
+_HOW = ("max_usd", "parallel", "skip_upload")
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +50,7 @@ class Request:
     recorded_only: bool = False
     mock_tools: bool = False
     shard: tuple[int, int] | None = None  # index from 1, count
+    skip_upload: bool = False
 
     def __post_init__(self) -> None:
         pays = "--fresh" if self.fresh else "--iterations" if self.iterations else None
@@ -68,6 +72,15 @@ class Request:
         for flag, count in (("--parallel", self.parallel), ("--iterations", self.iterations)):
             if count is not None and count < 1:
                 raise BadInput(f"{flag} must be 1 or more, not {count}")
+
+    def resumed_with(self, asked: "Request") -> "Request":
+        """The request that finishes this one. It may change how it is run, but not what runs."""
+        how: dict[str, Any] = {name: getattr(asked, name) for name in _HOW}
+        if asked != Request(**how):
+            problem = "--resume keeps the selection and options of the run that it finishes"
+            flags = ", ".join(f"--{name.replace('_', '-')}" for name in _HOW)
+            raise BadInput(Diagnostic(problem, fix=f"Of those it takes only {flags}."))
+        return replace(self, **{**how, "parallel": asked.parallel or self.parallel})
 
     @property
     def mode(self) -> Mode:

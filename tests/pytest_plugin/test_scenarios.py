@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from orchestrator.api.public import Options
+from orchestrator.api.options import Options
 from orchestrator.pytest_plugin import _NAMES
 from tests.support.parrot import heard, write_parrot
 from tests.support.project import Finished
