@@ -89,11 +89,28 @@ def govern(
     if plan.refusal:
         return refused(plan, plan.refusal)
     _check_writable(undertaking.output_dir)
+    sharing = workspace.sharing
+    may_pay = bool(plan.real_usd) or (bool(plan.turns and plan.cap_usd) and not plan.simulated)
+    if may_pay and (refusal := sharing.refusal_to_pay()):
+        return refused(plan, refusal)
+    plan = replace(plan, notes=(*plan.notes, *sharing.pull_before_run()))
     listener.planned(plan)
     if plan.confirm and not listener.confirm(plan):
         return refused(plan, policy.unconfirmed(plan.confirm))
+    run = _on_record(workspace, replace(undertaking, plan=plan), listener, work, annotate)
+    if run.run_id is None or undertaking.request.skip_upload:
+        return run
+    return replace(run, notes=(*run.notes, *sharing.push_after_run()))
 
-    inheritance = undertaking.inheritance
+
+def _on_record(
+    workspace: Workspace,
+    undertaking: Undertaking,
+    listener: Listener,
+    work: Work,
+    annotate: Annotate,
+) -> Run:
+    plan, inheritance = undertaking.plan, undertaking.inheritance
     catalog = FrozenCatalog(workspace.project)
     settings = workspace.project.settings
     if undertaking.needs_bot and settings.catalog.has_rows and not settings.bot.setup.run:

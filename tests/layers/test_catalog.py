@@ -107,7 +107,7 @@ def test_a_commands_row_order_is_not_an_alteration(shop):
 
 def test_a_failing_command_costs_nothing(shop):
     shop.configure(catalog={"command": [sys.executable, "-c", "exit('no such database')"]})
-    with pytest.raises(ValueError, match="exited with code 1\n +no such database"):
+    with pytest.raises(ValueError, match=r"exited with code 1\n +no such database"):
         shop.run(NOT_THE_MAX)
     assert shop.provider.requests == []
 
