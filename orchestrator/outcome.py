@@ -111,6 +111,8 @@ def verdict_of(plan: Plan, results: Sequence[Result]) -> Verdict:
     gates = [scenario.id for scenario in plan.scenarios if scenario.tier == "gating"]
     if any((gate, n) not in passed for gate in gates for n in range(plan.iterations)):
         return "incomplete"
+    if not {result.id for result in results}.issuperset(plan.swept):
+        return "incomplete"
     # A swept gate that crashes the bot is no evidence that the change is safe.
     if plan.ungated or any(r.tier == "gating" and r.status == "errored" for r in results):
         return "incomplete"

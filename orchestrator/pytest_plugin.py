@@ -7,7 +7,7 @@ import pytest
 
 _FLAGS = (
     *("smoke", "affected", "all", "yes", "fresh", "fail-fast"),
-    *("probe", "cover", "recorded-only", "mock-tools"),
+    *("probe", "cover", "recorded-only", "mock-tools", "skip-upload"),
 )
 _LISTS = ("flow", "scenario", "tag", "tier", "kind")
 _TEXTS = ("base", "max-usd", "shard", "config")

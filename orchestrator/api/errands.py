@@ -32,12 +32,9 @@ def plan_errand(
         )
     workspace.sharing.pull_before_run()
     standing = current_standing(workspace)
-    refusal = policy.over_ceiling(cost.usd, limit, what) or policy.over_allowance(
-        budget, standing, cost.real_usd, full_run=False
+    refusal = policy.over_ceiling(cost.usd, limit, what, advice="") or policy.over_allowance(
+        budget, standing, cost.real_usd, full_run=False, advice=""
     )
-    if refusal:
-        message = refusal.message.replace(" Select fewer scenarios.", "")
-        refusal = replace(refusal, message=message.replace(" Select fewer scenarios, or wait.", ""))
     return replace(
         plan,
         estimate_usd=cost.usd,

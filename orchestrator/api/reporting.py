@@ -24,7 +24,7 @@ _DEEPEST = 4  # levels below a folder of CI artifacts at which a run is still fo
 def read_report(config: Path | None, names: Sequence[str]) -> Report:
     """Each name is a run's id, its folder, or a folder above some. By default, the last run."""
     folders = [f for name in names for f in _folders(config, name)] or _folders(config, None)
-    read = [(folder, _run_in(folder)) for folder in folders]
+    read = [(folder, folder.run()) for folder in folders]
     runs = distinct([run for _, run in read])
     if any(run.plan.shard for run in runs):
         merged = merge_shards(runs)
@@ -48,18 +48,6 @@ def report_of(config: Path | None, run: Run) -> Report:
     if run.run_id is None:
         return Report(run)
     return _of_one(config, RunFolder(site_of(config).home.runs / run.run_id), run)
-
-
-def _run_in(folder: RunFolder) -> Run:
-    run = folder.run()
-    if run.completed_at or folder.finished():
-        return run
-    # It never ended: a sweep may yet have blocked, and unseen spend was not yet marked as such.
-    run = replace(run, verdict="failed" if run.verdict == "failed" else "incomplete")
-    if run.plan.cap_is_hard or run.calls:
-        return run
-    unmetered = (r if r.status == "not_run" else replace(r, spent_usd=None) for r in run.results)
-    return replace(run, spent_usd=None, results=tuple(unmetered))
 
 
 def _of_one(config: Path | None, folder: RunFolder, run: Run) -> Report:

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from orchestrator.errors import BadInput, Diagnostic
@@ -80,8 +80,11 @@ class RunFolder:
             raise BadInput(Diagnostic("this is not a run's folder", str(self.path)))
         results = [record.result for record in self.records(Attempted)]
         tally = Tally(call for folder in (*self.ancestors(), self) for call in folder.calls())
-        stopped = None if self.finished() else "The run is still going, or its process was killed."
-        return summarise(started, planned.plan, results, tally, stopped=stopped)
+        plan, has_ended = planned.plan, self.finished() is not None
+        stopped = None if has_ended else "The run is still going, or its process was killed."
+        unmetered = not (plan.cap_is_hard or tally.calls)
+        run = summarise(started, plan, results, tally, stopped=stopped, unmetered=unmetered)
+        return run if has_ended or run.verdict == "failed" else replace(run, verdict="incomplete")
 
     def _lines(self, name: str) -> Iterator[bytes]:
         try:

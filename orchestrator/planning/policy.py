@@ -9,6 +9,7 @@ from orchestrator.plans import Refusal
 from orchestrator.spend import ZERO, dollars
 
 FULL_RUN_SHARE = Decimal("0.9")
+_SELECT_FEWER = "Select fewer scenarios."
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,13 +40,15 @@ def ceiling(budget: Budget, max_usd: Decimal | None = None, *, smoke: bool = Fal
     return min(limits, key=lambda limit: limit.usd)
 
 
-def over_ceiling(expected: Decimal, limit: Limit, what: str = "this run") -> Refusal | None:
+def over_ceiling(
+    expected: Decimal, limit: Limit, what: str = "this run", advice: str = _SELECT_FEWER
+) -> Refusal | None:
     if expected <= limit.usd:
         return None
     return Refusal(
         "ceiling",
         f"{what} would cost ~{dollars(expected)}, above the ceiling of {dollars(limit.usd)} "
-        f"({limit.setting}). Select fewer scenarios.",
+        f"({limit.setting}). {advice}".rstrip(),
     )
 
 
@@ -59,7 +62,12 @@ def tightest_window(budget: Budget, standing: Standing) -> Window | None:
 
 
 def over_allowance(
-    budget: Budget, standing: Standing, real_usd: Decimal, *, full_run: bool
+    budget: Budget,
+    standing: Standing,
+    real_usd: Decimal,
+    *,
+    full_run: bool,
+    advice: str = _SELECT_FEWER,
 ) -> Refusal | None:
     """Only real spend counts. The messages suggest no flag, since none would help."""
     if real_usd <= 0:
@@ -71,8 +79,7 @@ def over_allowance(
             window.name,
             f"this run would cost ~{dollars(real_usd)}, and {dollars(window.left)} is left of the "
             f"{window.name}'s {dollars(window.limit)} (usd.{window.name} in budget.yaml): other "
-            f"runs have taken {dollars(window.used)} in the last {period}. Select fewer "
-            "scenarios, or wait.",
+            f"runs have taken {dollars(window.used)} in the last {period}. {advice}".rstrip(),
         )
     most = budget.full_runs_per_week
     if full_run and most is not None and standing.full_runs >= most:

@@ -96,7 +96,7 @@ def test_a_torn_last_line_loses_nothing(paid):
     journal.write_bytes(journal.read_bytes()[:-20])
     (paid.run_folder() / "summary.json").write_text('{"format": 1, "run')
     assert paid.week_spent() == float(run.spent_usd)
-    assert paid.cli("show", "--json").json["verdict"] == "passed"
+    assert [r["status"] for r in paid.cli("show", "--json").json["results"]] == ["passed"] * 2
     assert paid.run(flow="a").verdict == "passed"
 
 
