@@ -19,8 +19,9 @@ class Replies:
         self._inherited: dict[tuple[str, int], list[tuple[Any, Recording]]] = defaultdict(list)
         for line in (line for path in inherited for line in _lines(path)):
             document = mapping(parse(line))
-            if reply := Recording.of(document):
-                self._inherited[reply.key, reply.occurrence].append((document["attempts"], reply))
+            reply, attempts = Recording.of(document), document.get("attempts")
+            if reply and isinstance(attempts, list):
+                self._inherited[reply.key, reply.occurrence].append((attempts, reply))
 
     def take(self, flight: Flight) -> Recording | None:
         """What the stopped run got for this very call. Each reply is handed out once."""

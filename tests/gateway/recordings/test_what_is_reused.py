@@ -1,8 +1,10 @@
 import asyncio
 import json
 import threading
+from contextlib import suppress
 from decimal import Decimal
 
+import aiohttp
 import pytest
 
 from orchestrator.events import Settled
@@ -125,7 +127,9 @@ async def test_a_call_made_as_each_worker_starts_is_paid_for_once(bench, provide
 )
 async def test_a_cut_or_failed_reply_is_not_recorded(bench, provider, answer):
     provider.script(answer)
-    assert (await bench.converse("a", stream=True)).faults
+    with bench.conversation("a") as (tab, env), suppress(aiohttp.ClientPayloadError):
+        await bench.ask(env, stream=True)
+    assert tab.faults
     assert [call.reused for call in (await bench.converse("a", stream=True)).calls] == [False]
 
 
