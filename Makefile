@@ -6,7 +6,7 @@ export TIKTOKEN_CACHE_DIR := $(CURDIR)/$(VOCABULARY)
 # The example bot must run in this checkout's environment, whichever one is active.
 export VIRTUAL_ENV := $(CURDIR)/.venv
 
-.PHONY: demo test lint lock
+.PHONY: demo test test-s3 lint schemas lock
 
 demo: .venv/.demo $(VOCABULARY)/.done
 	$(BIN)/orchestrator run; test $$? -eq 3
@@ -14,13 +14,24 @@ demo: .venv/.demo $(VOCABULARY)/.done
 	$(BIN)/orchestrator run --smoke
 
 test: .venv/.dev $(VOCABULARY)/.done .cache/node/.done
+	$(BIN)/python -m compileall -q orchestrator
 	$(BIN)/python -m pytest -q -n auto $(ARGS)
+
+# Needs micromamba, for a real S3-compatible server.
+test-s3: .venv/.dev $(VOCABULARY)/.done
+	test -x .cache/s3/bin/weed || micromamba create -q -y -p $(CURDIR)/.cache/s3 -c conda-forge seaweedfs
+	test -d .cache/s3/python || $(PIP) --target .cache/s3/python s3fs
+	PATH="$$PATH:$(CURDIR)/.cache/s3/bin" PYTHONPATH=.cache/s3/python \
+		$(BIN)/python -m pytest -q tests/history/test_remote.py -k s3
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+schemas: .venv/.demo
+	$(BIN)/python scripts/write_schemas.py
 
 # Needs uv.
 lock:

@@ -46,6 +46,7 @@ ignore_paths:
   - /.ci/
   - /benchmarks/
   - /docs/
+  - /schemas/
   - /scripts/
   - /tests/
 

@@ -23,7 +23,7 @@ from orchestrator.transcript import Turn
 def lint_project(workspace: Workspace) -> LintReport:
     scenarios = workspace.corpus.scenarios
     costs, notes = costs_of(scenarios, workspace.estimator)
-    products = Products(catalog_names(workspace)._names)
+    products = Products(tuple(catalog_names(workspace)))
     if workspace.project.settings.catalog.command:
         notes.append("Lint does not run catalog.command, so it knows only catalog.names.")
     facts = Facts(

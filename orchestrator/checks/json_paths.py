@@ -7,6 +7,9 @@ from typing import Any
 from orchestrator.documents.scalars import Invalid
 from orchestrator.documents.tree import describe
 
+# Keeps the place of a check, from another tool's file, that cannot be evaluated here.
+NOT_EVALUATED = "$.not_evaluated"
+
 _REFERENCE = re.compile(r"\$(\[|\.\D)")  # not "$5" or "$.99"
 
 

@@ -65,6 +65,9 @@ class Names:
         self._names = tuple(names)
         self._known: dict[Words, _Rivals] = {}
 
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
     def find(self, phrase: str, passage: Passage) -> Mention:
         sought = Passage(phrase)
         longer = []

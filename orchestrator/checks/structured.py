@@ -8,7 +8,7 @@ from typing import Any
 
 from orchestrator.checks.expect import Expect, JsonCheck
 from orchestrator.checks.findings import judged, shown, unreported
-from orchestrator.checks.json_paths import find, is_reference
+from orchestrator.checks.json_paths import NOT_EVALUATED, find, is_reference
 from orchestrator.checks.reply_data import reply_data
 from orchestrator.checks.values import as_number, same_json
 from orchestrator.transcript import Finding, Turn
@@ -56,6 +56,8 @@ class _Unusable(Exception):
 
 
 def _compare(check: JsonCheck, name: str, value: Any, data: dict[str, Any]) -> Finding:
+    if check.path == NOT_EVALUATED:
+        return Finding("json", "errored", f"not evaluated: {check.label}")
     subject = f"{check.label} ({check.path})" if check.label else check.path
     wanted = f"{subject} to {_VERBS[name]} "
     found = _values(check.path, data)

@@ -1,7 +1,7 @@
-"""From one file's bytes to its scenarios."""
+"""From entries, in whichever format they were written, to scenarios."""
 
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from types import MappingProxyType
 
 from orchestrator.corpus.cases import ContractEntry, VerdictEntry
@@ -12,8 +12,7 @@ from orchestrator.corpus.simulated import SimulatedEntry
 from orchestrator.documents.problems import Problems
 from orchestrator.documents.tree import Located, describe, is_null
 from orchestrator.documents.validation import validate
-from orchestrator.documents.yaml_reader import read_yaml
-from orchestrator.errors import BadInput, Diagnostic
+from orchestrator.errors import BadInput
 
 # The key that marks each kind of scenario. One with none of them is scripted.
 KINDS: Mapping[str, type[Entry]] = MappingProxyType(
@@ -31,15 +30,6 @@ class Reading:
         self.problems = Problems()
         self.warnings: list[str] = []
         self._places: dict[str, Located] = {}
-
-    def add_file(self, file: str, content: bytes, default_flow: str) -> None:
-        with self.problems.collect():
-            entries = list(_entries(content, file, self.problems))
-            for number, source in enumerate(entries, 1):
-                try:
-                    self.add_entry(source, default_flow, f"case {number}")
-                except BadInput as error:
-                    self.problems.extend(error.diagnostics)
 
     def add_entry(self, source: Located, default_flow: str, default_name: str) -> None:
         """Takes a native entry, whichever format it was translated from."""
@@ -87,15 +77,3 @@ def _label(value: object) -> str:
     if not isinstance(value, str) or is_null(value):
         return ""
     return unicodedata.normalize("NFC", " ".join(value.split()))
-
-
-def _entries(content: bytes, file: str, problems: Problems) -> Iterator[Located]:
-    documents = read_yaml(content, file, problems)
-    if not documents:
-        raise BadInput(Diagnostic("is empty", file, 1, "Add a scenario, or delete the file."))
-    for document in documents:
-        if isinstance(document.value, list):
-            yield from map(document.at, range(len(document.value)))
-        else:
-            message = f"expected a list of scenarios, got {describe(document.value)}"
-            problems.append(document.problem(message, _SHAPE))

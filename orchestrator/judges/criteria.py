@@ -10,6 +10,7 @@ _INSTRUCTIONS = """\
 You grade a chat bot's last reply against the criteria below. The earlier messages are context.
 Be strict and literal. Answer YES only if the reply plainly meets every part of the criteria, and \
 NO if a part is missing, only implied, or contradicted. Judge nothing but the criteria.
+If the criteria are an example of a reply, the reply must have its substance, not its wording.
 
 Criteria: {criteria}
 

@@ -110,7 +110,8 @@ class Planner:
             real_usd=sum((e.real_usd for e in expected.values()), ZERO) * plan.iterations,
             full_run=not is_smoke and policy.is_full_run(paid_turns, self.corpus.configured_turns),
             left_out=len(left_out),
-            left_out_usd=self.total(left_out),
+            # Verdict cases alone should not wait for prices and a vocabulary to load.
+            left_out_usd=self.total(left_out) if plan.turns or not scenarios else None,
             rests_on=tuple(self.estimator.rests_on(list(scenarios))),
         )
 

@@ -67,7 +67,8 @@ def _scenario_rows(plan: Plan) -> Iterator[tuple[str, ...]]:
 
 def _facts(plan: Plan) -> Iterator[tuple[str, str]]:
     if plan.left_out:
-        yield "Left out", f"{counted(plan.left_out, 'scenario')} ({about(plan.left_out_usd)})"
+        price = "" if plan.left_out_usd is None else f" ({about(plan.left_out_usd)})"
+        yield "Left out", counted(plan.left_out, "scenario") + price
     if plan.swept:
         yield "Swept", f"{len(plan.swept):,} of those, on recordings alone, for nothing"
     if plan.rests_on:

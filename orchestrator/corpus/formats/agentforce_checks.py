@@ -4,13 +4,11 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from orchestrator.checks.json_paths import NOT_EVALUATED
 from orchestrator.corpus.formats.agentforce_custom import COMPARISONS, Unevaluable, comparison
 from orchestrator.corpus.formats.translation import Translation, child, each, each_map, text_of
 from orchestrator.documents.tree import Items, Located, Table, describe
 from orchestrator.errors import BadInput
-
-# No reply has this key, and a path that matches nothing fails.
-NOT_EVALUATED = "$.not_evaluated"
 
 _CLASSIC = {
     "expectedTopic": "topic_sequence_match",
@@ -52,7 +50,7 @@ class Checks:
         return self.expect.get("topic")
 
     def cannot_evaluate(self, at: Located, why: str) -> None:
-        """The check stays in the case as one that fails, since leaving it out could pass."""
+        """The check stays in the case as one with no verdict, since leaving it out could pass."""
         self._into.note(at.line, f"{why}, so its case cannot pass")
         self._append("json", {"label": why, "path": NOT_EVALUATED, "equals": "evaluated"}, at)
 
