@@ -1,0 +1,53 @@
+"""The package as a stranger gets it: outside the checkout, from a wheel or a git URL."""
+
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+import venv
+from pathlib import Path
+
+import pytest
+
+from tests.support.project import CHECKOUT, Folder
+
+pytestmark = pytest.mark.skipif(os.name == "nt", reason="it assumes a POSIX virtualenv")
+
+
+def call(*command, cwd=None):
+    done = subprocess.run(list(map(str, command)), cwd=cwd, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_it_installs_and_runs_its_starter(source, tmp_path):
+    clone = Folder(tmp_path / "clone")
+    ignore = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(CHECKOUT / "orchestrator", clone.root / "orchestrator", ignore=ignore)
+    for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
+        shutil.copy(CHECKOUT / name, clone.root)
+    if source == "wheel":
+        call(sys.executable, "-m", "build", "--wheel", "--no-isolation", cwd=clone.root)
+        (requirement,) = (clone.root / "dist").iterdir()
+    else:
+        clone.commit()
+        requirement = f"git+{clone.root.as_uri()}"
+
+    # No index may be reached, so the dependencies are borrowed from this environment.
+    venv.create(tmp_path / "env", symlinks=True)
+    (packages,) = (tmp_path / "env").glob("lib/*/site-packages")
+    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    python, command = tmp_path / "env/bin/python", tmp_path / "env/bin/orchestrator"
+    offline = ["--no-index", "--no-deps", "--no-build-isolation", "--ignore-installed"]
+    call(python, "-m", "pip", "install", *offline, requirement, cwd=tmp_path)
+    shutil.rmtree(clone.root)
+
+    project = Folder(tmp_path / "project").root
+    where = call(python, "-c", "import orchestrator; print(orchestrator.__file__)", cwd=project)
+    assert Path(where.strip()).is_relative_to(packages)
+    call(command, "init", cwd=project)
+    assert "Passed: 5 of 5 gates." in call(
+        command, "run", "--smoke", "--html", "r.html", cwd=project
+    )
