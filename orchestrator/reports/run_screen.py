@@ -53,6 +53,7 @@ def show_run(
     verbose: bool = False,
     can_resume: bool = True,
 ) -> None:
+    _show_not_covered(screen, run)
     attempts = attempts_of((r for r in run.results if verbose or r.failures), traces)
     attempts.sort(key=lambda attempt: attempt.result.status != "failed")
     for tier, heading in (("observation", "Observed, and does not block:"), ("gating", None)):
@@ -68,7 +69,6 @@ def show_run(
             show_attempt(screen, attempt, verbose=verbose)
         if len(shown) < len(group):
             screen.paragraph(f"And {len(group) - len(shown)} more: `orchestrator show NAME`.\n")
-    _show_not_covered(screen, run)
     show_recap(screen, run, can_resume=can_resume)
 
 
