@@ -10,7 +10,7 @@ _FLAGS = (
     *("probe", "cover", "recorded-only", "mock-tools", "skip-upload"),
 )
 _LISTS = ("flow", "scenario", "tag", "tier", "kind")
-_TEXTS = ("base", "max-usd", "shard", "config")
+_TEXTS = ("base", "max-usd", "shard", "executor", "scheduler", "gateway-host", "config")
 _COUNTS = ("parallel", "iterations")
 _NAMES = (*_FLAGS, *_LISTS, *_TEXTS, *_COUNTS)
 

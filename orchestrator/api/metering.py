@@ -7,7 +7,7 @@ from typing import Any
 
 from orchestrator.api.workspace import Workspace
 from orchestrator.events import Emit
-from orchestrator.gateway.gateway import Gateway, open_gateway
+from orchestrator.gateway.gateway import LOOPBACK, Gateway, open_gateway
 from orchestrator.gateway.recordings.differences import compare_recorded
 from orchestrator.gateway.recordings.library import Library
 from orchestrator.gateway.recordings.replies import Replies as Replies
@@ -29,15 +29,24 @@ async def open_meter(
     if settings.enabled:
         folder = workspace.home.recordings
         library = Library(folder, settings, workspace.project_key, read_only=replies is None)
-    # A stand-in is the far side of the gateway, so it has a worker and no line of its own.
-    async with open_functions(project, project.environment) as offline:
+    parallel = request.parallel or project.settings.parallel
+    host = (request.executor and request.executor.gateway_host) or LOOPBACK
+    # A stand-in is the far side of the gateway, so it has workers and no line of its own.
+    async with open_functions(project, project.environment, parallel=parallel) as offline:
         stand_ins = {}
         for name, provider in project.settings.providers.items():
             if target := provider.stand_in:
                 answer = partial(_ask_stand_in, offline, target, project.settings.timeout)
                 stand_ins[name] = StandIn(answer, await offline.load(target))
         async with open_gateway(
-            project, workspace.prices, guard, emit, stand_ins, library=library, replies=replies
+            project,
+            workspace.prices,
+            guard,
+            emit,
+            stand_ins,
+            host,
+            library=library,
+            replies=replies,
         ) as gateway:
             gateway.default_mode = request.mode
             yield gateway

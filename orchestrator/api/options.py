@@ -11,6 +11,7 @@ from typing import TypedDict
 from orchestrator.api.workspace import Workspace, relative
 from orchestrator.config.fluxloop import FluxLoopSettings
 from orchestrator.errors import BadInput, Diagnostic, did_you_mean
+from orchestrator.planning.executor import executor_of
 from orchestrator.planning.request import Request, Selection
 
 Where = str | PathLike[str]
@@ -42,6 +43,9 @@ class Options(TypedDict, total=False):
     recorded_only: bool
     mock_tools: bool
     shard: str | None
+    executor: str | None
+    scheduler: str | None
+    gateway_host: str | None
     skip_upload: bool
 
 
@@ -71,6 +75,9 @@ def request_of(options: Options) -> Request:
         mock_tools=options.get("mock_tools", False),
         shard=shard_of(options.get("shard")),
         skip_upload=options.get("skip_upload", False),
+        executor=executor_of(
+            options.get("executor"), options.get("scheduler"), options.get("gateway_host")
+        ),
     )
 
 

@@ -9,6 +9,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from decimal import Decimal
 from typing import Any, TypeVar
 
+from orchestrator.api.executing import dask_problems, executor_for
 from orchestrator.api.metering import Replies, open_meter
 from orchestrator.api.workspace import Workspace
 from orchestrator.bots.opening import StagedBot, open_bot
@@ -51,6 +52,8 @@ def check_ready(workspace: Workspace, request: Request, scenarios: Iterable[Scen
                 problems.append(Diagnostic(problem, scenario.file, scenario.line, fix))
     if talks:
         problems += project.unset
+        if request.executor:
+            problems += dask_problems(project, request.executor)
         # Other bots may need no model at all; the gateway stops them at their first call.
         if bot.chat and bot.model:
             models.add(bot.model)
@@ -95,6 +98,7 @@ async def open_rig(
                     mock_tools=request.mock_tools,
                     emit=witness.record,
                     awaits_environment=project.settings.catalog.copy_per_scenario,
+                    executor=executor_for(workspace, request.executor),
                 )
             )
             # Only now: the bot's setup may be what makes the database.

@@ -3,14 +3,13 @@
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
-from orchestrator.bots.protocol import Bot, BotError, Conversation
+from orchestrator.bots.program import Speaker, Start
+from orchestrator.bots.protocol import BotError
 from orchestrator.bots.replies import read_reply
-from orchestrator.bots.seats import Seats
-from orchestrator.bots.stage import Stage
 from orchestrator.bots.templates import sent_session
 from orchestrator.errors import BadInput
-from orchestrator.gateway.tab import Tab
 from orchestrator.transcript import Reply, Session
 from orchestrator.workers.channel import Channel
 from orchestrator.workers.process import Command, ProcessFailed
@@ -18,32 +17,36 @@ from orchestrator.workers.process import Command, ProcessFailed
 TRIAL_SECONDS = 2
 
 
-@asynccontextmanager
-async def open_command_bot(stage: Stage, command: Command) -> AsyncIterator[Bot]:
-    is_proven = False
+@dataclass(frozen=True, slots=True)
+class CommandProgram:
+    command: Command
+    cwd: Path
 
-    async def start(environment: Mapping[str, str]) -> Channel:
-        nonlocal is_proven
-        try:
-            if not is_proven:
-                await _prove(stage, command, environment)
-                is_proven = True
-            return await Channel.open(command, stage.place.cwd, environment)
-        except ProcessFailed as error:
-            raise BadInput(f"bot.command {error}") from None
+    @asynccontextmanager
+    async def opened(self) -> AsyncIterator[Start]:
+        is_proven = False
 
-    async with Seats(stage, start) as seats:
-        yield CommandBot(seats)
+        async def start(environment: Mapping[str, str]) -> Speaker:
+            nonlocal is_proven
+            try:
+                if not is_proven:
+                    await _prove(self.command, self.cwd, environment)
+                    is_proven = True
+                return CommandSpeaker(await Channel.open(self.command, self.cwd, environment))
+            except ProcessFailed as error:
+                raise BadInput(f"bot.command {error}") from None
+
+        yield start
 
 
-async def _prove(stage: Stage, command: Command, environment: Mapping[str, str]) -> None:
+async def _prove(command: Command, cwd: Path, environment: Mapping[str, str]) -> None:
     """Finds a program that dies as it starts, with no message sent and no handshake to write.
 
     With its input closed, a sound one soon exits with 0. One that does not may only dislike the
     end of its input, so it is tried again with the input open.
     """
     for closed in (True, False):
-        channel = await Channel.open(command, stage.place.cwd, environment)
+        channel = await Channel.open(command, cwd, environment)
         process = channel.process
         try:
             if closed:
@@ -56,21 +59,15 @@ async def _prove(stage: Stage, command: Command, environment: Mapping[str, str])
 
 
 @dataclass(frozen=True, slots=True)
-class CommandBot:
-    seats: Seats[Channel]
-
-    @asynccontextmanager
-    async def conversation(
-        self, session: Session, tab: Tab, env: Mapping[str, str]
-    ) -> AsyncIterator[Conversation]:
-        async with self.seats.take(tab, env) as channel:
-            channel.process.forget_output()
-            yield CommandConversation(channel)
-
-
-@dataclass(frozen=True, slots=True)
-class CommandConversation:
+class CommandSpeaker:
     channel: Channel
+
+    @property
+    def usable(self) -> bool:
+        return self.channel.usable
+
+    async def begin(self) -> None:
+        self.channel.process.forget_output()
 
     async def say(self, message: str, session: Session) -> Reply:
         try:
@@ -88,3 +85,6 @@ class CommandConversation:
 
     def output(self) -> str:
         return self.channel.process.output()
+
+    async def close(self) -> None:
+        await self.channel.close()

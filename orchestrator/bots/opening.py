@@ -1,14 +1,15 @@
 """Starts the project's bot for a run, and leaves nothing of it behind."""
 
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, replace
 
 from orchestrator.bots.chat.bot import open_chat_bot
-from orchestrator.bots.command import open_command_bot
+from orchestrator.bots.command import CommandProgram
 from orchestrator.bots.hooks import prepared
+from orchestrator.bots.program import Program, open_program_bot
 from orchestrator.bots.protocol import Bot, BotError, Conversation
-from orchestrator.bots.python import open_python_bot
+from orchestrator.bots.python import PythonProgram
 from orchestrator.bots.stage import Stage
 from orchestrator.config.project import Project
 from orchestrator.errors import BadInput
@@ -17,6 +18,13 @@ from orchestrator.gateway.gateway import Gateway
 from orchestrator.gateway.tab import Tab
 from orchestrator.transcript import Reply, Session
 from orchestrator.workers.place import Place
+
+# Decides where the processes of a Python or command bot run.
+Executor = Callable[[Stage, Program], Program]
+
+
+def here(stage: Stage, program: Program) -> Program:
+    return program
 
 
 @asynccontextmanager
@@ -28,6 +36,7 @@ async def open_bot(
     mock_tools: bool = False,
     emit: Emit = lambda event: None,
     awaits_environment: bool = False,
+    executor: Executor = here,
 ) -> AsyncIterator[Bot]:
     """Raises BadInput if the bot cannot start.
 
@@ -40,16 +49,19 @@ async def open_bot(
     stage = Stage(project, place, gateway, environment, parallel, emit, awaits_environment)
     async with prepared(stage, "run", {}, BadInput) as variables:
         stage = replace(stage, environment={**environment, **variables})
-        async with _open_kind(stage, mock_tools) as bot:
+        async with _open_kind(stage, mock_tools, executor) as bot:
             yield StagedBot(stage, bot)
 
 
-def _open_kind(stage: Stage, mock_tools: bool) -> AbstractAsyncContextManager[Bot]:
+def _open_kind(
+    stage: Stage, mock_tools: bool, executor: Executor
+) -> AbstractAsyncContextManager[Bot]:
     settings = stage.project.settings.bot
     if settings.python:
-        return open_python_bot(stage, settings.python)
+        return open_program_bot(stage, executor(stage, PythonProgram.of(stage, settings.python)))
     if settings.command:
-        return open_command_bot(stage, settings.command)
+        program = CommandProgram(settings.command, stage.place.cwd)
+        return open_program_bot(stage, executor(stage, program))
     if settings.http:
         from orchestrator.bots.http.bot import open_http_bot  # it alone needs JSONPath
 

@@ -1,36 +1,58 @@
 """A bot that is a Python function."""
 
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
-from orchestrator.bots.protocol import Bot, BotError, Conversation
-from orchestrator.bots.replies import read_reply
+from orchestrator.bots.program import Speaker, Start
+from orchestrator.bots.protocol import BotError
+from orchestrator.bots.replies import read_fluxloop_reply, read_reply
 from orchestrator.bots.seats import Seats
 from orchestrator.bots.stage import Stage
-from orchestrator.gateway.tab import Tab
+from orchestrator.config.fluxloop import FluxLoopSettings
 from orchestrator.transcript import Reply, Session
 from orchestrator.workers.nursery import Nursery
+from orchestrator.workers.place import Place
 from orchestrator.workers.worker import FunctionError, Overwritten, Worker
 
 
-@asynccontextmanager
-async def open_python_bot(stage: Stage, target: str) -> AsyncIterator[Bot]:
-    async with python_seats(stage, [target]) as seats:
-        yield PythonBot(target, seats)
+@dataclass(frozen=True, slots=True)
+class PythonProgram:
+    place: Place
+    target: str
+    guarded: Sequence[str]
+    read: Callable[[Any], Reply]
+
+    @classmethod
+    def of(cls, stage: Stage, target: str) -> Self:
+        is_fluxloop = isinstance(stage.project.settings, FluxLoopSettings)
+        read = read_fluxloop_reply if is_fluxloop else read_reply
+        return cls(stage.place, target, _guarded(stage), read)
+
+    @asynccontextmanager
+    async def opened(self) -> AsyncIterator[Start]:
+        async def start(environment: Mapping[str, str]) -> Speaker:
+            return PythonSpeaker(self, await nursery.start(environment))
+
+        async with Nursery(self.place, [self.target], self.guarded) as nursery:
+            yield start
 
 
 @asynccontextmanager
 async def python_seats(stage: Stage, targets: Sequence[str]) -> AsyncIterator[Seats[Worker]]:
-    """Workers that have imported `targets`, and must leave the gateway's variables as they are."""
-    ours = stage.gateway.line().environment({}) if stage.project.settings.bot.metered else ()
-    guarded = [name for name in ours if name.upper() != "NO_PROXY"]
+    """Workers that have imported `targets`."""
     async with (
-        Nursery(stage.place, targets, guarded) as nursery,
+        Nursery(stage.place, targets, _guarded(stage)) as nursery,
         Seats(stage, nursery.start) as seats,
     ):
         yield seats
+
+
+def _guarded(stage: Stage) -> list[str]:
+    """The gateway's variables, which the bot must leave as they are."""
+    ours = stage.gateway.line().environment({}) if stage.project.settings.bot.metered else ()
+    return [name for name in ours if name.upper() != "NO_PROXY"]
 
 
 async def work(worker: Worker, who: str, what: str, /, **arguments: Any) -> Any:
@@ -43,30 +65,28 @@ async def work(worker: Worker, who: str, what: str, /, **arguments: Any) -> Any:
         raise BotError(f"{who} {'raised' if worker.usable else 'stopped:'} {error}") from None
 
 
-@dataclass(frozen=True, slots=True)
-class PythonBot:
-    target: str
-    seats: Seats[Worker]
-
-    @asynccontextmanager
-    async def conversation(
-        self, session: Session, tab: Tab, env: Mapping[str, str]
-    ) -> AsyncIterator[Conversation]:
-        async with self.seats.take(tab, env) as worker:
-            worker.process.forget_output()
-            yield PythonConversation(self.target, worker)
-
-
 @dataclass(slots=True)
-class PythonConversation:
-    target: str
+class PythonSpeaker:
+    program: PythonProgram
     worker: Worker
-    has_begun: bool = False
+    has_spoken: bool = False
+
+    @property
+    def usable(self) -> bool:
+        return self.worker.usable
+
+    async def begin(self) -> None:
+        self.has_spoken = False
+        self.worker.process.forget_output()
 
     async def say(self, message: str, session: Session) -> Reply:
-        turn = {"message": message, "session": session, "first": not self.has_begun}
-        self.has_begun = True
-        return read_reply(await work(self.worker, "the bot", "say", target=self.target, **turn))
+        turn = {"message": message, "session": session, "first": not self.has_spoken}
+        self.has_spoken = True
+        answer = await work(self.worker, "the bot", "say", target=self.program.target, **turn)
+        return self.program.read(answer)
 
     def output(self) -> str:
         return self.worker.process.output()
+
+    async def close(self) -> None:
+        await self.worker.close()

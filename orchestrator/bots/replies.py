@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any, cast, get_args
 
 from orchestrator.bots.protocol import BotError
@@ -45,6 +45,18 @@ def read_reply(answer: Any) -> Reply:
         action=action,
         usage=read_usage(given["usage"]) if "usage" in given else None,
     )
+
+
+def read_fluxloop_reply(answer: Any) -> Reply:
+    """FluxLoop makes text of whatever is returned. A reply in our own shape is still ours."""
+    given = answer if isinstance(answer, Mapping) else {}
+    if "text" in given and given.keys() <= set(REPLY_KEYS):
+        return read_reply(answer)
+    reply = read_reply(str(answer))
+    try:
+        return replace(reply, usage=read_usage(given.get("token_usage") or given.get("usage")))
+    except BotError:  # none, or only a total, which cannot be priced
+        return reply
 
 
 def _outcome(said: str | None, action: Action | None) -> Outcome:

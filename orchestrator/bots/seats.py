@@ -50,6 +50,8 @@ class Seats(Generic[M]):
         except BadInput as error:
             if isinstance(error, BrokenImport) or not self._stage.awaits_environment:
                 raise
+        except BotError as error:  # there is nowhere left to start it
+            raise BadInput(str(error)) from None
         except BaseException:
             await self.__aexit__()
             raise

@@ -44,6 +44,13 @@ RecordedOnly = Annotated[bool, Option("--recorded-only", help="Never pay; needs 
 MockTools = Annotated[bool, Option("--mock-tools", help="Answer the chat bot's tools with mocks.")]
 SkipUpload = Annotated[bool, Option("--skip-upload", help="Do not push the run to history.remote.")]
 Shard = Annotated[str | None, Option(metavar="I/N", help="The Ith of N parts of the plan.")]
+Executor = Annotated[str | None, Option(metavar="E", help="Where the bot runs: local or dask.")]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="A Dask cluster to use, in place of a local one.")
+]
+GatewayHost = Annotated[
+    str | None, Option(metavar="IP", help="Open the gateway on this address, for that cluster.")
+]
 
 
 def _shared(
@@ -68,6 +75,9 @@ def _shared(
     recorded_only: RecordedOnly = False,
     mock_tools: MockTools = False,
     shard: Shard = None,
+    executor: Executor = None,
+    scheduler: Scheduler = None,
+    gateway_host: GatewayHost = None,
     skip_upload: SkipUpload = False,
     config: Config = None,
 ) -> None:

@@ -1,5 +1,6 @@
 """The gateway as the rest of the program sees it."""
 
+import errno
 import secrets
 import socket
 from collections.abc import AsyncIterator, Mapping
@@ -32,6 +33,7 @@ from orchestrator.money.guard import Guard
 from orchestrator.money.prices import PriceBook
 from orchestrator.spend import Role
 
+LOOPBACK = "127.0.0.1"
 _CLOSING_PATIENCE = 10.0
 
 
@@ -149,7 +151,7 @@ async def open_gateway(
     guard: Guard,
     emit: Emit,
     stand_ins: Mapping[str, StandIn],
-    host: str = "127.0.0.1",
+    host: str = LOOPBACK,
     *,
     library: Library | None = None,
     replies: Replies | None = None,
@@ -176,4 +178,6 @@ def _listen(host: str, port: int) -> socket.socket:
     except OSError as error:
         message = f"The gateway cannot listen on {host}:{port}: {error.strerror}"
         fix = "Free that port, or change gateway.port in orchestrator.yaml."
+        if error.errno == errno.EADDRNOTAVAIL:
+            fix = "Give --gateway-host an address of this machine."
         raise BadInput(Diagnostic(message, fix=fix)) from error

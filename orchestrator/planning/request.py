@@ -6,8 +6,9 @@ from typing import Any
 
 from orchestrator.errors import BadInput, Diagnostic
 from orchestrator.gateway.tab import Mode
+from orchestrator.planning.executor import Dask
 
-_HOW = ("max_usd", "parallel", "skip_upload")
+_HOW = ("max_usd", "parallel", "skip_upload", "executor")
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +52,7 @@ class Request:
     mock_tools: bool = False
     shard: tuple[int, int] | None = None  # index from 1, count
     skip_upload: bool = False
+    executor: Dask | None = None  # None: the local one
 
     def __post_init__(self) -> None:
         pays = "--fresh" if self.fresh else "--iterations" if self.iterations else None

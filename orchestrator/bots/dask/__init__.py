@@ -1,0 +1,1 @@
+"""A bot's processes on Dask workers. Nothing else imports `distributed`."""
