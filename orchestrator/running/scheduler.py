@@ -90,6 +90,9 @@ class Scheduler:
     def _admits(self, job: Job) -> bool:
         if len(self._running) >= self._parallel:
             return False
+        # A bot's shared server cannot tell a swept conversation's calls from a paying one's.
+        if self._running and next(iter(self._running.values()))[0].mode is not job.mode:
+            return False
         if job.is_free:
             return True
         if self._fail_fast and any(other.is_free for other, _ in self._running.values()):
