@@ -1,4 +1,4 @@
-"""The bot as it was at another commit, set up to run today's scenarios."""
+"""The bot of another commit or another config, set up to run today's scenarios."""
 
 import os
 import shutil
@@ -13,6 +13,7 @@ from orchestrator.api.workspace import Workspace
 from orchestrator.config.loading import BUDGET, load_project
 from orchestrator.config.project import Project
 from orchestrator.corpus.loading import load_corpus
+from orchestrator.corpus.scenario import Corpus
 from orchestrator.errors import BadInput, Diagnostic
 from orchestrator.repository import Repository
 from orchestrator.workers.place import Place
@@ -56,6 +57,11 @@ def base_of(head: Workspace, ref: str) -> Iterator[Workspace]:
         yield base
 
 
+def base_from(head: Workspace, config: Path) -> Workspace:
+    """Another config's bot, with the head's scenarios, budget and history."""
+    return _beside(head, replace(load_project(config), budget=head.project.budget), head.corpus)
+
+
 def check_runnable(base: Workspace) -> None:
     """Refuses where the head's bot would answer in the base's name."""
     bot, root = base.project.settings.bot, base.root
@@ -85,19 +91,23 @@ def _opened(head: Workspace, export: _Export) -> Workspace:
     (root / BUDGET).unlink(missing_ok=True)
     _lend(head.root / ".env", root / ".env")
     project = load_project(config)
-    if project.simulated != head.project.simulated:
-        raise BadInput("a stand-in answers one side only, so the two cannot be compared")
-
     files = head.corpus.files
     with suppress(BadInput):
         files = load_corpus(project).files  # so that they are not taken for the bot's
     corpus = replace(head.corpus, files=(*files, *head.corpus.files))
-    base = Workspace(_under(head, project, export), corpus)
+    base = _beside(head, _under(head, project, export), corpus)
     base.repository = export
-    base.home, base.project_key, base.actor = head.home, head.project_key, head.actor
-    base.lock = head.lock
     # From its own settings, so that its version is the one that a checkout of it gets.
     base.files = ProjectFiles(project, corpus, base.bot, export)
+    return base
+
+
+def _beside(head: Workspace, project: Project, corpus: Corpus) -> Workspace:
+    if project.simulated != head.project.simulated:
+        raise BadInput("a stand-in answers one side only, so the two cannot be compared")
+    base = Workspace(project, corpus, mock_tools=head.bot.mocks_tools)
+    base.home, base.project_key, base.actor = head.home, head.project_key, head.actor
+    base.lock, base.sharing = head.lock, head.sharing
     return base
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from orchestrator.api.base_bot import base_of, check_runnable
 from orchestrator.api.sampling import SampleListener, Sampler
+from orchestrator.api.series import Series
 from orchestrator.api.workspace import Workspace
 from orchestrator.corpus.scenario import Scenario
 from orchestrator.errors import BadInput
@@ -16,7 +17,6 @@ from orchestrator.history.flakiness import Assessment, Mark, Side, assess, is_st
 from orchestrator.history.home import now
 from orchestrator.history.index import Index, consult
 from orchestrator.planning.select import find_scenario
-from orchestrator.spend import ZERO
 
 _MOST_TRIALS = 1000
 
@@ -62,15 +62,14 @@ def _measure(
         return assess([*marks, *bought], scenario.fingerprint, version, base_version)
 
     marks, temperatures = consult(head.home, on_record)
-    sampler = None
+    series = None
     if trials and not assess_with([]).settled:
         sides: dict[Side, Workspace] = {"head": head}
         if base:
             check_runnable(base)
             sides["base"] = base
-        sampler = Sampler(sides, scenario, assess_with, trials, max_usd)
-        sampler.buy(listener)
-        if sampler.runs:
+        series = Sampler(sides, scenario, assess_with, trials, max_usd).buy(listener)
+        if series.runs:
             marks, temperatures = consult(head.home, on_record)
 
     found, steady = assess_with([]), is_steady(marks, scenario.fingerprint)
@@ -88,18 +87,16 @@ def _measure(
         advice=tuple(advice),
         simulated=head.project.simulated,
     )
-    return _with_purchase(diagnosis, sampler) if sampler else diagnosis
+    return _with_purchase(diagnosis, series) if series else diagnosis
 
 
-def _with_purchase(diagnosis: Diagnosis, sampler: Sampler) -> Diagnosis:
-    runs = sampler.runs
-    known = [run.spent_usd for run in runs if run.spent_usd is not None]
+def _with_purchase(diagnosis: Diagnosis, series: Series) -> Diagnosis:
     return replace(
         diagnosis,
-        plan=sampler.plan,
-        run_ids=tuple(run.run_id for run in runs if run.run_id),
-        trials=sum(len(run.results) for run in runs),
-        spent_usd=sum(known, ZERO) if len(known) == len(runs) else None,
-        stopped=sampler.stopped,
-        interrupted=any(run.interrupted for run in runs),
+        plan=series.plan,
+        run_ids=series.run_ids,
+        trials=sum(len(run.results) for run in series.runs),
+        spent_usd=series.spent_usd,
+        stopped=series.stopped,
+        interrupted=series.interrupted,
     )

@@ -4,14 +4,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from decimal import Decimal
 
-from orchestrator.api.governed import Spending, Undertaking, govern
+from orchestrator.api.governed import Spending, Undertaking
 from orchestrator.api.listener import Listener
 from orchestrator.api.planning import current_standing, make_plan
 from orchestrator.api.rigging import check_ready
+from orchestrator.api.series import Series
 from orchestrator.api.workspace import Workspace
 from orchestrator.corpus.scenario import Scenario
-from orchestrator.errors import BadInput
-from orchestrator.events import Event
 from orchestrator.gateway.tab import Mode, Tab
 from orchestrator.history.flakiness import Assessment, Mark, Side
 from orchestrator.history.tally import Tally
@@ -43,8 +42,6 @@ class Sampler:
     ) -> None:
         """`trials` is the most for each side. `assess` is given the marks bought so far."""
         self.marks: list[Mark] = []
-        self.runs: list[Run] = []
-        self.stopped: str | None = None
         self._sides = sides
         self._scenario = scenario
         self._assess = assess
@@ -54,46 +51,25 @@ class Sampler:
             Selection(scenarios=(scenario.id,)), max_usd, parallel=1, iterations=trials
         )
         self._plans = {side: make_plan(each, self._request) for side, each in sides.items()}
-        self.plan = _together(sides["head"], self._plans, max_usd)
+        self._whole = _together(sides["head"], self._plans, max_usd)
 
-    def buy(self, listener: SampleListener) -> None:
-        """Afterwards, `plan` has the refusal if there was one."""
-        if self.plan.refusal:
-            return
-        for workspace in self._sides.values():
-            check_ready(workspace, self._request, [self._scenario])
-        listener.planned(self.plan)
-        if self.plan.confirm and not listener.confirm(self.plan):
-            self.plan = replace(self.plan, refusal=policy.unconfirmed(self.plan.confirm))
-            return
-        while not self.stopped and (side := self._next_side()):
+    def buy(self, listener: SampleListener) -> Series:
+        series = Series(self._whole, listener)
+        if series.may_go_on:
+            for workspace in self._sides.values():
+                check_ready(workspace, self._request, [self._scenario])
+            series.propose()
+        while series.may_go_on and (side := self._next_side()):
             listener.turning_to(side)
-            try:
-                run = self._stretch(side, listener)
-            except BadInput as error:
-                if not self.runs:
-                    raise
-                self.stopped = f"The {side}'s bot could not be run: {error}"
-                return
-            if run.plan.refusal and not self.runs:
-                self.plan = replace(self.plan, refusal=run.plan.refusal)
-                return
-            self.runs.append(run)
-            self.stopped = run.plan.refusal.message if run.plan.refusal else run.stopped
+            self._stretch(side, series)
+        return series
 
     def _next_side(self) -> Side | None:
         return self._assess(self.marks).next_side(self._left)
 
-    def _stretch(self, side: Side, listener: Listener) -> Run:
+    def _stretch(self, side: Side, series: Series) -> None:
         workspace, scenario = self._sides[side], self._scenario
-        # By role, since the total is unknown once an unmetered bot has had a part in it.
-        spent = sum((usd for run in self.runs for usd in run.spent_by_role.values()), ZERO)
-        plan = replace(
-            _for_trials(self._plans[side], self._left[side]),
-            cap_usd=max(self.plan.cap_usd - spent, ZERO),
-            full_run=self.plan.full_run and not self.runs,
-            confirm=None,
-        )
+        plan = _for_trials(self._plans[side], self._left[side])
         each = plan.scenarios[0].expected_usd
 
         async def work(spending: Spending) -> str | None:
@@ -117,7 +93,7 @@ class Sampler:
 
         request = replace(self._request, iterations=plan.iterations)
         undertaking = Undertaking(plan, request, "measure", needs_bot=scenario.turns > 0)
-        return govern(workspace, undertaking, _EventsOnly(listener), work, _as_far_as_it_went)
+        series.add(side, workspace, undertaking, work, _as_far_as_it_went)
 
     def _count(self, side: Side, attempt: Attempt) -> None:
         self._left[side] -= 1
@@ -126,17 +102,6 @@ class Sampler:
         if not self._errors:
             version, fingerprint = self._sides[side].files.bot_version, attempt.trace.fingerprint
             self.marks.append(Mark("", status == "passed", False, version, fingerprint, None, True))
-
-
-class _EventsOnly(Listener):
-    """The whole has been shown and confirmed, so its parts are not."""
-
-    def __init__(self, listener: Listener) -> None:
-        super().__init__()
-        self._listener = listener
-
-    def event(self, event: Event) -> None:
-        self._listener.event(event)
 
 
 def _together(head: Workspace, plans: Mapping[Side, Plan], max_usd: Decimal | None) -> Plan:

@@ -7,13 +7,14 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 from urllib.parse import urlsplit
 
 from orchestrator.authoring.json_records import read_records
 from orchestrator.documents.problems import Problems
 from orchestrator.documents.tree import Located, describe
 from orchestrator.errors import BadInput, Diagnostic
+from orchestrator.transcript import Outcome
 
 _CUSTOMER = ("user", "human", "customer")
 _BOT = ("assistant", "agent", "bot", "ai", "model")
@@ -32,6 +33,7 @@ class LoggedMessage:
     text: str
     tools: tuple[str, ...] = ()  # those that the bot called on its way to this reply
     attachments: int = 0  # parts that are not text, such as images
+    outcome: Outcome | None = None  # where the log has one of ours
 
 
 @dataclass(frozen=True, slots=True)
@@ -126,10 +128,11 @@ def _message(source: Located) -> LoggedMessage | None:
     parts = content if isinstance(content, list) else [] if content is None else [content]
     texts = [_text_of(part) for part in parts]
     text = "\n".join(text for text in texts if text and text.strip())
-    if not (text or tools or None in texts):
+    outcome = given.get("outcome") if given.get("outcome") in get_args(Outcome) else None
+    if not (text or tools or outcome or None in texts):
         return None
     speaker: Literal["user", "assistant"] = "user" if role in _CUSTOMER else "assistant"
-    return LoggedMessage(speaker, text, tools, texts.count(None))
+    return LoggedMessage(speaker, text, tools, texts.count(None), outcome)
 
 
 def _text_of(part: Any) -> str | None:
@@ -155,6 +158,7 @@ def _joined(first: LoggedMessage, second: LoggedMessage) -> LoggedMessage:
         "\n".join(filter(None, (first.text, second.text))),
         tuple(dict.fromkeys((*first.tools, *second.tools))),
         first.attachments + second.attachments,
+        second.outcome or first.outcome,
     )
 
 

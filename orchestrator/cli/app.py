@@ -16,6 +16,7 @@ from orchestrator.cli import (
     measure,
     new,
     plan,
+    replay,
     report,
     run,
     show,
@@ -34,6 +35,7 @@ for command in (
     report.report,
     measure.measure,
     lint.lint,
+    replay.replay,
     chat.chat,
     new.new,
 ):

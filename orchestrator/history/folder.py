@@ -21,6 +21,7 @@ RESULTS = "results.jsonl"
 TRACES = "traces.jsonl"
 CONFIG = "config.yaml"
 REPLIES = "replies.jsonl"  # paid replies, kept only while the run can be resumed
+COMPARISONS = "replay.json"  # customers' own words, so it is never pushed
 
 _TAIL_BYTES = 512
 

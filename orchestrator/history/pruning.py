@@ -5,7 +5,7 @@ from datetime import datetime
 
 from orchestrator.gateway.recordings.store import Store
 from orchestrator.history.archives import TRANSCRIPT_FILES
-from orchestrator.history.folder import REPLIES
+from orchestrator.history.folder import COMPARISONS, REPLIES
 from orchestrator.history.home import Home, id_prefix
 
 
@@ -21,7 +21,7 @@ def prune(home: Home, before: datetime) -> Pruned:
     for run_id in home.run_ids():
         if run_id >= id_prefix(before) or home.is_live(run_id):
             continue
-        paths = [home.runs / run_id / name for name in (*TRANSCRIPT_FILES, REPLIES)]
+        paths = [home.runs / run_id / name for name in (*TRANSCRIPT_FILES, REPLIES, COMPARISONS)]
         present = [path for path in paths if path.exists()]
         runs += bool(present)
         for path in present:

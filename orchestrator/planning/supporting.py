@@ -12,7 +12,7 @@ from orchestrator.planning.counting import TYPICAL_MESSAGE, Count, messages_toke
 from orchestrator.planning.figures import Tokens
 from orchestrator.transcript import Reply, Turn
 
-_RULING_TOKENS = 40  # one sentence and a verdict, as JSON
+RULING_TOKENS = 40  # one sentence and a verdict, as JSON
 _CATALOG_ROWS_TOKENS = 500
 
 
@@ -43,7 +43,7 @@ class Outline:
         for call in calls:
             texts = [call.prompt.system, *(message.text for message in call.prompt.messages)]
             sent += messages_tokens(texts, count) + call.more_input
-            written += call.rulings * _RULING_TOKENS or count(TYPICAL_MESSAGE)
+            written += call.rulings * RULING_TOKENS or count(TYPICAL_MESSAGE)
         return Tokens(part, model, len(calls), sent, written)
 
     def _turns(self) -> list[Turn]:

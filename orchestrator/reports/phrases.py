@@ -6,6 +6,7 @@ from decimal import Decimal
 
 from orchestrator.outcome import Result, Run
 from orchestrator.plans import Plan, Refusal, Tier
+from orchestrator.reports.replayed import Replayed
 from orchestrator.reports.text import counted
 from orchestrator.spend import dollars
 
@@ -105,14 +106,14 @@ def _headline(run: Run, gates: Sequence[str]) -> str:
     return "Passed: no gate was selected." if run.results else "Passed: nothing to run."
 
 
-def dollars_label(run: Run) -> str:
+def dollars_label(run: Run | Replayed) -> str:
     """The word that goes wherever this run's dollars show. Empty when all are real."""
     if run.plan.simulated:
         return "simulated"
     return "partly simulated" if run.simulated else ""
 
 
-def spend_line(run: Run) -> str:
+def spend_line(run: Run | Replayed) -> str:
     planned = f"{about(run.plan.expected_usd)} planned"
     if run.spent_usd is None:
         line = f"Spend is unmetered ({planned})"

@@ -1,0 +1,65 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from orchestrator.cli.common import AsJson, Config, print_json
+from orchestrator.cli.selection import MaxUsd, MockTools, Yes
+from orchestrator.errors import ExitCode
+
+
+def replay(
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="JSON or JSON Lines of OpenAI-style messages.")
+    ],
+    base: Annotated[
+        str | None, typer.Option(metavar="REF", help="Compare with the bot at this git ref.")
+    ] = None,
+    base_config: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Compare with the bot of this config.")
+    ] = None,
+    sample: Annotated[
+        int, typer.Option(metavar="N", help="The N most recent conversations; at most 50.")
+    ] = 20,
+    fail_on_change: Annotated[
+        bool, typer.Option("--fail-on-change", help="Exit 1 on a change, 4 on a missing verdict.")
+    ] = False,
+    yes: Yes = False,
+    max_usd: MaxUsd = None,
+    mock_tools: MockTools = False,
+    config: Config = None,
+    as_json: AsJson = False,
+) -> ExitCode:
+    """Would real customers get another answer now?
+
+    The working tree answers each conversation's opening message, and is compared with a
+    baseline: by default, the reply in the log.
+
+    Examples:
+        orchestrator replay chats.jsonl
+        orchestrator replay chats.jsonl --base main --fail-on-change
+    """
+    from orchestrator.api import replaying
+    from orchestrator.api.options import amount
+    from orchestrator.cli.errand_screen import ErrandWatcher
+    from orchestrator.reports.plan_screen import show_refusal
+    from orchestrator.reports.replay_screen import show_replay
+
+    watcher = ErrandWatcher("Replay, before any reuse", yes=yes, as_json=as_json)
+    found = replaying.replay(
+        config,
+        file,
+        watcher,
+        sample=sample,
+        base=base,
+        base_config=base_config,
+        max_usd=amount(max_usd),
+        mock_tools=mock_tools,
+    )
+    if found.plan.refusal:
+        show_refusal(watcher.screen, found.plan, found.plan.refusal)
+    else:
+        show_replay(watcher.screen, found)
+    if as_json:
+        print_json(found)
+    return found.exit_code(fail_on_change=fail_on_change)

@@ -1,0 +1,47 @@
+"""Do two replies to one message say the same? A judge is asked only what rules cannot tell."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from orchestrator.judges.answers import Ruling
+from orchestrator.judges.quoting import Question, quote_conversation, quote_reply
+from orchestrator.transcript import Reply, Turn
+
+_INSTRUCTIONS = """\
+You compare two replies that a chat bot gave to the customer's last message.
+Answer YES if they are the same in substance: the customer learns the same facts, figures and \
+conditions, is offered the same, and is asked to do the same. Wording, tone, order and length do \
+not matter. Answer NO if one reply adds, drops or contradicts anything of that kind.
+
+Answer with JSON alone: {"reason": "<one sentence>", "verdict": "<YES or NO>"}"""
+
+
+def plain_ruling(before: Reply, after: Reply) -> Ruling | None:
+    """It holds when they are the same. None when only a judge can tell."""
+    if before.outcome != after.outcome:
+        return Ruling(False, f"the outcome was {before.outcome}, and is now {after.outcome}")
+    if before.outcome == "handoff":
+        return Ruling(True, "both hand off")
+    if before.action and after.action and before.action.name != after.action.name:
+        return Ruling(False, f"the action was {before.action.name}, and is now {after.action.name}")
+    if _shown(before, after) == _shown(after, before):
+        return Ruling(True, "identical text")
+    return None
+
+
+def question(
+    message: str, history: Sequence[Mapping[str, str]], before: Reply, after: Reply
+) -> Question:
+    evidence = {
+        "conversation": quote_conversation([Turn(1, message, None)], history),
+        "first_reply": _shown(before, after),
+        "second_reply": _shown(after, before),
+    }
+    return Question(_INSTRUCTIONS, evidence)
+
+
+def _shown(reply: Reply, other: Reply) -> Mapping[str, object]:
+    """What the customer saw, less what the other side does not report, as a log does not."""
+    widgets = None if other.widgets is None else reply.widgets
+    action = None if other.outcome == "action" and not other.action else reply.action
+    return quote_reply(replace(reply, text=reply.text.strip(), widgets=widgets, action=action))
