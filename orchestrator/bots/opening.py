@@ -100,7 +100,7 @@ class Redacted:
         try:
             return await self.conversation.say(message, session)
         except BotError as error:
-            raise BotError(self.gateway.redact(str(error)), fatal=error.fatal) from None
+            raise type(error)(self.gateway.redact(str(error)), fatal=error.fatal) from None
 
     def output(self) -> str:
         return self.gateway.redact(self.conversation.output())

@@ -5,7 +5,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass
 from typing import Protocol
 
-from orchestrator.bots.protocol import Bot, Conversation
+from orchestrator.bots.protocol import Bot, Conversation, HostLost
 from orchestrator.bots.seats import Seats
 from orchestrator.bots.stage import Stage
 from orchestrator.gateway.tab import Tab
@@ -42,6 +42,11 @@ class ProgramBot:
     async def conversation(
         self, session: Session, tab: Tab, env: Mapping[str, str]
     ) -> AsyncIterator[Conversation]:
-        async with self.seats.take(tab, env) as speaker:
-            await speaker.begin()
-            yield speaker
+        try:
+            async with self.seats.take(tab, env) as speaker:
+                await speaker.begin()
+                yield speaker
+        except HostLost:
+            # The call that it dropped would read as an outage, which --resume attempts again.
+            tab.faults[:] = [fault for fault in tab.faults if fault.kind != "provider"]
+            raise

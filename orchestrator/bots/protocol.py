@@ -16,6 +16,10 @@ class BotError(Exception):
         self.fatal = fatal  # no later scenario can do better, so the run should stop
 
 
+class HostLost(BotError):
+    """The worker that ran the bot is gone, and the bot with it."""
+
+
 class Conversation(Protocol):
     async def say(self, message: str, session: Session) -> Reply:
         """One turn. The loop cancels it at the time-out; the bot must then be left clean."""

@@ -8,7 +8,7 @@ from itertools import count
 from typing import Any
 
 from orchestrator.bots.dask.link import Link, Lost
-from orchestrator.bots.protocol import BotError
+from orchestrator.bots.protocol import BotError, HostLost
 from orchestrator.errors import BadInput
 from orchestrator.serial import to_json
 from orchestrator.transcript import Reply, Session
@@ -93,8 +93,8 @@ class RemoteSpeaker:
                 f"the Dask worker at {self._link.address} was lost; there is no second attempt"
             )
             if self._crew.alive:
-                raise BotError(problem) from None
-            raise BotError(f"{problem}. {NONE_LEFT}", fatal=True) from None
+                raise HostLost(problem) from None
+            raise HostLost(f"{problem}. {NONE_LEFT}", fatal=True) from None
 
     async def _ask(self, seconds: float | None, what: str, *arguments: Any) -> Any:
         try:

@@ -28,7 +28,8 @@ class Link:
 
     @classmethod
     async def open(cls, address: str, security: Any) -> Self:
-        comm = await connect(address, CONNECT_SECONDS, **security.get_connection_args("client"))
+        secured = security.get_connection_args("client")
+        comm = await connect(address, CONNECT_SECONDS, **secured)  # type: ignore[no-untyped-call]
         await comm.write({"op": HANDLER, "reply": False})
         return cls(address, comm)
 
