@@ -44,6 +44,11 @@ def python_examples(page):
 
 
 def add_what_the_page_assumes(page, shop, provider):
+    for file in (shop.root / "scenarios").iterdir():
+        if file.stem not in ("cancel", "guard", "store"):  # no page names the others
+            file.unlink()
+    if page == "docs/history.md":
+        shop.cli("run", "--smoke")
     if page == "docs/authoring.md":
         said = [{"role": "user", "content": "Where is it?"}]
         shop.write("chats.jsonl", json.dumps({"id": "c42", "messages": said}))

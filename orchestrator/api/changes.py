@@ -10,6 +10,7 @@ from orchestrator.corpus.files import SUFFIXES
 from orchestrator.corpus.loading import read_scenarios
 from orchestrator.corpus.scenario import Scenario
 from orchestrator.errors import BadInput, Diagnostic
+from orchestrator.history.folder import is_part_of_a_run
 from orchestrator.planning.affected import Change
 from orchestrator.repository import Base, Repository
 
@@ -27,7 +28,8 @@ def change_since(workspace: Workspace, ref: str | None) -> Change:
     repository = repository_of(workspace, "--affected")
     base = repository.base(ref)
     root = workspace.root.resolve()
-    changed = [relative(path, root) for path in repository.changed_since(base)]
+    paths = repository.changed_since(base)
+    changed = [relative(path, root) for path in paths if not is_part_of_a_run(path)]
     scenario_files = {name for name in changed if _holds_scenarios(workspace, name)}
     before: list[Scenario] = []
     for name in scenario_files:

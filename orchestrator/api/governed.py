@@ -30,8 +30,6 @@ from orchestrator.running.rig import Rig
 from orchestrator.running.unmetered import GOES_ROUND
 from orchestrator.spend import dollars
 
-_COPIED = (files.JOURNAL, files.SUMMARY, files.RESULTS, files.TRACES, files.CONFIG)
-
 
 @dataclass(frozen=True, slots=True)
 class Undertaking:
@@ -234,7 +232,7 @@ def _carry_out(
     run = annotate(replace(run, notes=(*catalog_notes, *_money_notes(run))), tally)
     try:
         writer.finish(run, resumable=bool(stopped or (spending and spending.any_unfinished)))
-        for name in _COPIED if undertaking.output_dir else ():
+        for name in files.RECORD if undertaking.output_dir else ():
             shutil.copyfile(writer.folder.path / name, Path(undertaking.output_dir or "", name))
     except OSError as error:
         run = replace(run, notes=(*run.notes, _cannot_save(error)))

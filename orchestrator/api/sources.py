@@ -13,6 +13,7 @@ from orchestrator.bots.describe import BotFacts
 from orchestrator.config.project import Project
 from orchestrator.corpus.scenario import Corpus
 from orchestrator.errors import BadInput, Diagnostic
+from orchestrator.history.folder import is_part_of_a_run
 from orchestrator.planning.counting import FlowPrompt
 from orchestrator.planning.ownership import Ownership, Patterns
 from orchestrator.repository import Repository
@@ -69,6 +70,8 @@ class ProjectFiles:
         hashes = {}
         for name, blob in {**dict.fromkeys(self._bot.files), **self.names}.items():
             if name in not_bot or self.ownership.is_ignored(name):
+                continue
+            if name not in tracked and is_part_of_a_run(self._root / name):
                 continue
             is_bot = name in tracked or name in _SOURCES or self.ownership.is_claimed(name)
             if is_bot and (content := blob or _blob_hash(self._root / name)):
@@ -142,8 +145,8 @@ class ProjectFiles:
         return tuple(tool if "function" in tool else _as_function(tool) for tool in tools)
 
 
-# A virtualenv, a copied run folder, and a moved state folder.
-_FOLDER_MARKS = ("pyvenv.cfg", "journal.jsonl", "locks/allowance.lock")
+# A virtualenv, and a moved state folder.
+_FOLDER_MARKS = ("pyvenv.cfg", "locks/allowance.lock")
 
 
 def _as_function(tool: Mapping[str, Any]) -> Mapping[str, Any]:

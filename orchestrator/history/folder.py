@@ -23,7 +23,14 @@ CONFIG = "config.yaml"
 REPLIES = "replies.jsonl"  # paid replies, kept only while the run can be resumed
 COMPARISONS = "replay.json"  # customers' own words, so it is never pushed
 
+RECORD = (JOURNAL, SUMMARY, RESULTS, TRACES, CONFIG)
+
 _TAIL_BYTES = 512
+
+
+def is_part_of_a_run(file: Path) -> bool:
+    """As after --output-dir, which can put a run's folder among the project's files."""
+    return file.name in RECORD and (file.parent / JOURNAL).exists()
 
 
 @dataclass(frozen=True, slots=True)

@@ -45,3 +45,12 @@ def test_the_shards_count_as_one_full_run_and_an_empty_one_passes(paid):
     assert [(run.exit_code, len(run.results)) for run in runs] == [(0, 1), (0, 1), (0, 0)]
     again = paid.run(all=True, yes=True, fresh=True, shard="1/3")
     assert again.plan.refusal.rule == "full_runs_per_week"
+
+
+def test_one_shards_output_folder_does_not_change_the_next_ones_plan(paid):
+    paid.flow("a", *numbered(2, smoke=True))
+    paid.commit()
+    paid.write("system.md", "changed\n")
+    first = paid.run(affected=True, shard="1/2", output_dir=paid.root / "shards" / "1").plan
+    second = paid.plan(affected=True, shard="2/2")
+    assert (second.shard.plan_id, second.notes) == (first.shard.plan_id, first.notes)
