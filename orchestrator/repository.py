@@ -46,6 +46,8 @@ class Repository:
 
     def base(self, ref: str | None) -> Base:
         """The merge base with `ref`, or with the default branch."""
+        if ref == "":
+            raise BadInput(Diagnostic("--base is empty", fix="Name a branch or commit."))
         shallow = self._is_shallow()
         ref = ref or self._default_branch()
         if ref is None or (tip := self._commit(ref)) is None:
@@ -85,7 +87,7 @@ class Repository:
         return _git(self.top, "cat-file", "blob", f"{commit}:{name}")
 
     @contextmanager
-    def exported(self, commit: str) -> Iterator[Path]:
+    def exported(self, commit: str) -> Iterator["Export"]:
         """The whole tree of a commit in a temporary folder. The repository is not touched."""
         with tempfile.TemporaryDirectory(prefix="orchestrator-") as scratch:
             tree = Path(scratch, "tree").resolve()
@@ -94,7 +96,7 @@ class Repository:
             for step in (("read-tree", commit), ("checkout-index", "--all", f"--prefix={tree}/")):
                 if _git(self.top, *step, env=env) is None:
                     raise BadInput(Diagnostic(f"git could not export {commit}", fix=_DEEPEN))
-            yield tree
+            yield Export(tree, self.common, self, commit)
 
     def _default_branch(self) -> str | None:
         named = self._line("symbolic-ref", "--quiet", "--short", "refs/remotes/origin/HEAD")
@@ -116,6 +118,28 @@ class Repository:
             # Silence here would read as "nothing changed".
             raise BadInput(Diagnostic(f"`git {args[0]}` failed", fix="See what `git status` says."))
         return [name for name in output.decode(errors="surrogateescape").split("\0") if name]
+
+
+@dataclass(frozen=True, slots=True)
+class Export(Repository):
+    """Answers for an exported tree as git would for a clean checkout of its commit."""
+
+    origin: Repository
+    commit: str
+
+    def head(self) -> str:
+        return self.commit
+
+    def staged_blobs(self) -> dict[str, str]:
+        listed = self.origin._names("ls-tree", "-r", "-z", "--full-tree", self.commit)
+        entries = (entry.split("\t", 1) for entry in listed)
+        return {name: details.split()[2] for details, name in entries}
+
+    def unstaged(self) -> list[str]:
+        return []
+
+    def untracked(self) -> list[str]:
+        return []
 
 
 def _in_shallow(problem: str) -> Diagnostic:

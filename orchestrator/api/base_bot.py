@@ -4,9 +4,10 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
+from orchestrator.api.baseline import exported_project
 from orchestrator.api.changes import repository_of
 from orchestrator.api.sources import ProjectFiles
 from orchestrator.api.workspace import Workspace
@@ -15,42 +16,18 @@ from orchestrator.config.project import Project
 from orchestrator.corpus.loading import load_corpus
 from orchestrator.corpus.scenario import Corpus
 from orchestrator.errors import BadInput, Diagnostic
-from orchestrator.repository import Repository
+from orchestrator.repository import Export
 from orchestrator.workers.place import Place
-
-
-@dataclass(frozen=True, slots=True)
-class _Export(Repository):
-    """Answers for an exported tree as git would for a clean checkout of its commit."""
-
-    origin: Repository
-    commit: str
-
-    def head(self) -> str:
-        return self.commit
-
-    def staged_blobs(self) -> dict[str, str]:
-        listed = self.origin._names("ls-tree", "-r", "-z", "--full-tree", self.commit)
-        entries = (entry.split("\t", 1) for entry in listed)
-        return {name: details.split()[2] for details, name in entries}
-
-    def unstaged(self) -> list[str]:
-        return []
-
-    def untracked(self) -> list[str]:
-        return []
 
 
 @contextmanager
 def base_of(head: Workspace, ref: str) -> Iterator[Workspace]:
     """The merge base's code and settings, with the head's scenarios, budget, .env and history."""
-    if not ref:
-        raise BadInput(Diagnostic("--base is empty", fix="Name a branch or commit."))
     repository = repository_of(head, "--base")
     commit = repository.base(ref).commit
-    with repository.exported(commit) as tree:
+    with exported_project(head, repository, commit) as (export, config):
         try:
-            base = _opened(head, _Export(tree, repository.common, repository, commit))
+            base = _opened(head, export, config)
         except BadInput as error:
             problems = (replace(d, message=f"at {ref}: {d.message}") for d in error.diagnostics)
             raise BadInput(*problems) from None
@@ -82,14 +59,10 @@ def check_runnable(base: Workspace) -> None:
             raise BadInput(Diagnostic(f"the base's tree has no module {package}", fix=fix))
 
 
-def _opened(head: Workspace, export: _Export) -> Workspace:
-    root = export.top / head.project_key
-    root.mkdir(parents=True, exist_ok=True)
-    config = root / head.config.name
+def _opened(head: Workspace, export: Export, config: Path) -> Workspace:
     if not config.exists():  # the change that brings the first config
         shutil.copyfile(head.config, config)
-    (root / BUDGET).unlink(missing_ok=True)
-    _lend(head.root / ".env", root / ".env")
+    config.with_name(BUDGET).unlink(missing_ok=True)
     project = load_project(config)
     files = head.corpus.files
     with suppress(BadInput):
@@ -111,17 +84,7 @@ def _beside(head: Workspace, project: Project, corpus: Corpus) -> Workspace:
     return base
 
 
-def _lend(source: Path, target: Path) -> None:
-    """By a link where there are links, so that no key is left behind in a temporary folder."""
-    if source.is_file() and not target.is_dir():
-        target.unlink(missing_ok=True)
-        try:
-            target.symlink_to(source)
-        except OSError:
-            shutil.copyfile(source, target)
-
-
-def _under(head: Workspace, project: Project, export: _Export) -> Project:
+def _under(head: Workspace, project: Project, export: Export) -> Project:
     own, heads = project.settings, head.project.settings
     bot = own.bot.model_copy(update={"interpreter": str(Place.of(head.project).interpreter)})
     models = heads.models.model_copy(update=own.models.model_dump(exclude_none=True))

@@ -10,7 +10,7 @@ from orchestrator.api.runs import find_run
 from orchestrator.api.workspace import Workspace
 from orchestrator.config.budget import Budget
 from orchestrator.config.loading import BUDGET, read_budget
-from orchestrator.errors import BadInput, Diagnostic
+from orchestrator.errors import BadInput
 from orchestrator.outcome import Run
 from orchestrator.planning import policy
 from orchestrator.planning.callouts import Callout, budget_callouts, gate_callouts
@@ -77,8 +77,6 @@ def _side(workspace: Workspace) -> tuple[Side, list[str]]:
 
 
 def _baseline(workspace: Workspace, ref: str) -> _Baseline:
-    if not ref:
-        raise BadInput(Diagnostic("--base is empty", fix="Name a branch or commit."))
     repository = repository_of(workspace, "--base")
     commit = repository.base(ref).commit
     label = f"{ref} ({commit[:7]})"

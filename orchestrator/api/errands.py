@@ -19,6 +19,7 @@ def plan_errand(
     max_usd: Decimal | None,
     *,
     simulated: bool,
+    advice: str = "",
 ) -> Plan:
     """`what` is the subject of a sentence, such as "one turn"."""
     budget = workspace.project.budget
@@ -32,8 +33,8 @@ def plan_errand(
         )
     workspace.sharing.pull_before_run()
     standing = current_standing(workspace)
-    refusal = policy.over_ceiling(cost.usd, limit, what, advice="") or policy.over_allowance(
-        budget, standing, cost.real_usd, full_run=False, advice=""
+    refusal = policy.over_ceiling(cost.usd, limit, what, advice) or policy.over_allowance(
+        budget, standing, cost.real_usd, full_run=False, advice=advice
     )
     return replace(
         plan,

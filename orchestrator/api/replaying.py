@@ -170,10 +170,10 @@ def _plan(sides: Sequence[_Side], max_usd: Decimal | None, notes: Sequence[str])
         lambda: total_of(estimates()),
         max_usd,
         simulated=head.project.simulated,
+        advice="Lower --sample.",
     )
     if plan.estimate_usd is None:
         return plan
-    refusal = plan.refusal
     bots = [side.workspace.bot for side in sides]
     warnings = dict.fromkeys(warning for bot in bots for warning in bot.warnings)
     return replace(
@@ -181,7 +181,6 @@ def _plan(sides: Sequence[_Side], max_usd: Decimal | None, notes: Sequence[str])
         turns=count * len(sides),
         high_usd=high_figure(estimates()),
         cap_is_hard=all(bot.metered for bot in bots),
-        refusal=refusal and replace(refusal, message=f"{refusal.message} Lower --sample."),
         notes=(*notes, *warnings, *head.sharing.pull_before_run()),
     )
 

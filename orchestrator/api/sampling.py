@@ -111,12 +111,10 @@ def _together(head: Workspace, plans: Mapping[Side, Plan], max_usd: Decimal | No
     budget, whole = head.project.budget, plans["head"]
     usd = sum((plan.estimate_usd or ZERO for plan in plans.values()), ZERO)
     real_usd = sum((plan.real_usd for plan in plans.values()), ZERO)
-    refusal = policy.over_ceiling(
-        usd, policy.ceiling(budget, max_usd), "these trials"
-    ) or policy.over_allowance(budget, current_standing(head), real_usd, full_run=whole.full_run)
-    if refusal:
-        fewer = refusal.message.replace("Select fewer scenarios", "Ask for fewer --trials")
-        refusal = replace(refusal, message=fewer)
+    limit, advice = policy.ceiling(budget, max_usd), "Ask for fewer --trials."
+    refusal = policy.over_ceiling(usd, limit, "these trials", advice) or policy.over_allowance(
+        budget, current_standing(head), real_usd, full_run=whole.full_run, advice=advice
+    )
     return replace(
         whole,
         scenarios=tuple(replace(plan.scenarios[0], reason=side) for side, plan in plans.items()),

@@ -69,8 +69,6 @@ class Request:
         for flag, given in (("--base", self.selection.base is not None), ("--cover", self.cover)):
             if given and not self.selection.affected:
                 raise BadInput(Diagnostic(f"{flag} goes with --affected", fix="Add --affected."))
-        if self.selection.base == "":
-            raise BadInput(Diagnostic("--base is empty", fix="Name a branch or commit."))
         for flag, count in (("--parallel", self.parallel), ("--iterations", self.iterations)):
             if count is not None and count < 1:
                 raise BadInput(f"{flag} must be 1 or more, not {count}")
