@@ -1,5 +1,6 @@
 """The command line. Command modules import what they need when called, so `--help` is quick."""
 
+import gc
 import sys
 from typing import Annotated
 
@@ -68,4 +69,9 @@ def _options(
 def main() -> None:
     # --resume takes its value optionally, which the parser can only do with a separate word.
     split = (arg.split("=", 1) if arg.startswith("--resume=") else [arg] for arg in sys.argv[1:])
-    app([word for words in split for word in words], prog_name="orchestrator")
+    # Nearly all that a command builds lasts to its end, so looking for garbage finds little.
+    gc.set_threshold(100_000)
+    try:
+        app([word for words in split for word in words], prog_name="orchestrator")
+    finally:
+        gc.freeze()  # spares the exit a walk through every object
