@@ -4,8 +4,8 @@ import dataclasses
 import hashlib
 import json
 import os
-import secrets
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import date
 from decimal import Decimal
 from functools import cache
@@ -24,8 +24,7 @@ def fields_of(value: Any) -> dict[str, Any]:
 
 def to_json(value: Any, *, indent: int | None = None) -> str:
     """ASCII-only JSON, which survives any locale and any lone surrogate a bot may send."""
-    separators = None if indent else (",", ":")
-    return json.dumps(value, default=_plain, indent=indent, separators=separators)
+    return _encoder(indent).encode(value)
 
 
 def document(value: Any) -> dict[str, Any]:
@@ -43,16 +42,26 @@ def fingerprint(value: Any) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
-def write_whole(path: Path, content: str | bytes) -> None:
+def write_whole(path: Path | str, content: str | bytes) -> None:
     """Readers see the old file or the new one, never a part."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
+    folder, name = os.path.split(path)
+    if folder and not os.path.isdir(folder):
+        os.makedirs(folder, exist_ok=True)
+    draft = os.path.join(folder, f".{name}.{os.urandom(4).hex()}.tmp")
     try:
-        draft.write_bytes(content.encode() if isinstance(content, str) else content)
+        with open(draft, "wb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
         os.replace(draft, path)
     except BaseException:
-        draft.unlink(missing_ok=True)
+        with suppress(FileNotFoundError):
+            os.unlink(draft)
         raise
+
+
+@cache
+def _encoder(indent: int | None) -> json.JSONEncoder:
+    separators = None if indent else (",", ":")
+    return json.JSONEncoder(default=_plain, indent=indent, separators=separators)
 
 
 @cache

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
-from functools import cache
-from typing import TYPE_CHECKING, Protocol
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING, Any, Protocol
 
 from orchestrator.money.metering import Demand
 
@@ -82,7 +82,7 @@ class Stated:
         return None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Listed:
     provider: str
     entry: "ModelInfo"
@@ -138,7 +138,7 @@ class Listed:
     def _card(self, terms: Mapping[str, str], input_tokens: int, moment: datetime) -> RateCard:
         regional = terms.get("inference_geo", "global") not in _ANY_REGION
         card = {}
-        for key, price in vars(self.entry.get_prices(moment, dict(terms))).items():
+        for key, price in _prices(self, tuple(terms.items()), moment.replace(microsecond=0)):
             if price is None:
                 continue
             if not isinstance(price, Decimal):
@@ -146,6 +146,14 @@ class Listed:
                 price = reached[-1] if reached else price.base
             card[key] = price * _REGIONAL_PREMIUM if regional and key.endswith("_mtok") else price
         return card
+
+
+@lru_cache(maxsize=64)
+def _prices(
+    listed: Listed, terms: tuple[tuple[str, str], ...], second: datetime
+) -> tuple[tuple[str, Any], ...]:
+    """A call looks its prices up six times. No listed price changes within a second."""
+    return tuple(vars(listed.entry.get_prices(second, dict(terms))).items())
 
 
 def find_listed(provider: str, name: str, base_url: str | None) -> Listed | None:

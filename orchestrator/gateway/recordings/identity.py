@@ -9,12 +9,13 @@ from orchestrator.gateway.order import Route
 from orchestrator.gateway.wires.protocol import Malformed, Request
 
 _BEHAVIOUR_HEADERS = ("anthropic-version", "anthropic-beta", "openai-beta")
+_COMPACT = json.JSONEncoder(separators=(",", ":"))
 _MASKED = "<masked>"
 _MASK_TIME_LIMIT = 1.0
 
 
 def digest(*parts: Any) -> str:
-    return hashlib.sha256(json.dumps(parts, separators=(",", ":")).encode()).hexdigest()
+    return hashlib.sha256(_COMPACT.encode(parts).encode()).hexdigest()
 
 
 def identity_of(

@@ -5,12 +5,16 @@ the very replies that it got before. The first reply to a request is therefore f
 scenario to borrow, and every other scenario that uses or pays for that request has its own file.
 """
 
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from pathlib import Path
 
-from filelock import FileLock
+from filelock import lock_descriptor, unlock_descriptor
 
 from orchestrator.config.recordings import RecordingSettings
 from orchestrator.gateway.flight import Flight
@@ -43,7 +47,7 @@ class Library:
         if self.read_only:
             return False
         shared, own = _names(recording.key, recording.occurrence, recording.scenario)
-        with self._lock:
+        with self._locked():
             first = self._current(shared)
             is_anothers = bool(own and first and first.scenario != recording.scenario)
             has_own = bool(own and self._current(own))
@@ -95,9 +99,21 @@ class Library:
     def _trails(self) -> Trails:
         return Trails(self.folder / "scenarios", self.project)
 
-    @cached_property
-    def _lock(self) -> FileLock:
-        return FileLock(self.folder / ".lock", timeout=_LOCK_PATIENCE)
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        """Every paid call takes it, and a FileLock would cost more than the writing does."""
+        if not self.folder.is_dir():
+            self.folder.mkdir(parents=True, exist_ok=True)
+        deadline = time.monotonic() + _LOCK_PATIENCE
+        with open(os.path.join(self.folder, ".lock"), "ab", buffering=0) as file:
+            while not lock_descriptor(file.fileno(), blocking=False):
+                if time.monotonic() > deadline:
+                    raise TimeoutError
+                time.sleep(0.005)
+            try:
+                yield
+            finally:
+                unlock_descriptor(file.fileno())
 
 
 def _names(key: str, occurrence: int, scenario: str | None) -> tuple[str, str | None]:

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -34,9 +33,9 @@ class Replies:
 
     def add(self, flight: Flight, reply: Recording) -> None:
         """Raises OSError."""
-        line = {**replace(reply, request=None).document(), "attempts": _attempts(flight)}
-        with self._own.open("a", encoding="ascii") as file:
-            file.write(f"{to_json(line)}\n")
+        line = {**reply.document(), "request": None, "attempts": _attempts(flight)}
+        with open(self._own, "ab") as file:
+            file.write(f"{to_json(line)}\n".encode())
 
 
 def _attempts(flight: Flight) -> list[list[str | int]]:

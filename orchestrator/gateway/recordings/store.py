@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import lru_cache
 from pathlib import Path
 
 from orchestrator.gateway.recordings.identity import digest
@@ -26,6 +27,7 @@ class Entry:
     size: int
 
 
+@lru_cache(maxsize=1024)  # one call asks for its names several times
 def name_of(key: str, occurrence: int, scenario: str | None = None) -> str:
     """Without a scenario, the name under which any scenario finds it."""
     return digest(key, occurrence, scenario)
@@ -47,7 +49,8 @@ class Store:
     def read(self, name: str) -> Recording | None:
         """Of any age. None if it is absent or damaged."""
         try:
-            recording = Recording.of(json.loads(self._path(name).read_bytes()))
+            with open(self._path(name), "rb") as file:
+                recording = Recording.of(json.load(file))
         except (OSError, ValueError, RecursionError):
             return None
         if recording is None:
@@ -63,7 +66,7 @@ class Store:
         write_whole(self._path(name), to_json(recording.document()))
 
     def remove(self, name: str) -> None:
-        self._path(name).unlink(missing_ok=True)
+        Path(self._path(name)).unlink(missing_ok=True)
 
     def entries(self) -> list[Entry]:
         """Oldest first."""
@@ -104,8 +107,8 @@ class Store:
                 continue
         return sizes
 
-    def _path(self, name: str) -> Path:
-        return self.folder / f"{name}.json"
+    def _path(self, name: str) -> str:
+        return os.path.join(self.folder, f"{name}.json")  # a Path takes longer to make than to open
 
 
 def _removed(entries: Iterable[Entry]) -> list[Entry]:

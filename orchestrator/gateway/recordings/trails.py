@@ -1,6 +1,7 @@
 """The requests that each scenario last had recorded, kept only to explain a miss."""
 
 import json
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,7 +20,8 @@ class Trails:
 
     def read(self, scenario: str) -> Mapping[str, str]:
         try:
-            stored = mapping(json.loads(self._path(scenario).read_bytes()))
+            with open(self._path(scenario), "rb") as file:
+                stored = mapping(json.load(file))
         except (OSError, ValueError, RecursionError):
             return {}
         return {place: str(key) for place, key in mapping(stored.get("requests")).items()}
@@ -31,5 +33,5 @@ class Trails:
             stored = {"format": FORMAT, "scenario": scenario, "requests": {**known, **trail}}
             write_whole(self._path(scenario), to_json(stored))
 
-    def _path(self, scenario: str) -> Path:
-        return self.folder / f"{digest(self.project, scenario)}.json"
+    def _path(self, scenario: str) -> str:
+        return os.path.join(self.folder, f"{digest(self.project, scenario)}.json")

@@ -1,6 +1,7 @@
 """Which wire serves a request. What has no wire and is not free cannot be metered."""
 
 import re
+from functools import lru_cache
 from urllib.parse import unquote, urlsplit
 
 from orchestrator.gateway.wires.anthropic import Anthropic
@@ -27,6 +28,7 @@ _FREE = {
 }
 
 
+@lru_cache(maxsize=256)
 def wire_for(method: str, path: str) -> Wire | None:
     if method.upper() != "POST":
         return None
