@@ -6,7 +6,7 @@ from orchestrator.errors import ExitCode
 from orchestrator.events import Event, Notice
 from orchestrator.outcome import Run
 from orchestrator.plans import Plan
-from orchestrator.reports.phrases import about, dollars_label
+from orchestrator.reports.phrases import about, cap_phrase, dollars_label
 from orchestrator.reports.plan_screen import show_refusal
 from orchestrator.reports.screen import Screen
 from orchestrator.reports.text import counted
@@ -21,10 +21,9 @@ class ErrandWatcher(Watcher):
 
     def planned(self, plan: Plan) -> None:
         self.plan = plan
-        cap = f"cap {dollars(plan.cap_usd)}{'' if plan.cap_is_hard else ' (not hard)'}"
         label = "simulated" if plan.simulated else plan.allowance
-        price = f"{self._what}: {about(plan.estimate_usd)}, {cap}{f'; {label}' if label else ''}."
-        self.screen.paragraph(price, colour="bold")
+        price = f"{self._what}: {about(plan.estimate_usd)}, {cap_phrase(plan)}"
+        self.screen.paragraph(f"{price}; {label}." if label else f"{price}.", colour="bold")
         for note in plan.notes:
             self.screen.paragraph(note)
 

@@ -3,9 +3,10 @@
 import json
 
 from orchestrator.checks.reply_data import reply_data
-from orchestrator.outcome import Attempt, Result, Trace
-from orchestrator.reports.phrases import STATUS_WORDS
+from orchestrator.outcome import Attempt, Trace
+from orchestrator.reports.phrases import STATUS_WORDS, attempt_title
 from orchestrator.reports.screen import Screen
+from orchestrator.reports.text import clipped
 from orchestrator.spend import ZERO, dollars
 from orchestrator.transcript import Reply, Turn
 
@@ -15,19 +16,9 @@ _OUTPUT_LINES = 12
 _BLANK = " " * 14
 
 
-def label(result: Result, iterations: int = 1) -> str:
-    parts = [result.id]
-    if iterations > 1 or result.iteration:
-        parts.append(f"#{result.iteration + 1}")
-    marks = (("observation", result.tier == "observation"), ("swept", result.swept))
-    if flags := [word for word, applies in (*marks, ("reused", result.reused)) if applies]:
-        parts.append(f"({', '.join(flags)})")
-    return " ".join(parts)
-
-
 def show_attempt(screen: Screen, attempt: Attempt, *, verbose: bool = False) -> None:
     result, trace = attempt.result, attempt.trace
-    title = f"{STATUS_WORDS[result.status]} {label(result)}"
+    title = f"{STATUS_WORDS[result.status]} {attempt_title(result)}"
     if result.status != "passed" and trace.turns:
         title += f", turn {len(trace.turns)} of {trace.planned_turns}"
     if len(title) + len(trace.source) + 2 <= screen.width:
@@ -55,8 +46,8 @@ def _show_turn(screen: Screen, turn: Turn, trace: Trace, verbose: bool) -> None:
         return
     for call in reply.tool_calls or ():
         text = f"{call.name}({_json(call.input)}) -> {_json(call.output)}"
-        screen.paragraph(text if verbose else _clipped(text, 180), "    tool      ", "dim")
-    screen.paragraph(reply.text if verbose else _clipped(reply.text, _LONGEST), "    bot       ")
+        screen.paragraph(text if verbose else clipped(text, 180), "    tool      ", "dim")
+    screen.paragraph(reply.text if verbose else clipped(reply.text, _LONGEST), "    bot       ")
     if aside := _aside(reply):
         screen.paragraph(f"({aside})", _BLANK, "dim")
     if verbose:
@@ -91,7 +82,7 @@ def _evidence(attempt: Attempt, verbose: bool) -> list[tuple[str, str]]:
         if finding.status in ("failed", "errored")
     ] or [("Error", failure) for failure in result.failures]
     said = dict.fromkeys(f.evidence for f in trace.findings if f.status == "errored" and f.evidence)
-    rows += [("It wrote", raw if verbose else _clipped(raw, _LONGEST)) for raw in said]
+    rows += [("It wrote", raw if verbose else clipped(raw, _LONGEST)) for raw in said]
     rows += [("Note", note) for note in result.notes]
     passed = [finding for finding in trace.findings if finding.status == "passed"]
     rows += [
@@ -115,7 +106,3 @@ def _evidence(attempt: Attempt, verbose: bool) -> list[tuple[str, str]]:
 
 def _json(value: object) -> str:
     return "" if value is None else json.dumps(value, ensure_ascii=False, default=str)
-
-
-def _clipped(text: str, most: int) -> str:
-    return text if len(text) <= most else f"{text[:most]}... ({len(text) - most:,} more characters)"

@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from orchestrator.errors import ExitCode
 from orchestrator.outcome import Attempt, Result, Run
-from orchestrator.reports.phrases import is_uncovered, spend_line, verdict_line
+from orchestrator.reports.phrases import is_uncovered, past_lines, spend_line, verdict_line
 from orchestrator.reports.report import Report
 from orchestrator.reports.text import clipped, one_line, visible
 
@@ -82,10 +82,7 @@ def _reason(result: Result) -> str:
 def _evidence(attempt: Attempt) -> Iterator[str]:
     result, trace = attempt.result, attempt.trace
     yield from result.failures or result.notes
-    if trace.record:
-        yield f"History: {trace.record}"
-    if trace.changed:
-        yield f"Changed since its last green run: {trace.changed}"
+    yield from past_lines(trace)
     if trace.source:
         yield f"At {trace.source}"
     for turn in trace.turns:

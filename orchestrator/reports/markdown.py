@@ -4,14 +4,15 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from orchestrator.outcome import Attempt, Result, Run
-from orchestrator.reports.attempt_screen import label
 from orchestrator.reports.markup import markdown_text
 from orchestrator.reports.phrases import (
     STATUS_WORDS,
     about,
+    attempt_title,
     dollars_label,
     is_uncovered,
     not_covered_line,
+    past_lines,
     run_notes,
     spend_line,
     verdict_sentences,
@@ -63,12 +64,9 @@ def render_markdown(report: Report) -> str:
 
 def _red(attempt: Attempt, run: Run) -> str:
     result, trace = attempt.result, attempt.trace
-    title = f"**{STATUS_WORDS[result.status]}** {_text(label(result, run.plan.iterations))}"
-    facts = list(result.failures[:5])
-    if trace.record:
-        facts.append(f"History: {trace.record}")
-    if trace.changed:
-        facts.append(f"Changed since its last green run: {trace.changed}")
+    name = _text(attempt_title(result, run.plan.iterations))
+    title = f"**{STATUS_WORDS[result.status]}** {name}"
+    facts = [*result.failures[:5], *past_lines(trace)]
     blocks = [f"{title} ({_text(trace.source)})" if trace.source else title, _bullets(facts)]
     if turns := trace.turns[-_TURNS_SHOWN:]:
         rows = [

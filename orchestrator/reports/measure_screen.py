@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from orchestrator.history.diagnosis import Diagnosis, interval
 from orchestrator.history.flakiness import Rate
 from orchestrator.plans import Plan
-from orchestrator.reports.phrases import about
+from orchestrator.reports.phrases import about, cap_phrase
 from orchestrator.reports.screen import Screen
 from orchestrator.reports.text import counted
 from orchestrator.spend import dollars
@@ -19,10 +19,10 @@ def show_price(screen: Screen, plan: Plan) -> None:
     if plan.allowance and not plan.simulated:
         screen.paragraph(plan.allowance, "  Allowance ")
     sides = " of each side" if len(plan.scenarios) > 1 else ""
-    cap = f"cap {dollars(plan.cap_usd)}{'' if plan.cap_is_hard else ' (not hard)'}"
     screen.paragraph(
         f"Up to {counted(plan.iterations, 'fresh sample')}{sides}: {about(plan.estimate_usd)} "
-        f"(high {dollars(plan.high_usd)}), {cap}{', simulated' if plan.simulated else ''}.",
+        f"(high {dollars(plan.high_usd)}), {cap_phrase(plan)}"
+        f"{', simulated' if plan.simulated else ''}.",
         colour="bold",
     )
 

@@ -1,10 +1,10 @@
 """The sentences that every kind of report says the same way."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from decimal import Decimal
 
-from orchestrator.outcome import Result, Run
+from orchestrator.outcome import Result, Run, Trace
 from orchestrator.plans import Plan, Refusal, Tier
 from orchestrator.reports.replayed import Replayed
 from orchestrator.reports.text import counted
@@ -19,16 +19,19 @@ def about(usd: Decimal | None) -> str:
     return dollars(usd) if not usd else f"~{dollars(usd)}"
 
 
+def cap_phrase(plan: Plan) -> str:
+    return f"cap {dollars(plan.cap_usd)}{'' if plan.cap_is_hard else ' (not hard)'}"
+
+
 def plan_line(plan: Plan) -> str:
     attempts = "one attempt" if plan.iterations == 1 else f"{plan.iterations} iterations"
     price = f"{about(plan.estimate_usd)} (high {dollars(plan.high_usd)})"
     if plan.probed_usd is not None:
         price = f"{about(plan.probed_usd)} after reuse, {price} without"
-    cap = f"cap {dollars(plan.cap_usd)}{'' if plan.cap_is_hard else ' (not hard)'}"
     shard = f"Shard {plan.shard.index} of {plan.shard.count}: " if plan.shard else ""
     return (
-        f"{shard}{counted(len(plan.scenarios), 'scenario')}, {attempts} each: {price}, {cap}"
-        f"{', simulated' if plan.simulated else ''}."
+        f"{shard}{counted(len(plan.scenarios), 'scenario')}, {attempts} each: {price}, "
+        f"{cap_phrase(plan)}{', simulated' if plan.simulated else ''}."
     )
 
 
@@ -39,6 +42,24 @@ def refusal_text(plan: Plan, refusal: Refusal) -> str:
     if simulated:
         message += " The dollars are simulated."
     return f"{message}\n{advice}\nNothing was spent." if advice else f"{message} Nothing was spent."
+
+
+def attempt_title(result: Result, iterations: int = 1) -> str:
+    parts = [result.id]
+    if iterations > 1 or result.iteration:
+        parts.append(f"#{result.iteration + 1}")
+    marks = (("observation", result.tier == "observation"), ("swept", result.swept))
+    if flags := [word for word, applies in (*marks, ("reused", result.reused)) if applies]:
+        parts.append(f"({', '.join(flags)})")
+    return " ".join(parts)
+
+
+def past_lines(trace: Trace) -> Iterator[str]:
+    """What the history says of a red."""
+    if trace.record:
+        yield f"History: {trace.record}"
+    if trace.changed:
+        yield f"Changed since its last green run: {trace.changed}"
 
 
 def is_uncovered(result: Result) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
+from orchestrator.errors import ExitCode
 from orchestrator.outcome import Attempt, Result, Trace
 from orchestrator.reports import phrases
 from orchestrator.reports.marking import Piece, marked
@@ -17,7 +18,7 @@ from orchestrator.transcript import Finding, Turn
 
 _OPENED = 3  # red gates that start unfolded
 _LONGEST = 20_000  # characters of one reply or tool result; `show --verbose` has the rest
-_TONES = {0: "passed", 1: "failed"}
+_TONES = {ExitCode.PASSED: "passed", ExitCode.FAILED: "failed"}
 
 
 @dataclass(frozen=True, slots=True)

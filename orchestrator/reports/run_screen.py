@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable
 
+from orchestrator.errors import ExitCode
 from orchestrator.outcome import Result, Run, Trace
-from orchestrator.reports.attempt_screen import COLOURS, label, show_attempt
+from orchestrator.reports.attempt_screen import COLOURS, show_attempt
 from orchestrator.reports.phrases import (
     STATUS_WORDS,
+    attempt_title,
     not_covered_line,
     run_notes,
     spend_line,
@@ -18,7 +20,7 @@ from orchestrator.spend import dollars
 
 _REDS_SHOWN = 10
 _COST_WIDTH = 9
-_VERDICT_COLOURS = {0: "green", 1: "red"}
+_VERDICT_COLOURS = {ExitCode.PASSED: "green", ExitCode.FAILED: "red"}
 
 
 class ResultLines:
@@ -37,7 +39,7 @@ class ResultLines:
             self._heading = ""
         lead = f"{STATUS_WORDS[result.status]:<8}"
         room = screen.width - len(lead) - (_COST_WIDTH if cost else 0)
-        *above, last = wrapped(one_line(label(result, self._iterations)), room)
+        *above, last = wrapped(one_line(attempt_title(result, self._iterations)), room)
         for part in above:
             screen.line(lead + part, colour)
             lead = " " * len(lead)
