@@ -53,7 +53,7 @@ def _one(usage: Any) -> dict[str, Any]:
         "input_tokens": int(all_input),
         "output_tokens": int(tokens_out or 0),
         "cached_tokens": int(cached),
-        "cache_write_tokens": int(written),
+        "cache_write_tokens": int(written or _figure(details, "cache_write_tokens") or 0),
         "model": usage.get("model"),
         "usd": usd,
     }

@@ -81,6 +81,13 @@ def test_anthropics_cache_writes_are_input_and_are_told_apart():
     assert (read["input_tokens"], read["cache_write_tokens"]) == (40, 10)
 
 
+@pytest.mark.parametrize("details", ["prompt_tokens_details", "input_tokens_details"])
+def test_openais_cache_writes_are_part_of_its_input(details):
+    usage = {"input_tokens": 40, "output_tokens": 8, details: {"cache_write_tokens": 10}}
+    read = read_reply({"text": "a", "usage": usage}).usage
+    assert (read["input_tokens"], read["cache_write_tokens"]) == (40, 10)
+
+
 KEYS = st.sampled_from([*REPLY_KEYS, *CALL_KEYS, "usd", "model", "input_tokens", "output_tokens"])
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=3),
