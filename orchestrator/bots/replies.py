@@ -17,6 +17,7 @@ REPLY_KEYS = tuple(field.name for field in fields(Reply))
 PRECEDENCE: tuple[Outcome, ...] = ("handoff", "fallback", "action", "escalate")
 INPUT_KEYS = ("input", "arguments", "args")
 OUTPUT_KEYS = ("output", "result")
+ACTION_KEYS = ("name", *INPUT_KEYS)
 CALL_KEYS = ("name", *INPUT_KEYS, *OUTPUT_KEYS, "latency_ms", "id", "type", "function")
 
 
@@ -70,7 +71,7 @@ def _action(action: Any) -> Action:
     name = _name(action, "the action")
     if isinstance(action, str):
         return Action(name)
-    _refuse_unknown(action, ("name", *INPUT_KEYS), "the action")
+    _refuse_unknown(action, ACTION_KEYS, "the action")
     given = _input(action) or {}
     if not isinstance(given, Mapping):
         raise BotError(f"the input of action {name} is {_shown(given)}; make it a dict")

@@ -1,7 +1,7 @@
 """HTTP requests to a bot or a tool, built from their templates."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 from urllib.parse import quote, urlencode, urlsplit
@@ -12,6 +12,7 @@ import aiohttp
 from orchestrator.bots.protocol import BotError
 from orchestrator.bots.templates import fill, fill_text
 from orchestrator.config.bot import RequestSettings
+from orchestrator.config.placeholders import PLACEHOLDER
 from orchestrator.serial import to_json
 
 RESPONSE_LIMIT = 16 * 2**20
@@ -29,8 +30,9 @@ class Request:
     secrets: tuple[str, ...] = field(repr=False)
 
     def __str__(self) -> str:
-        """With neither its query nor a password."""
-        return f"{self.method} {re.sub(r'(?<=//)[^/]*@', '', self.url.partition('?')[0])}"
+        """With neither its query, a password nor a secret in its path."""
+        address = re.sub(r"(?<=//)[^/]*@", "", self.url.partition("?")[0])
+        return f"{self.method} {self.without_secrets(address)}"
 
     def without_secrets(self, text: str) -> str:
         for secret in self.secrets:
@@ -79,14 +81,28 @@ def build_request(
     named = (
         text for name, text in {**query, **form, **headers}.items() if SECRET_NAME.search(name)
     )
+    secret = (*named, *_secrets_in_url(template.url, values))
     return Request(
         template.method,
-        fill_text(template.url, values, lambda text: quote(text, safe="", errors="replace")),
+        fill_text(template.url, values, _escaped),
         {name: text for name, text in query.items() if text},
         headers,
         data,
-        tuple(word for text in named for word in text.split() if len(word) >= 8),
+        tuple(word for text in secret for word in text.split() if len(word) >= 8),
     )
+
+
+def _secrets_in_url(url: str, values: Mapping[str, Any]) -> Iterator[str]:
+    """As given and as sent. A placeholder that opens the URL is its base, and no secret."""
+    for found in PLACEHOLDER.finditer(url):
+        is_variable = found["path"].startswith(("env.", "secrets."))
+        if found.start() and is_variable and SECRET_NAME.search(found["path"]):
+            secret = fill_text(found[0], values)
+            yield from (secret, _escaped(secret))
+
+
+def _escaped(text: str) -> str:
+    return quote(text, safe="", errors="replace")
 
 
 class Web:

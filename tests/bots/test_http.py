@@ -102,11 +102,12 @@ async def test_reading_a_reply(rig, api, paths, answer, expected):
         ({"reply": "hi"}, r'\(\$.t\) matches nothing in: {"reply": "hi"}'),
         ({"t": {"a": 1}}, "is not text"),
         ({"t": "Sorry", "e": "db down"}, "reported an error: db down"),
+        ({"e": "bad token hunter2hunter2"}, r"reported an error: bad token \[redacted\]"),
         ((200, "text/event-stream", 'data: {"t":"a"}\n\nevent: error\ndata: boom\n\n'), "boom"),
         ((200, "text/plain", "a", ("content-length", "9")), "failed"),
         ((200, "text/plain", "x" * 2**25), "more than 16 MiB"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 async def test_a_bad_response_is_an_error_and_is_not_sent_again(rig, api, answer, message):
     api.script.append(answer)
@@ -138,6 +139,16 @@ async def test_close_follows_a_failed_turn_and_its_own_failure_is_a_notice(rig, 
             await rig.talk("hi")
     assert [request.line for request in api.requests] == ["POST /"] * 2 + ["DELETE /7", "POST /"]
     assert "404: gone" in rig.notices[0].message
+
+
+async def test_a_secret_in_the_path_is_kept_out_of_errors(rig, api):
+    api.script.append((404, "text/plain", "no /bot12%3Ahunter2/send for 12:hunter2"))
+    http = {"url": api.url + "/bot{env.BOT_TOKEN}/send"}
+    async with rig.open(http=http, env={"BOT_TOKEN": "12:hunter2"}):
+        with pytest.raises(BotError, match="/send answered 404") as caught:
+            await rig.talk("hi")
+    assert api.requests[0].line.endswith("hunter2/send")
+    assert "hunter2" not in str(caught.value)
 
 
 async def test_the_salesforce_recipe_as_it_is_printed(rig, api, monkeypatch):

@@ -8,7 +8,7 @@ from typing import Any
 import jsonpath
 
 from orchestrator.bots.protocol import BotError
-from orchestrator.bots.replies import CALL_KEYS, PRECEDENCE, read_reply
+from orchestrator.bots.replies import ACTION_KEYS, CALL_KEYS, PRECEDENCE, read_reply
 from orchestrator.bots.web import Response
 from orchestrator.config.bot import ReplyPaths
 from orchestrator.transcript import Reply
@@ -52,7 +52,8 @@ def reply_in(response: Response, paths: ReplyPaths | None) -> Reply:
     if paths is None:
         return read_reply(_merged(documents))
     if failures := list(filter(None, _all(paths.error, documents))):
-        raise BotError(f"the bot reported an error: {str(failures[0])[:2000]}")
+        said = response.request.without_secrets(str(failures[0]))
+        raise BotError(f"the bot reported an error: {said[:2000]}")
     pieces = [found for found in matches(paths.text, documents) if found]
     if not all(isinstance(piece, str) for found in pieces for piece in found):
         raise BotError(f"reply.text ({paths.text}) is not text in: {response.start}")
@@ -65,9 +66,7 @@ def reply_in(response: Response, paths: ReplyPaths | None) -> Reply:
         "topic": last_match(paths.topic, documents),
         "tool_calls": calls and [_only(CALL_KEYS, call) for call in calls],
         "widgets": _listed(paths.widgets, documents),
-        "action": _only(
-            ("name", "input", "arguments", "args"), last_match(paths.action, documents)
-        ),
+        "action": _only(ACTION_KEYS, last_match(paths.action, documents)),
         "usage": _flat(usage[-1]) if usage else None,  # a stream's last figure is its total
     }
     reply = read_reply(answer)
