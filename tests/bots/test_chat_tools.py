@@ -50,6 +50,28 @@ async def test_a_jun_tool_file_is_called_as_jun_would(rig, bot, api, provider):
     assert schema["properties"]["note"] == {"type": "string", "enum": ["late", "no"]}
 
 
+async def test_what_the_model_asked_for_is_no_secret_whatever_its_name(rig, bot, api, provider):
+    query = {"keyword": "{word}", "key": "{secrets.SHOP}"}
+    bot["chat"]["tools"] = [
+        {"name": "find", "url": api.url, "query": query, "input": {"word": "string"}}
+    ]
+    provider.script(Answer(tools=[("find", {"word": "headphones"})]), "Done")
+    api.script.append({"found": "headphones", "by": "hunter2hunter2"})
+    async with rig.open(**bot):
+        [reply] = await rig.talk("a")
+    assert reply.tool_calls[0].output == {"found": "headphones", "by": "[redacted]"}
+
+
+async def test_a_tools_request_has_the_session_of_its_own_turn(rig, bot, api, provider):
+    log = {"name": "log", "url": api.url, "method": "POST", "body": {"h": "{session.history}"}}
+    bot["chat"]["tools"] = [log]
+    provider.script("Hello", Answer(tools=[("log", {})]), "Done")
+    api.script.append({})
+    async with rig.open(**bot):
+        await rig.talk("a", "b")
+    assert [said["content"] for said in api.requests[0].body["h"]] == ["a", "Hello"]
+
+
 async def test_a_python_tool_sees_the_scenarios_variables_and_its_crash_is_an_error(
     rig, bot, provider
 ):

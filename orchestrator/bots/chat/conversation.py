@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from orchestrator.bots.chat.actions import action_spec, by_tool_name
@@ -60,6 +60,7 @@ class ChatConversation:
         self._unconfirmed: ToolRequest | None = None  # the page action of the turn before
 
     async def say(self, message: str, session: Session) -> Reply:
+        self._toolbox = replace(self._toolbox, session=session)
         self._catch_up(session)
         self._messages.append(Message("user", message))
         tools = {t.name: t for t in self._definition.tools if is_offered(t, session.page)}

@@ -3,7 +3,7 @@
 import asyncio
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from orchestrator.bots.protocol import BotError
@@ -49,7 +49,7 @@ class Toolbox:
     web: Web
     worker: Worker | None
     environment: Mapping[str, str]
-    session: Session
+    session: Session  # of the turn in progress
 
     async def run(self, tool: ToolSettings, arguments: Mapping[str, Any]) -> Result:
         missing = [name for name in tool.input_schema.get("required", ()) if name not in arguments]
@@ -90,6 +90,11 @@ class Toolbox:
         )
         try:
             request = build_request(template, values, default_body=arguments)
+            # What the model wrote is no secret, even in a field called `keyword` or `author`.
+            written = json.dumps(arguments, ensure_ascii=False)
+            request = replace(
+                request, secrets=tuple(s for s in request.secrets if s not in written)
+            )
             async with asyncio.timeout(HTTP_SECONDS):
                 response = await self.web.send(request)
         except BotError as error:
