@@ -4,7 +4,7 @@ import json
 
 from orchestrator.checks.reply_data import reply_data
 from orchestrator.outcome import Attempt, Trace
-from orchestrator.reports.phrases import STATUS_WORDS, attempt_title
+from orchestrator.reports.phrases import PARTLY_SIMULATED, STATUS_WORDS, attempt_title
 from orchestrator.reports.screen import Screen
 from orchestrator.reports.text import clipped
 from orchestrator.spend import ZERO, dollars
@@ -54,7 +54,8 @@ def _show_turn(screen: Screen, turn: Turn, trace: Trace, verbose: bool) -> None:
         calls = [call for call in trace.calls if call.turn == turn.number]
         usd = dollars(sum((call.usd for call in calls), ZERO))
         if any(call.simulated for call in calls):
-            usd += " simulated"
+            is_mixed = any(call.usd and not call.simulated for call in calls)
+            usd += f" {PARTLY_SIMULATED}" if is_mixed else " simulated"
         if others := sorted({call.role for call in calls} - {"bot"}):
             usd += f" with the {' and the '.join(others)}"
         reused = sum(call.reused for call in calls)

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from orchestrator.events import AttemptFinished, Event, Notice, Settled
 from orchestrator.plans import Plan
+from orchestrator.reports.phrases import plan_label
 from orchestrator.reports.run_screen import ResultLines
 from orchestrator.reports.screen import Screen
 from orchestrator.spend import ZERO, dollars
@@ -18,7 +19,7 @@ class LiveResults:
         self._plan = plan
         self._spent = ZERO
         self._done = 0
-        self._lines = ResultLines(screen, plan.iterations, "simulated" if plan.simulated else "")
+        self._lines = ResultLines(screen, plan.iterations, plan_label(plan))
         self._bar = self._start_bar() if screen.is_terminal else None
 
     def event(self, event: Event) -> None:
@@ -33,7 +34,7 @@ class LiveResults:
             if not result.swept or result.status in ("failed", "errored"):
                 self._lines.show(result)
         if self._bar:
-            label = " (simulated)" if plan.simulated else ""
+            label = f" ({plan_label(plan)})" if plan.simulated else ""
             spent = f"{dollars(self._spent)} spent{label}" if self._spent else "no spend seen"
             self._bar.update(self._bar.task_ids[0], completed=self._done, description=spent)
 

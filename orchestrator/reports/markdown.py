@@ -13,6 +13,7 @@ from orchestrator.reports.phrases import (
     is_uncovered,
     not_covered_line,
     past_lines,
+    plan_aside,
     run_notes,
     spend_line,
     verdict_sentences,
@@ -79,9 +80,9 @@ def _red(attempt: Attempt, run: Run) -> str:
 
 
 def _alternatives(run: Run) -> list[str]:
-    simulated = ", simulated" if run.plan.simulated else ""
+    aside = plan_aside(run.plan)
     lines = [
-        f"{a.command}: {counted(a.scenarios, 'scenario')}, {about(a.estimate_usd)}{simulated}"
+        f"{a.command}: {counted(a.scenarios, 'scenario')}, {about(a.estimate_usd)}{aside}"
         for a in (run.plan.refusal.alternatives if run.plan.refusal else ())
     ]
     return [_bullets(lines)] if lines else []

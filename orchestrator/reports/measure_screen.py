@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from orchestrator.history.diagnosis import Diagnosis, interval
 from orchestrator.history.flakiness import Rate
 from orchestrator.plans import Plan
-from orchestrator.reports.phrases import about, cap_phrase
+from orchestrator.reports.phrases import about, cap_phrase, plan_aside, plan_label
 from orchestrator.reports.screen import Screen
 from orchestrator.reports.text import counted
 from orchestrator.spend import dollars
@@ -16,13 +16,12 @@ _COLOURS = {"passing": "green", "regression": "red", "failing": "red"}
 def show_price(screen: Screen, plan: Plan) -> None:
     for note in plan.notes:
         screen.paragraph(note, "  Note      ")
-    if plan.allowance and not plan.simulated:
+    if plan.allowance and (plan.real_usd or not plan.simulated):
         screen.paragraph(plan.allowance, "  Allowance ")
     sides = " of each side" if len(plan.scenarios) > 1 else ""
     screen.paragraph(
         f"Up to {counted(plan.iterations, 'fresh sample')}{sides}: {about(plan.estimate_usd)} "
-        f"(high {dollars(plan.high_usd)}), {cap_phrase(plan)}"
-        f"{', simulated' if plan.simulated else ''}.",
+        f"(high {dollars(plan.high_usd)}), {cap_phrase(plan)}{plan_aside(plan)}.",
         colour="bold",
     )
 
@@ -69,8 +68,9 @@ def _spend(found: Diagnosis, wanted_trials: bool) -> str:
     if found.plan is None:
         return f"{'The history already decides. ' if wanted_trials else ''}Nothing was spent."
     spent = "an unmetered amount" if found.spent_usd is None else dollars(found.spent_usd)
+    label = f" ({plan_label(found.plan)})" if found.plan.simulated else ""
     return (
         f"Spent {spent} of {about(found.plan.estimate_usd)} planned"
-        f"{' (simulated)' if found.simulated else ''}, on {counted(found.trials, 'sample')}. "
+        f"{label}, on {counted(found.trials, 'sample')}. "
         "No run's verdict has changed."
     )

@@ -12,11 +12,24 @@ from orchestrator.spend import dollars
 
 STATUS_WORDS = {"passed": "PASS", "failed": "FAIL", "errored": "ERROR", "not_run": "NOT RUN"}
 SIMULATED = "simulated: a stand-in model answers, and nobody is billed"
+PARTLY_SIMULATED = "partly simulated"
 WORST_FIRST = ("failed", "errored", "not_run", "passed")
 
 
 def about(usd: Decimal | None) -> str:
     return dollars(usd) if not usd else f"~{dollars(usd)}"
+
+
+def plan_label(plan: Plan) -> str:
+    """The word that goes wherever this plan's dollars show. Empty when all are real."""
+    if not plan.simulated:
+        return ""
+    return PARTLY_SIMULATED if plan.real_usd else "simulated"
+
+
+def plan_aside(plan: Plan) -> str:
+    """The label, to follow a figure."""
+    return f", {label}" if (label := plan_label(plan)) else ""
 
 
 def cap_phrase(plan: Plan) -> str:
@@ -31,16 +44,15 @@ def plan_line(plan: Plan) -> str:
     shard = f"Shard {plan.shard.index} of {plan.shard.count}: " if plan.shard else ""
     return (
         f"{shard}{counted(len(plan.scenarios), 'scenario')}, {attempts} each: {price}, "
-        f"{cap_phrase(plan)}{', simulated' if plan.simulated else ''}."
+        f"{cap_phrase(plan)}{plan_aside(plan)}."
     )
 
 
 def refusal_text(plan: Plan, refusal: Refusal) -> str:
     """The reason, then any advice on lines of its own."""
-    simulated = plan.simulated and refusal.rule in ("ceiling", "confirm")
     message, _, advice = refusal.message.partition("\n")
-    if simulated:
-        message += " The dollars are simulated."
+    if plan.simulated and refusal.rule in ("ceiling", "confirm"):
+        message += f" The dollars are {plan_label(plan)}."
     return f"{message}\n{advice}\nNothing was spent." if advice else f"{message} Nothing was spent."
 
 
@@ -129,9 +141,10 @@ def _headline(run: Run, gates: Sequence[str]) -> str:
 
 def dollars_label(run: Run | Replayed) -> str:
     """The word that goes wherever this run's dollars show. Empty when all are real."""
-    if run.plan.simulated:
-        return "simulated"
-    return "partly simulated" if run.simulated else ""
+    # A stand-in neither judges nor plays a customer, so those dollars are always real.
+    if run.plan.simulated and not any(run.spent_by_role.get(r) for r in ("judge", "customer")):
+        return plan_label(run.plan)
+    return PARTLY_SIMULATED if run.simulated else ""
 
 
 def spend_line(run: Run | Replayed) -> str:
@@ -151,10 +164,9 @@ def spend_line(run: Run | Replayed) -> str:
 
 
 def not_covered_line(run: Run) -> str:
-    simulated = ", simulated" if run.plan.simulated else ""
     return (
         f"{counted(len(run.not_covered), 'scenario')} outside the selection would need paid "
-        f"calls. --cover checks them for {about(run.cover_usd)} at most{simulated}."
+        f"calls. --cover checks them for {about(run.cover_usd)} at most{plan_aside(run.plan)}."
     )
 
 

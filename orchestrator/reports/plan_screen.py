@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from orchestrator.plans import Plan, PlannedScenario, Refusal
-from orchestrator.reports.phrases import SIMULATED, about, plan_line, refusal_text
+from orchestrator.reports.phrases import SIMULATED, about, plan_label, plan_line, refusal_text
 from orchestrator.reports.screen import Screen
 from orchestrator.reports.text import counted
 from orchestrator.spend import ZERO
@@ -73,9 +73,12 @@ def _facts(plan: Plan) -> Iterator[tuple[str, str]]:
         yield "Swept", f"{len(plan.swept):,} of those, on recordings alone, for nothing"
     if plan.rests_on:
         yield "Basis", "; ".join(plan.rests_on)
-    if plan.simulated:
+    if plan.simulated and plan.real_usd:
+        billed = f"{about(plan.real_usd)} is billed"
+        yield "Dollars", f"{plan_label(plan)}: a stand-in model answers the bot, but {billed}"
+    elif plan.simulated:
         yield "Dollars", SIMULATED
-    elif plan.allowance:
+    if plan.allowance and (plan.real_usd or not plan.simulated):
         yield "Allowance", plan.allowance
     for text in plan.ungated:
         yield "No gate", f"{text}, so this run cannot pass"

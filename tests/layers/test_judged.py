@@ -133,3 +133,20 @@ def test_a_repeat_is_free(shop):
     shop.run(POLITE)
     again = shop.result(POLITE)
     assert (again.status, again.spent_usd, again.reused) == ("passed", 0, True)
+
+
+def test_a_real_judge_of_a_stand_in_bot_is_not_called_simulated(shop):
+    shop.folder.write("fake.py", "def answer(request):\n    return 'Hello.'\n")
+    shop.configure(
+        bot={"chat": {"system": "prompt.md"}, "model": "anthropic:claude-haiku-4-5"},
+        providers={"openai": {"base_url": shop.provider.openai_url}, "anthropic": STAND_IN["fake"]},
+    )
+    shop.says(judge=["YES"])
+    shop.write(POLITE)
+    run = shop.folder.cli("run", "--flow", "shop")
+    assert (run.code, shop.provider.bill > 0) == (0, True), run.text
+    assert "a stand-in model answers the bot, but ~$" in run.text
+    assert "nobody is billed" not in run.text
+    assert run.text.count("simulated") == run.text.count("partly simulated") == 4
+    shown = shop.folder.cli("show", "polite", "--verbose")
+    assert "partly simulated with the judge" in shown.text
