@@ -10,7 +10,7 @@ from orchestrator.config.fluxloop import PARTS, FluxLoopConfig, FluxLoopSettings
 from orchestrator.config.project import Project
 from orchestrator.config.settings import Settings
 from orchestrator.config.snapshot import snapshot
-from orchestrator.config.variables import expand, expand_tree, read_environment
+from orchestrator.config.variables import expand_tree, read_environment
 from orchestrator.documents.fields import keys_of
 from orchestrator.documents.problems import Problems
 from orchestrator.documents.text import read_bytes
@@ -19,8 +19,6 @@ from orchestrator.documents.validation import validate
 from orchestrator.documents.yaml_reader import read_yaml
 from orchestrator.errors import BadInput, Diagnostic
 from orchestrator.serial import FORMAT
-
-__all__ = ["expand", "find_config", "load_project", "read_budget", "scenario_places"]
 
 CONFIG = "orchestrator.yaml"
 BUDGET = "budget.yaml"

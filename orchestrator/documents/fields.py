@@ -101,15 +101,12 @@ def keys_of(model: type[Model]) -> Mapping[str, Key]:
         kinds = [get_origin(kind) or kind for kind in _alternatives(info.annotation)]
         inner = list(_parts(info.annotation))
         words = [word for part in inner if get_origin(part) is Literal for word in get_args(part)]
-        key = Key(
+        keys[info.alias or name] = Key(
             is_optional=NoneType in kinds,
             is_section=any(kind in (dict, tuple, list) or _is_model(kind) for kind in kinds),
             words={word.lower(): word for word in words if isinstance(word, str)},
             models=tuple(filter(_is_model, inner)),
         )
-        keys[info.alias or name] = key
-        if model.model_config.get("validate_by_name") or model.model_config.get("populate_by_name"):
-            keys[name] = key
     return keys
 
 

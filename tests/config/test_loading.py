@@ -2,7 +2,8 @@ from decimal import Decimal
 
 import pytest
 
-from orchestrator.config.loading import expand, find_config, load_project
+from orchestrator.config.loading import find_config, load_project
+from orchestrator.config.variables import expand
 from orchestrator.errors import BadInput
 
 BOT = "bot: {python: 'bot:reply'}\n"
