@@ -17,7 +17,7 @@ from orchestrator.serial import to_json
 
 RESPONSE_LIMIT = 16 * 2**20
 SECRET_NAME = re.compile(r"auth|key|token|secret|password|cookie", re.IGNORECASE)
-LOOPBACK = ("127.0.0.1", "localhost", "::1")
+LOOPBACK_NAMES = ("127.0.0.1", "localhost", "::1")
 
 
 @dataclass(frozen=True, slots=True)
@@ -156,6 +156,6 @@ class Web:
 
 def _proxy(url: str) -> str | None:
     parts = urlsplit(url)
-    if parts.hostname in (*LOOPBACK, None) or proxy_bypass(parts.netloc):
+    if parts.hostname in (*LOOPBACK_NAMES, None) or proxy_bypass(parts.netloc):
         return None
     return getproxies().get(parts.scheme)

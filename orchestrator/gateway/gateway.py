@@ -17,7 +17,7 @@ from orchestrator.gateway.dialogue import Completion, Prompt
 from orchestrator.gateway.keys import Keys
 from orchestrator.gateway.line import Line
 from orchestrator.gateway.order import Order, Route
-from orchestrator.gateway.paying import Payer
+from orchestrator.gateway.paying import Cashier
 from orchestrator.gateway.providers import openai_sdk_provider, providers_of, unknown_provider
 from orchestrator.gateway.recordings.library import Library
 from orchestrator.gateway.recordings.recorder import Recorder
@@ -162,10 +162,10 @@ async def open_gateway(
         upstream = Upstream(project.environment)
         stack.push_async_callback(upstream.close)
         keys = Keys(project)
-        payer = Payer(settings, prices, guard, keys, emit)
+        cashier = Cashier(settings, prices, guard, keys, emit)
         recorder = Recorder(library, replies, keys.redact, emit)
         stack.callback(recorder.close)
-        sources = Sources(payer, recorder, upstream, stand_ins, project.settings)
+        sources = Sources(cashier, recorder, upstream, stand_ins, project.settings)
         url = f"http://{host}:{listener.getsockname()[1]}"
         gateway = Gateway(project, url, guard, keys, sources, recorder)
         await stack.enter_async_context(gateway._listening(listener))

@@ -22,7 +22,7 @@ from orchestrator.spend import ZERO, Call
 _LONGEST_WAIT = 120.0  # a provider that asks for more has run out of quota, whatever it calls it
 
 
-class Payer:
+class Cashier:
     def __init__(
         self, settings: GatewaySettings, prices: PriceBook, guard: Guard, keys: Keys, emit: Emit
     ) -> None:
@@ -39,19 +39,19 @@ class Payer:
         pace = self._paces[flight.order.route.provider.name]
         while True:
             held = await self._hold(flight, worst, pace)
-            attempt = Try()
+            tried = Try()
             try:
-                await attempt.make(flight, transport, self._keys.redact_bytes)
+                await tried.make(flight, transport, self._keys.redact_bytes)
             finally:
-                call = self._settle(flight, held, worst, attempt)
-            if attempt.failure is None:
+                call = self._settle(flight, held, worst, tried)
+            if tried.failure is None:
                 break
-            self._before_retry(flight, attempt, attempt.failure, pace)
+            self._before_retry(flight, tried, tried.failure, pace)
         pace.succeeded()
         limit = flight.order.request.added_limit
-        if limit and attempt.reading.cut_off:
+        if limit and tried.reading.cut_off:
             flight.blame(_cut(flight.order.model, limit))
-        flight.reply.write(attempt.rest)
+        flight.reply.write(tried.rest)
         return None if flight.fault else call
 
     def reuse(self, flight: Flight, recording: Recording, *, saves: bool) -> None:
@@ -98,14 +98,14 @@ class Payer:
             fault = Fault("fatal" if self._guard.fatal else "cap", str(refusal))
             raise CallFailed(fault) from refusal
 
-    def _settle(self, flight: Flight, held: Held, worst: Call, attempt: Try) -> Call | None:
-        if not attempt.billable:
+    def _settle(self, flight: Flight, held: Held, worst: Call, tried: Try) -> Call | None:
+        if not tried.billable:
             self._guard.release(held)
             return None
-        call = replace(worst, provider_ms=1000 * (time.monotonic() - attempt.started))
+        call = replace(worst, provider_ms=1000 * (time.monotonic() - tried.started))
         try:
-            if usage := attempt.reading.usage:
-                usd = self._prices.bill(call.model, attempt.reading)
+            if usage := tried.reading.usage:
+                usd = self._prices.bill(call.model, tried.reading)
                 call = replace(call, usd=usd, basis="metered", usage=usage)
         finally:
             self._guard.settle(held, call)
@@ -113,7 +113,7 @@ class Payer:
                 flight.account.payer.calls.append(call)
         return call
 
-    def _before_retry(self, flight: Flight, attempt: Try, failure: Failure, pace: Pace) -> None:
+    def _before_retry(self, flight: Flight, tried: Try, failure: Failure, pace: Pace) -> None:
         """Starts the back-off, or raises CallFailed when there will be no retry."""
         cause = self._keys.redact(failure.message).rstrip(". ")
         what = f"A call to {flight.order.model} failed ({cause})."
@@ -121,8 +121,8 @@ class Payer:
             raise CallFailed(Fault("fatal", f"{what} No later call could work."))
         if (failure.wait or 0) > _LONGEST_WAIT:
             raise CallFailed(Fault("fatal", f"{what} It asks for a wait of {failure.wait:.0f} s."))
-        if failure.kind == "rejected" and attempt.status and attempt.status >= 400:
-            raise Rejected(Fault("provider", what), attempt.status, attempt.rest)
+        if failure.kind == "rejected" and tried.status and tried.status >= 400:
+            raise Rejected(Fault("provider", what), tried.status, tried.rest)
         if failure.kind == "rejected" or flight.reply.chunks or not flight.wanted:
             raise CallFailed(Fault("provider", what))
         flight.failures += 1
@@ -134,7 +134,7 @@ class Payer:
             pace.gave_up()
             spent = f"No retry is left (gateway.retries is {self._retries})."
             raise CallFailed(Fault("provider", f"{what} {spent}"))
-        wait = pace.back_off(failure, attempt.status, flight.failures)
+        wait = pace.back_off(failure, tried.status, flight.failures)
         self._emit(Notice(f"{what} Retry {flight.failures} of {self._retries} in {wait:.1f} s."))
 
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from orchestrator.config.settings import Settings
 from orchestrator.gateway.flight import Flight
 from orchestrator.gateway.order import Order, Route
-from orchestrator.gateway.paying import Payer
+from orchestrator.gateway.paying import Cashier
 from orchestrator.gateway.providers import Provider
 from orchestrator.gateway.recordings.identity import digest, identity_of
 from orchestrator.gateway.recordings.recorder import Recorder
@@ -23,13 +23,13 @@ from orchestrator.spend import Role
 class Sources:
     def __init__(
         self,
-        payer: Payer,
+        cashier: Cashier,
         recorder: Recorder,
         upstream: Transport,
         stand_ins: Mapping[str, StandIn],
         settings: Settings,
     ) -> None:
-        self._payer = payer
+        self._cashier = cashier
         self._recorder = recorder
         self._upstream = upstream
         self._stand_ins = stand_ins
@@ -60,9 +60,9 @@ class Sources:
             message = f"It called {order.model}, but no model call is allowed here."
             raise CallFailed(Fault("forbidden", message))
         if inherited := self._recorder.inherited(flight):
-            self._payer.reuse(flight, inherited, saves=False)  # this run's first part paid for it
+            self._cashier.reuse(flight, inherited, saves=False)  # this run's first part paid for it
         elif recording := await self._recorded(flight):
-            self._payer.reuse(flight, recording, saves=True)
+            self._cashier.reuse(flight, recording, saves=True)
         elif mode is Mode.RECORDED_ONLY:
             for tab in flight.account.tabs:
                 tab.need = tab.need or _need(flight, self._recorder.why_missed(flight))
@@ -85,7 +85,7 @@ class Sources:
             flight.miss = self._recorder.why_missed(flight)
         bought = self._buying[flight.slot] = asyncio.Event()
         try:
-            if call := await self._payer.pay(flight, self.transport(flight.order.route.provider)):
+            if call := await self._cashier.pay(flight, self.transport(flight.order.route.provider)):
                 self._recorder.keep(flight, call)
         finally:
             if self._buying.get(flight.slot) is bought:

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 from orchestrator.bots.protocol import BotError
 from orchestrator.bots.stage import Stage
 from orchestrator.bots.templates import fill_text
-from orchestrator.bots.web import LOOPBACK, Web, build_request
+from orchestrator.bots.web import LOOPBACK_NAMES, Web, build_request
 from orchestrator.config.bot import HttpSettings, RequestSettings
 from orchestrator.config.placeholders import PLACEHOLDER
 from orchestrator.errors import BadInput
@@ -102,7 +102,7 @@ def local_address(url: str, environment: Mapping[str, str]) -> Address | None:
         port = parts.port or (443 if parts.scheme == "https" else 80)
     except (BotError, ValueError):
         return None
-    return (parts.hostname, port) if parts.hostname in LOOPBACK else None
+    return (parts.hostname, port) if parts.hostname in LOOPBACK_NAMES else None
 
 
 async def is_listening(address: Address) -> bool:
