@@ -31,10 +31,12 @@ _PIECES = (
 )
 _PIECE = re.compile("|".join(f"({pattern})" for pattern, _ in _PIECES))
 
+Count = Callable[[str], int]
+
 
 @dataclass(frozen=True, slots=True)
 class Counter:
-    count: Callable[[str], int]
+    count: Count
     approximation: str | None = None  # why the count is not the model's own, as a phrase
 
 

@@ -13,6 +13,7 @@ from orchestrator.bots.protocol import BotError
 from orchestrator.bots.replies import PRECEDENCE
 from orchestrator.config.bot import ToolSettings
 from orchestrator.gateway.dialogue import Completion, Message, Prompt, ToolRequest
+from orchestrator.money.loose import parse
 from orchestrator.transcript import Action, Outcome, Reply, Session, ToolCall
 
 MAX_CALLS = 8  # to the model, in one turn
@@ -135,8 +136,5 @@ def _situation(session: Session) -> str:
 
 
 def _arguments(request: ToolRequest) -> dict[str, Any] | None:
-    try:
-        arguments = json.loads(request.arguments or "{}")
-    except (ValueError, RecursionError):
-        return None
+    arguments = parse(request.arguments or "{}")
     return arguments if isinstance(arguments, dict) else None

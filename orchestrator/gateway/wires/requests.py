@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from orchestrator.gateway.wires.protocol import Malformed
-from orchestrator.money.loose import Json, either_case, mapping, objects_in, parse, text
+from orchestrator.money.loose import Json, compact, either_case, mapping, objects_in, parse, text
 from orchestrator.money.metering import Demand
 
 # A token is at least one byte, and JSON spends more bytes on a message than a provider's layout
@@ -66,8 +66,7 @@ def terms_of(*sources: Json) -> dict[str, str]:
 
 def demand_of(request: Json, output: int, terms: Mapping[str, str]) -> Demand:
     """Bounds the input of a request on any wire; their ways to attach media do not clash."""
-    written = json.dumps(request, ensure_ascii=False, separators=(",", ":"))
-    tokens = len(written.encode(errors="surrogatepass")) + _hidden(request)
+    tokens = len(compact(request).encode(errors="surrogatepass")) + _hidden(request)
     referenced = any(request.get(key) for key in _REFERENCES)
     kinds = set()
     if either_case(request, "cachedContent"):

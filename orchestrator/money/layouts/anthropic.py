@@ -2,13 +2,11 @@
 
 import json
 import re
-from collections.abc import Callable
 from typing import Any
 
+from orchestrator.money.counters import Count
 from orchestrator.money.layouts.images import anthropic_image
 from orchestrator.money.loose import Json, compact, mapping, mappings, text
-
-Count = Callable[[str], int]
 
 # The system prompt that tools bring with them, from Anthropic's pricing page: where the model
 # may choose (auto, none), and where it must call one (any, tool). The first match wins.

@@ -1,13 +1,12 @@
 """A generateContent request. Google publishes no layout, so this counts what it holds."""
 
-from collections.abc import Callable
-
+from orchestrator.money.counters import Count
 from orchestrator.money.loose import Json, compact, either_case, mapping, mappings, text
 
 _MEDIA_PART = 258  # a small image, or one page
 
 
-def count_contents(request: Json, count: Callable[[str], int]) -> int:
+def count_contents(request: Json, count: Count) -> int:
     contents = request.get("contents")
     system = either_case(request, "systemInstruction")
     total = count(text(contents)) + count(text(system))
@@ -19,7 +18,7 @@ def count_contents(request: Json, count: Callable[[str], int]) -> int:
     return total
 
 
-def _part(part: Json, count: Callable[[str], int]) -> int:
+def _part(part: Json, count: Count) -> int:
     if either_case(part, "inlineData") or either_case(part, "fileData"):
         return _MEDIA_PART
     exchange = mapping(either_case(part, "functionCall") or either_case(part, "functionResponse"))

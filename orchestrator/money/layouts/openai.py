@@ -1,14 +1,12 @@
 """A Chat Completions request, laid out as OpenAI's models read it."""
 
 import re
-from collections.abc import Callable
 from typing import Any
 
+from orchestrator.money.counters import Count
 from orchestrator.money.layouts.images import openai_image
 from orchestrator.money.layouts.typescript import namespace
 from orchestrator.money.loose import Json, compact, mapping, mappings, parse, text
-
-Count = Callable[[str], int]
 
 _MESSAGE = 4  # three marks and the role
 _REPLY = 3  # the opening of the assistant's turn
