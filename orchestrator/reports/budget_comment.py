@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from orchestrator.errors import ExitCode
 from orchestrator.outcome import Run
 from orchestrator.planning.comparison import BudgetCheck, FlowChange
 from orchestrator.reports import phrases
@@ -13,7 +14,6 @@ MARKER = "<!-- orchestrator:budget -->"
 # GitHub takes 65,536 characters: no list may have more than its share.
 _LIST_CHARACTERS = 9_000
 _LONGEST = 600
-_RED_RUNS = {"failed": "A gate failed. ", "incomplete": "The run has no verdict. "}
 
 
 def budget_comment(check: BudgetCheck, run: Run | None) -> str:
@@ -21,9 +21,7 @@ def budget_comment(check: BudgetCheck, run: Run | None) -> str:
 
 
 def _blocks(check: BudgetCheck, run: Run | None) -> Iterator[str]:
-    # A green heading over a red run would be read as leave to merge.
-    lead = _RED_RUNS.get(run.verdict, "") if run else ""
-    yield f"### {lead}{verdict_line(check)}"
+    yield f"### {_lead(run)}{verdict_line(check)}"
     yield _listed([f"- {_text(violation)}" for violation in check.violations])
     if check.callouts:
         lines = [f"> - {_text(callout.message)}" for callout in check.callouts]
@@ -49,6 +47,13 @@ def _blocks(check: BudgetCheck, run: Run | None) -> Iterator[str]:
     yield "<details><summary>Every flow</summary>"
     yield _table(check.flows, check)
     yield "</details>"
+
+
+def _lead(run: Run | None) -> str:
+    """A green heading over a red run would be read as leave to merge."""
+    if run is None or run.exit_code == ExitCode.PASSED:
+        return ""
+    return "A gate failed. " if run.verdict == "failed" else "The run has no verdict. "
 
 
 def _table(flows: Sequence[FlowChange], check: BudgetCheck) -> str:

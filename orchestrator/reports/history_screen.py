@@ -5,7 +5,7 @@ from decimal import Decimal
 from typing import Any
 
 from orchestrator.history.trends import FlowTrend, PastRun, ScenarioTrend, ScoreTrend, Trends
-from orchestrator.reports.phrases import about
+from orchestrator.reports.phrases import about, percent
 from orchestrator.reports.screen import Screen
 from orchestrator.reports.text import counted, one_line
 from orchestrator.spend import dollars
@@ -92,14 +92,14 @@ def _flow_rows(flows: Sequence[FlowTrend]) -> Iterator[tuple[str, ...]]:
     for flow in flows:
         attempts = flow.passed + flow.failed + flow.errored
         counts = f"{attempts:,}", f"{flow.errored:,}"
-        yield flow.flow or "(none)", *counts, _percent(flow.pass_rate), dollars(flow.spent_usd)
+        yield flow.flow or "(none)", *counts, percent(flow.pass_rate), dollars(flow.spent_usd)
 
 
 def _scenario_rows(scenarios: Sequence[ScenarioTrend]) -> Iterator[tuple[str, ...]]:
     yield "scenario", "pass rate", "spent", "latest runs"
     for each in scenarios:
         strip = "".join(_MARKS[cell.status] for cell in each.strip[-_CELLS_SHOWN:])
-        yield each.id, _percent(each.pass_rate), dollars(each.spent_usd), strip
+        yield each.id, percent(each.pass_rate), dollars(each.spent_usd), strip
 
 
 def _score_rows(scores: Sequence[ScoreTrend]) -> Iterator[tuple[str, ...]]:
@@ -108,8 +108,3 @@ def _score_rows(scores: Sequence[ScoreTrend]) -> Iterator[tuple[str, ...]]:
         metric = trend.metric + (" (simulated customer)" if trend.simulated_customer else "")
         latest = " ".join(f"{point.score:.2f}" for point in trend.points[-_SCORES_SHOWN:])
         yield trend.id or trend.flow, metric, latest
-
-
-def _percent(rate: float | None) -> str:
-    """Only a clean record shows as 100%."""
-    return "-" if rate is None else f"{min(rate, 0.99) if rate < 1 else 1:.0%}"

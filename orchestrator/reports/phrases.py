@@ -20,6 +20,11 @@ def about(usd: Decimal | None) -> str:
     return dollars(usd) if not usd else f"~{dollars(usd)}"
 
 
+def percent(rate: float | None) -> str:
+    """Only a clean record shows as 100%."""
+    return "-" if rate is None else f"{min(rate, 0.99) if rate < 1 else 1:.0%}"
+
+
 def plan_label(plan: Plan) -> str:
     """The word that goes wherever this plan's dollars show. Empty when all are real."""
     if not plan.simulated:
@@ -172,15 +177,15 @@ def not_covered_line(run: Run) -> str:
 
 def run_notes(run: Run) -> list[str]:
     """What a reader of the verdict should know and would not see in any failure."""
-    noted: dict[str, list[str]] = {}
+    noted: dict[str, dict[str, None]] = {}  # each note's scenarios, once each and in order
     for result in run.results:
         if result.status in ("passed", "not_run") and not is_uncovered(result):
             for note in result.notes:
-                noted.setdefault(note, []).append(result.id)
+                noted.setdefault(note, {})[result.id] = None
     noted.pop(run.stopped or "", None)
     lines = [
-        f"{ids[0]}{f' and {len(ids) - 1:,} more' if len(ids) > 1 else ''}: {note}"
-        for note, ids in noted.items()
+        f"{first}{f' and {len(others):,} more' if others else ''}: {note}"
+        for note, (first, *others) in noted.items()
     ]
     return [*lines, *_pass_rates(run), *run.notes]
 
@@ -191,7 +196,8 @@ def _pass_rates(run: Run) -> list[str]:
         return []
     passes = Counter(result.id for result in run.results if result.status == "passed")
     ids = [row.id for row in run.plan.scenarios]
+    rate, every = percent(run.pass_rate), percent(run.pass_k or 0)
     return [
         *(f"{i} passed {passes[i]} of {k}" for i in ids if passes[i] < k),
-        f"Pass rate {run.pass_rate:.0%}; pass^{k} (every iteration) {run.pass_k or 0:.0%}.",
+        f"Pass rate {rate}; pass^{k} (every iteration) {every}.",
     ]
