@@ -141,7 +141,7 @@ def _span(pattern: str, text: str) -> tuple[int, int] | None:
 
 def _passes(script: Script, turn: Turn, names: Names) -> bool:
     """A judge might notice anything, and lint does not pay to ask."""
-    judged = (e.criteria or any(e.metrics.values()) for e in due_at(script, turn.number))
+    judged = (e.criteria or any(e.scored.values()) for e in due_at(script, turn.number))
     if script.rubric or script.check_catalog or any(judged):
         return False
     return all(finding.status == "passed" for finding in _findings(script, turn, names))

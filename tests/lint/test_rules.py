@@ -84,6 +84,7 @@ MUTATED = [
     ("The Nova 16 is sold", {"matches": "The.*sold"}, None),
     ("The Nova 16 is new", {"contains": "Nova", "mentions": "Nova 16"}, None),
     ("fine", {"max_latency_ms": 60000}, "survives-empty-reply"),
+    ("quick", {"metrics": {"latency": 60000}}, "survives-empty-reply"),
     ("human", {"outcome": "handoff"}, None),
 ]
 
