@@ -24,8 +24,14 @@ def status(config: Config = None, as_json: AsJson = False) -> ExitCode:
         print_json(week)
         return ExitCode.PASSED
     screen = screen_for(as_json)
-    breakdowns = {"day": week.by_day, "actor": week.by_actor, "flow": week.by_flow}
-    for name, spend in {**breakdowns, "role": week.by_role, "basis": week.by_basis}.items():
+    breakdowns = {
+        "day": week.by_day,
+        "actor": week.by_actor,
+        "flow": week.by_flow,
+        "role": week.by_role,
+        "basis": week.by_basis,
+    }
+    for name, spend in breakdowns.items():
         if rows := [(key, dollars(usd)) for key, usd in spend.items() if usd]:
             screen.table([(f"by {name}".ljust(24), "spent"), *rows], "<>")
             screen.line()

@@ -10,9 +10,9 @@ import pytest
 
 from orchestrator.api.options import Options
 from orchestrator.api.prepared import Prepared
-from orchestrator.api.workspace import relative
-from orchestrator.cli.pytest_once import FOLDER, Outcome, refusal_text, run_once
+from orchestrator.cli.pytest_once import FOLDER, Ending, refusal_message, run_once
 from orchestrator.config.loading import find_config, scenario_places
+from orchestrator.corpus.files import relative_name
 from orchestrator.corpus.scenario import Scenario
 from orchestrator.errors import BadInput
 from orchestrator.planning import policy
@@ -60,7 +60,7 @@ class Scenarios(pytest.Collector):
         return Prepared.of(self._options)
 
     @cached_property
-    def outcome(self) -> Outcome:
+    def ending(self) -> Ending:
         """Of the items that are left after -k, -m, --deselect and any plugin's choices."""
         items = [item for item in self.session.items if isinstance(item, ScenarioItem)]
         ids = {item.scenario.id for item in items if not _is_skipped(item)}
@@ -80,7 +80,7 @@ class Scenarios(pytest.Collector):
         if plan.confirm and not (self._yes or self.config.getoption("collectonly")):
             refusal = policy.unconfirmed(plan.confirm)
         if refusal:
-            raise self.CollectError(refusal_text(plan, refusal))
+            raise self.CollectError(refusal_message(plan, refusal))
         ids = self.prepared.ids
         if not ids and plan.ungated:
             raise self.CollectError(f"No verdict: {'; '.join(plan.ungated)}.")
@@ -91,7 +91,7 @@ class Scenarios(pytest.Collector):
             if scenario.id in ids:
                 path = self.prepared.workspace.root / scenario.file
                 name = one_line(scenario.id)
-                nodeid = f"{relative(path, self.config.rootpath)}::{name}"
+                nodeid = f"{relative_name(path, self.config.rootpath)}::{name}"
                 yield ScenarioItem.from_parent(
                     self, name=name, nodeid=nodeid, path=path, scenario=scenario
                 )
@@ -105,10 +105,10 @@ class ScenarioItem(pytest.Item):
         self.extra_keyword_matches.update(scenario.tags)
 
     def runtest(self) -> None:
-        outcome = cast(Scenarios, self.parent).outcome
-        run, scenario = outcome.run, self.scenario
+        ending = cast(Scenarios, self.parent).ending
+        run, scenario = ending.run, self.scenario
         if run is None:
-            pytest.fail(outcome.problem, pytrace=False)
+            pytest.fail(ending.problem, pytrace=False)
         results = [result for result in run.results if result.id == scenario.id]
         [status] = statuses(results, scenario.tier) or ["not_run"]
         if status == "passed" and len(results) >= (1 if results[0].swept else run.plan.iterations):
@@ -118,7 +118,7 @@ class ScenarioItem(pytest.Item):
         if status in ("failed", "errored"):
             if scenario.tier == "observation":
                 pytest.xfail(f"observation: {why}")
-            pytest.fail(outcome.evidence.get(scenario.id, why), pytrace=False)
+            pytest.fail(ending.evidence.get(scenario.id, why), pytrace=False)
         if scenario.id in run.plan.swept:
             pytest.skip(f"not covered: {why}")
         if scenario.tier == "observation" or run.verdict == "failed":

@@ -21,13 +21,15 @@ from orchestrator.reports.screen import Screen
 from orchestrator.serial import document, from_json, to_json, write_whole
 
 FOLDER = pytest.StashKey[Path]()  # which the session's processes share
-_OUTCOME = "outcome.json"
+_ENDING = "ending.json"
 _DIED = "The run did not finish, and is not started twice. See `orchestrator show`."
 _REMOTE = "--scenarios needs its xdist workers on this machine. Nothing was spent."
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class Ending:
+    """What came of the session's one run."""
+
     run: Run | None = None
     problem: str = ""  # why there is no run
     evidence: Mapping[str, str] = field(default_factory=dict)  # of each red, by id
@@ -44,45 +46,43 @@ class _Evidence(Listener):
             show_attempt(Screen(text), event.attempt)
 
 
-def run_once(folder: Path, prepared: Prepared, ids: Collection[str], *, yes: bool) -> Outcome:
+def run_once(folder: Path, prepared: Prepared, ids: Collection[str], *, yes: bool) -> Ending:
     if not folder.is_dir():
-        return Outcome(problem=_REMOTE)
+        return Ending(problem=_REMOTE)
     with FileLock(folder / "lock"):
-        if outcome := outcome_in(folder):
-            return outcome
+        if ending := ending_in(folder):
+            return ending
         # If this process dies, the next must not pay for the same run again.
-        _save(folder, Outcome(problem=_DIED))
-        outcome = _run(prepared, ids, _Evidence(yes=yes))
-        _save(folder, outcome)
-    if outcome.run and outcome.run.interrupted:
+        _save(folder, Ending(problem=_DIED))
+        ending = _run(prepared, ids, _Evidence(yes=yes))
+        _save(folder, ending)
+    if ending.run and ending.run.interrupted:
         raise KeyboardInterrupt
-    return outcome
+    return ending
 
 
-def outcome_in(folder: Path) -> Outcome | None:
+def ending_in(folder: Path) -> Ending | None:
     try:
-        return from_json(Outcome, json.loads((folder / _OUTCOME).read_bytes()))
+        return from_json(Ending, json.loads((folder / _ENDING).read_bytes()))
     except FileNotFoundError:
         return None
 
 
-def refusal_text(plan: Plan, refusal: Refusal) -> str:
+def refusal_message(plan: Plan, refusal: Refusal) -> str:
     text = io.StringIO()
     show_refusal(Screen(text), plan, refusal)
     return text.getvalue().replace("orchestrator run --", "pytest --scenarios --").rstrip()
 
 
-def _run(prepared: Prepared, ids: Collection[str], listener: _Evidence) -> Outcome:
+def _run(prepared: Prepared, ids: Collection[str], listener: _Evidence) -> Ending:
     try:
         run = prepared.run(ids, listener)
     except BadInput as error:
-        return Outcome(problem=str(error))
+        return Ending(problem=str(error))
     if run.plan.refusal:
-        return Outcome(problem=refusal_text(run.plan, run.plan.refusal))
-    return Outcome(
-        run, evidence={i: text.getvalue().rstrip() for i, text in listener.texts.items()}
-    )
+        return Ending(problem=refusal_message(run.plan, run.plan.refusal))
+    return Ending(run, evidence={i: text.getvalue().rstrip() for i, text in listener.texts.items()})
 
 
-def _save(folder: Path, outcome: Outcome) -> None:
-    write_whole(folder / _OUTCOME, to_json(document(outcome)))
+def _save(folder: Path, ending: Ending) -> None:
+    write_whole(folder / _ENDING, to_json(document(ending)))

@@ -10,7 +10,7 @@ from typing import Any
 import pytest
 
 from orchestrator.cli.pytest_items import Scenarios, selection_from
-from orchestrator.cli.pytest_once import FOLDER, outcome_in
+from orchestrator.cli.pytest_once import FOLDER, ending_in
 from orchestrator.reports.phrases import spend_line, verdict_line
 from orchestrator.reports.plan_screen import show_plan
 from orchestrator.reports.screen import Screen
@@ -55,20 +55,20 @@ def pytest_make_collect_report(
 
 def pytest_sessionfinish(session: pytest.Session) -> None:
     """Every item can pass, or be skipped, in a run that has no verdict."""
-    outcome = outcome_in(session.config.stash[FOLDER])
-    is_green = outcome is None or (outcome.run is not None and not outcome.run.exit_code)
+    ending = ending_in(session.config.stash[FOLDER])
+    is_green = ending is None or (ending.run is not None and not ending.run.exit_code)
     if session.exitstatus == pytest.ExitCode.OK and not is_green:
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
 
 def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> None:
-    outcome = outcome_in(config.stash[FOLDER])
-    if outcome is None:
+    ending = ending_in(config.stash[FOLDER])
+    if ending is None:
         return
     text = io.StringIO()
-    screen, run = Screen(text), outcome.run
+    screen, run = Screen(text), ending.run
     if run is None:
-        screen.paragraph(outcome.problem)
+        screen.paragraph(ending.problem)
     else:
         show_plan(screen, run.plan)
         for line in filter(None, (*run.notes, run.stopped, verdict_line(run), spend_line(run))):

@@ -1,11 +1,11 @@
 """From entries, in whichever format they were written, to scenarios."""
 
-import unicodedata
 from collections.abc import Mapping
 from types import MappingProxyType
 
 from orchestrator.corpus.cases import ContractEntry, VerdictEntry
 from orchestrator.corpus.entry import Entry
+from orchestrator.corpus.formats.translation import FILE_SHAPE, one_spelling
 from orchestrator.corpus.scenario import Scenario
 from orchestrator.corpus.scripted import ScriptedEntry
 from orchestrator.corpus.simulated import SimulatedEntry
@@ -18,8 +18,6 @@ from orchestrator.errors import BadInput
 KINDS: Mapping[str, type[Entry]] = MappingProxyType(
     {"call": VerdictEntry, "contract": ContractEntry, "customer": SimulatedEntry}
 )
-
-_SHAPE = "A scenario file is a list: start each scenario with `- name: ...`."
 
 
 class Reading:
@@ -35,7 +33,7 @@ class Reading:
         """Takes a native entry, whichever format it was translated from."""
         if not isinstance(source.value, dict):
             message = f"expected a scenario, got {describe(source.value)}"
-            raise BadInput(source.problem(message, _SHAPE))
+            raise BadInput(source.problem(message, FILE_SHAPE))
         # The id is claimed first, so that a duplicate shows even where the rest is wrong.
         flow = _label(source.value.get("flow")) or _label(default_flow)
         name = _label(source.value.get("name")) or default_name
@@ -73,7 +71,4 @@ class Reading:
 
 
 def _label(value: object) -> str:
-    """One spelling of a name, however its spaces and accents were saved."""
-    if not isinstance(value, str) or is_null(value):
-        return ""
-    return unicodedata.normalize("NFC", " ".join(value.split()))
+    return one_spelling(value) if isinstance(value, str) and not is_null(value) else ""

@@ -167,10 +167,6 @@ class Corpus:
         return {scenario.id: scenario for scenario in self.scenarios}
 
     @property
-    def turns(self) -> int:
-        return sum(scenario.turns for scenario in self.scenarios)
-
-    @property
     def configured(self) -> tuple[Scenario, ...]:
         """The project's own scenarios: what the turn budget and a full run are measured by."""
         return tuple(each for each in self.scenarios if each.file not in self.outside)

@@ -79,13 +79,13 @@ def read_json(text: str) -> Any:
 
 def ruling_in(fields: Mapping[str, Any]) -> Ruling | None:
     """None when it has no verdict, or one that is neither yes nor no."""
-    said = {verdict_of(fields[key]) for key in _VERDICT_KEYS if key in fields}
+    said = {_yes_or_no(fields[key]) for key in _VERDICT_KEYS if key in fields}
     if {True, False} <= said:
         raise Unreadable("says both YES and NO")
     return None if None in said or not said else Ruling(True in said, reason_in(fields))
 
 
-def verdict_of(value: Any) -> bool | None:
+def _yes_or_no(value: Any) -> bool | None:
     return _WORDS.get(str(value).strip(" .").lower())
 
 

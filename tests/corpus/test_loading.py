@@ -25,7 +25,7 @@ def test_path_arguments_load_once_and_outsiders_are_not_budgeted(folder, config,
     monkeypatch.chdir(folder.root / "scenarios")
     _, corpus = load(config, [Path("a.yaml"), Path("../../drafts"), Path("../../drafts/b.yaml")])
     assert corpus.files == ("scenarios/a.yaml", "../drafts/b.yaml")
-    assert (corpus.turns, corpus.configured_turns) == (3, 1)
+    assert (sum(each.turns for each in corpus.scenarios), corpus.configured_turns) == (3, 1)
 
 
 @pytest.mark.skipif(os.name == "nt", reason="links need a privilege")

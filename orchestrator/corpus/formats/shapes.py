@@ -4,12 +4,11 @@ import re
 from pathlib import PurePosixPath
 
 from orchestrator.corpus.formats import agentforce, fluxloop
-from orchestrator.corpus.formats.translation import NotATest, Translation, each
+from orchestrator.corpus.formats.translation import FILE_SHAPE, NotATest, Translation, each
 from orchestrator.documents.tree import Located, describe
 from orchestrator.documents.yaml_reader import read_yaml
 from orchestrator.errors import BadInput, Diagnostic
 
-_SHAPE = "A scenario file is a list: start each scenario with `- name: ...`."
 _YAML = (".yaml", ".yml")
 # After a byte order mark, white space, and the zero bytes of UTF-16.
 _XML = re.compile(rb"[\xef\xbb\xbf\xfe\xff\0\s]*<\0*[?!A-Za-z]")
@@ -91,7 +90,7 @@ def _add_document(document: Located, into: Translation, *, may_be_data: bool) ->
         into.entries += each(document)
     else:
         message = f"expected a list of scenarios, got {describe(value)}"
-        raise BadInput(document.problem(message, _SHAPE))
+        raise BadInput(document.problem(message, FILE_SHAPE))
 
 
 def _neighbour(value: object) -> NotATest | None:

@@ -9,6 +9,7 @@ from orchestrator.documents.problems import Problems
 from orchestrator.documents.tree import Located, Table, describe, is_blank, is_null
 from orchestrator.errors import BadInput, Diagnostic
 
+FILE_SHAPE = "A scenario file is a list: start each scenario with `- name: ...`."
 _NAME_LENGTH = 48
 
 
@@ -52,6 +53,7 @@ class Translation:
 
 
 def one_spelling(text: str) -> str:
+    """Of a name, however its spaces and accents were saved."""
     return unicodedata.normalize("NFC", " ".join(text.split()))
 
 
