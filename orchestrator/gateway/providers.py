@@ -120,9 +120,7 @@ def _is_ours(project: Project, url: str) -> bool:
 
 def _kept_offline(project: Project, name: str) -> Diagnostic | None:
     """A key that happens to be in the environment must not make a simulated run cost money."""
-    if name in project.settings.providers:
-        return None
-    if not project.is_simulated(project.settings.bot.model or "openai:"):
+    if name in project.settings.providers or not project.simulated:
         return None
     return Diagnostic(
         f"The bot runs on a stand-in, so {name} is not called unless it is configured.",
