@@ -9,8 +9,6 @@ from orchestrator.money import vocabulary
 _OLD_OPENAI = re.compile(r"gpt-4($|[-:])|gpt-3\.?5|text-embedding-")
 _NEW_OPENAI = re.compile(r"(chat)?gpt-|o\d($|[-:])|codex-")
 _NEW_CLAUDE = re.compile(r"claude-([a-z]+-(4[-.][7-9]|[5-9])($|\D)|mythos|fable)")
-# tiktoken takes quadratic time over one unbroken run of characters, and can overflow its stack.
-_SLICE = 20_000
 
 # Without a vocabulary: what counts as one piece, and the tokens that it takes on average.
 _PIECES = (
@@ -42,16 +40,13 @@ class Counter:
 
 def counter_for(model: str) -> Counter:
     name = family_name(model)
-    encoding = vocabulary.load(vocabulary.CL100K if _OLD_OPENAI.match(name) else vocabulary.O200K)
+    exact = vocabulary.load(vocabulary.CL100K if _OLD_OPENAI.match(name) else vocabulary.O200K)
     scale = _scale(name)
 
     def count(text: str) -> int:
-        if encoding is None:
-            return round(scale * approximate(text))
-        slices = (text[start : start + _SLICE] for start in range(0, len(text), _SLICE))
-        return round(scale * sum(len(encoding.encode_ordinary(part)) for part in slices))
+        return round(scale * (exact or approximate)(text))
 
-    if encoding is None:
+    if exact is None:
         return Counter(count, "tokens approximated: no vocabulary file")
     if _OLD_OPENAI.match(name) or _NEW_OPENAI.match(name):
         return Counter(count)

@@ -10,13 +10,15 @@ import sys
 import tempfile
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from orchestrator.serial import write_whole
+from orchestrator.money.counts import Counts
+from orchestrator.serial import FORMAT, fingerprint, write_whole
 
 if TYPE_CHECKING:
     from tiktoken import Encoding
@@ -24,6 +26,8 @@ if TYPE_CHECKING:
 _DOWNLOAD_SECONDS = 10.0
 _RETRY_AFTER_SECONDS = 24 * 3600
 _MAX_BYTES = 16 * 2**20
+# tiktoken takes quadratic time over one unbroken run of characters, and can overflow its stack.
+_SLICE = 20_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,10 +66,10 @@ CL100K = Vocabulary(
 )
 
 
-def load(vocabulary: Vocabulary) -> "Encoding | None":
-    """None when there is no sound copy and none can be had."""
+def load(vocabulary: Vocabulary) -> Callable[[str], int] | None:
+    """What counts a text's tokens. None when there is no sound copy and none can be had."""
     offline = os.environ.get("ORCHESTRATOR_OFFLINE", "").lower() not in ("", "0", "false")
-    return _encoding(vocabulary, _folder(), offline)
+    return _counter(vocabulary, _folder(), offline)
 
 
 def obtain(
@@ -92,10 +96,20 @@ def obtain(
 
 
 @cache
-def _encoding(vocabulary: Vocabulary, folder: Path, offline: bool) -> "Encoding | None":
+def _counter(vocabulary: Vocabulary, folder: Path, offline: bool) -> Callable[[str], int] | None:
     data = obtain(vocabulary, folder, offline=offline)
     if data is None:
         return None
+    encoding = cache(partial(_encoding, vocabulary, data))
+
+    def count(text: str) -> int:
+        slices = (text[start : start + _SLICE] for start in range(0, len(text), _SLICE))
+        return sum(len(encoding().encode_ordinary(part)) for part in slices)
+
+    return Counts(folder / f"{fingerprint([FORMAT, vocabulary])}.counts", count).of
+
+
+def _encoding(vocabulary: Vocabulary, data: bytes) -> "Encoding":
     from tiktoken import Encoding
 
     words = data.split()

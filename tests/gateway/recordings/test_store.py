@@ -4,6 +4,7 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from filelock import FileLock
 
 from orchestrator.gateway.recordings.recording import Recording
 from orchestrator.gateway.recordings.store import Store, name_of
@@ -106,3 +107,13 @@ async def test_a_folder_that_cannot_be_written_costs_no_verdict(bench, store):
     tab, replies = await bench.talk("a", "hi", "more")
     assert (replies, tab.faults) == (["reply 1", "reply 2"], [])
     assert ["could not be recorded" in notice.message for notice in bench.notices] == [True]
+
+
+async def test_nothing_is_recorded_while_another_run_holds_the_lock(bench, store, monkeypatch):
+    monkeypatch.setattr("orchestrator.gateway.recordings.library._LOCK_PATIENCE", 0.01)
+    with FileLock(store / ".lock"):
+        assert (await bench.talk("a", "hi"))[1] == ["reply 1"]
+    assert ["another run holds the lock" in notice.message for notice in bench.notices] == [True]
+    assert Store(store).entries() == []
+    await bench.talk("b", "hello")
+    assert len(Store(store).entries()) == 1
