@@ -81,6 +81,7 @@ class Run:
     saved_usd: Decimal = ZERO
     stopped: str | None = None  # why the run ended early
     interrupted: bool = False
+    resumable: bool = False  # it was cut short by something other than its limits
     notes: tuple[str, ...] = ()
     started_at: str | None = None
     completed_at: str | None = None

@@ -43,6 +43,7 @@ def change_since(workspace: Workspace, ref: str | None) -> Change:
         scenario_files=tuple(sorted(scenario_files)),
         scenarios_before=tuple(before),
         model_before=_model_at(workspace, repository, base),
+        base_is_head=base.commit == repository.head(),
     )
 
 

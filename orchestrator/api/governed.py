@@ -228,7 +228,14 @@ def _carry_out(
     results = [*carried, *(spending.results if spending else ())]
     unmetered = bool(spending and spending.rig.watch.saw_nothing)
     run = summarise(writer.started, plan, results, tally, stopped=stopped, unmetered=unmetered)
-    run = replace(run, interrupted=interrupted, completed_at=now().isoformat())
+    cut_short = bool(spending and (spending.rig.guard.fatal or spending.any_unfinished))
+    at_limit = bool(spending and spending.rig.guard.stopped and not spending.rig.guard.fatal)
+    run = replace(
+        run,
+        interrupted=interrupted,
+        resumable=interrupted or (cut_short and not at_limit),
+        completed_at=now().isoformat(),
+    )
     run = annotate(replace(run, notes=(*catalog_notes, *_money_notes(run))), tally)
     try:
         writer.finish(run, resumable=bool(stopped or (spending and spending.any_unfinished)))
@@ -250,6 +257,11 @@ def _money_notes(run: Run) -> tuple[str, ...]:
         for basis, usd in run.spent_by_basis.items()
         if usd and basis in phrases
     ]
+    if "assumed" in run.spent_by_basis and run.spent_by_role["bot"] > run.spent_by_basis["assumed"]:
+        notes.append(
+            "The gateway metered this bot too, on top of bot.usd_per_turn. Drop that key if "
+            "all of its calls pass the gateway."
+        )
     if run.spent_usd is None and GOES_ROUND not in (run.stopped or ""):
         notes.append(f"No call from the bot passed the gateway. {GOES_ROUND}")
     return tuple(notes)

@@ -21,6 +21,10 @@ from orchestrator.serial import fingerprint
 from orchestrator.spend import dollars
 
 _SOFT_CAP = "The bot's spend is not metered by the gateway, so the cap is not hard."
+_BLIND_PROBE = (
+    "The probe saw no call from the bot, so it shows nothing. If the bot has a base URL in its "
+    "code, it has just paid a provider directly."
+)
 
 
 def make_plan(workspace: Workspace, request: Request) -> Plan:
@@ -29,7 +33,8 @@ def make_plan(workspace: Workspace, request: Request) -> Plan:
     shard = _shard(workspace, request, scope)
     standing = current_standing(workspace, shard)
     planner = planner_for(workspace, standing)
-    probes = _probes(workspace, request, scope)
+    wants_probe = _wants_probe(workspace, request) and not scope.unfiltered
+    probes = _probes(workspace, request, scope) if wants_probe else None
     plan = planner.plan(request, scope.covering(probes or {}) if request.cover else scope, probes)
     if shard:
         plan = _one_shard(workspace, request, plan, scope, shard)
@@ -37,6 +42,7 @@ def make_plan(workspace: Workspace, request: Request) -> Plan:
         *plan.notes,
         *_model_change(workspace, model_before),
         *_misses(probes or {}),
+        *([_BLIND_PROBE] if wants_probe and probes is None else []),
         *workspace.corpus.warnings,
         *workspace.bot.warnings,
         *([] if plan.cap_is_hard else [_SOFT_CAP]),
@@ -82,7 +88,7 @@ def model_change_note(workspace: Workspace, before: str, after: str) -> str:
 
 
 def _check_usage(workspace: Workspace, request: Request) -> None:
-    if request.recorded_only and not workspace.bot.metered:
+    if request.recorded_only and workspace.may_pay_unseen:
         raise BadInput(
             "--recorded-only cannot keep a bot that the gateway does not meter from paying"
         )
@@ -90,7 +96,7 @@ def _check_usage(workspace: Workspace, request: Request) -> None:
         flag = "--probe" if request.probe else "--cover"
         fix = (
             "Set `repeatable: true` under `bot` if it has no side effects outside its fixture. "
-            "The gateway must meter it, too."
+            "The gateway must see its calls, too."
         )
         problem = f"{flag} runs the bot on recordings, so it must be repeatable"
         raise BadInput(Diagnostic(problem, workspace.config.name, fix=fix))
@@ -107,11 +113,13 @@ def _scope(workspace: Workspace, request: Request) -> tuple[Scope, str | None]:
     return scope_of(workspace.corpus, request, impact, repeatable=repeatable), model_before
 
 
-def _probes(workspace: Workspace, request: Request, scope: Scope) -> Mapping[str, Probe] | None:
+def _wants_probe(workspace: Workspace, request: Request) -> bool:
     # --fail-fast probes too, so that it can run what is free before it pays for anything.
     orders = request.fail_fast and request.mode is Mode.REUSE and workspace.can_run_for_free
-    if not (request.probe or request.cover or orders) or scope.unfiltered:
-        return None
+    return request.probe or request.cover or orders
+
+
+def _probes(workspace: Workspace, request: Request, scope: Scope) -> Mapping[str, Probe] | None:
     from orchestrator.api.probing import probe
 
     return probe(workspace, request, [*scope.reasons, *(scope.swept if request.cover else ())])

@@ -16,8 +16,11 @@ from orchestrator.running.scheduler import Job, Scheduler
 from orchestrator.spend import ZERO
 
 
-def probe(workspace: Workspace, request: Request, ids: Iterable[str]) -> dict[str, Probe]:
-    """It leaves no run behind. A scenario that the bot crashed on has no entry."""
+def probe(workspace: Workspace, request: Request, ids: Iterable[str]) -> dict[str, Probe] | None:
+    """It leaves no run behind. A scenario that the bot crashed on has no entry.
+
+    None if the bot answered with no call in sight, which does not show that it is free.
+    """
     request = replace(request, recorded_only=True, cover=False, fresh=False, iterations=None)
     scenarios = [s for s in map(workspace.corpus.by_id.__getitem__, ids) if s.turns]
     check_ready(workspace, request, scenarios)
@@ -28,16 +31,18 @@ def probe(workspace: Workspace, request: Request, ids: Iterable[str]) -> dict[st
             reused_usd = sum((call.saved_usd for call in tab.calls), ZERO)
             probes[tab.scenario] = Probe(tab.need, reused_usd, attempt.result.status == "failed")
 
-    async def work() -> str | None:
-        ledger = _NoSpending()
-        async with open_rig(workspace, request, ledger, lambda event: None, cap=ZERO) as rig:
+    async def work() -> bool:
+        async with open_rig(
+            workspace, request, _NoSpending(), lambda event: None, cap=ZERO, scenarios=scenarios
+        ) as rig:
             parallel = request.parallel or workspace.project.settings.parallel
             jobs = [Job(scenario, Mode.RECORDED_ONLY) for scenario in scenarios]
-            return await Scheduler(rig, note, parallel=parallel).run(jobs)
+            if stopped := await Scheduler(rig, note, parallel=parallel).run(jobs):
+                raise BadInput(f"the probe could not finish. {stopped}")
+            return rig.watch.saw_nothing
 
-    if scenarios and (stopped := run_to_end(work())):
-        raise BadInput(f"the probe could not finish. {stopped}")
-    return probes
+    saw_nothing = run_to_end(work()) if scenarios else False
+    return None if saw_nothing else probes
 
 
 class _NoSpending:

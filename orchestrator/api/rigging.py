@@ -3,7 +3,7 @@
 import asyncio
 import signal
 import threading
-from collections.abc import AsyncIterator, Coroutine, Iterable
+from collections.abc import AsyncIterator, Coroutine, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from decimal import Decimal
@@ -16,13 +16,14 @@ from orchestrator.bots.opening import StagedBot, open_bot
 from orchestrator.corpus.cast import Cast
 from orchestrator.corpus.scenario import ContractCase, Dialogue, Scenario
 from orchestrator.errors import BadInput, Diagnostic
-from orchestrator.events import Emit, Event, Held, Settled
+from orchestrator.events import Emit, Event
 from orchestrator.gateway.providers import missing_keys
 from orchestrator.money.guard import Guard
 from orchestrator.money.ledger import Ledger
 from orchestrator.planning.request import Request
 from orchestrator.running.frozen import FrozenCatalog
 from orchestrator.running.modelless import open_modelless
+from orchestrator.running.reported import MeteredCalls
 from orchestrator.running.rig import Rig
 from orchestrator.running.unmetered import UnmeteredWatch
 from orchestrator.spend import ZERO
@@ -74,7 +75,7 @@ async def open_rig(
     spent: Decimal = ZERO,
     needs_bot: bool = True,
     replies: Replies | None = None,
-    scenarios: Iterable[Scenario] = (),
+    scenarios: Sequence[Scenario] = (),
     catalog: FrozenCatalog | None = None,
 ) -> AsyncIterator[Rig]:
     project = workspace.project
@@ -108,7 +109,8 @@ async def open_rig(
             workspace.bot,
             workspace.prices,
             guard,
-            lambda: witness.saw_bot,
+            witness.metered,
+            len({scenario.flow for scenario in scenarios if scenario.turns}),
             {i for i, measured in workspace.measurements.items() if not measured.opening},
         )
         yield Rig(project, guard, gateway, functions, bot, watch, catalog, workspace.bot.system)
@@ -141,15 +143,12 @@ class _Witness:
     """Passes each event to the ledger and only then to the listener."""
 
     def __init__(self, ledger: Ledger, emit: Emit) -> None:
-        self.saw_bot = False
+        self.metered = MeteredCalls()
         self._ledger = ledger
         self._emit = emit
 
     def record(self, event: Event) -> None:
-        if isinstance(event, Held):
-            self.saw_bot |= event.role == "bot"
-        elif isinstance(event, Settled):
-            self.saw_bot |= event.call.role == "bot" and event.call.reused
+        self.metered.note(event)
         self._ledger.record(event)
         self._emit(event)
 

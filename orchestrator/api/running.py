@@ -23,7 +23,7 @@ from orchestrator.planning.estimate import configured_models
 from orchestrator.planning.figures import Measurement, Standing, tokens_of
 from orchestrator.planning.request import Request
 from orchestrator.running.scheduler import Scheduler, jobs_of
-from orchestrator.spend import ZERO
+from orchestrator.spend import ZERO, dollars
 
 
 def run_request(
@@ -109,6 +109,11 @@ def _annotated(workspace: Workspace, run: Run, tally: Tally) -> Run:
     cover_usd = planner_for(workspace, Standing()).total(uncovered)
     locked = {t.model for m in workspace.locked.values() for t in m.tokens if t.role == "bot"}
     notes = run.notes
+    if tally.untied_usd:
+        notes += (
+            f"{dollars(tally.untied_usd)} was spent outside any one scenario, at the bot's start "
+            "or on a shared server. Estimates do not learn from it.",
+        )
     if locked and (new := tally.bot_models - locked):
         before, after = (", ".join(sorted(models)) for models in (locked, new))
         notes += (model_change_note(workspace, f"{before} (budget.lock)", after),)

@@ -15,6 +15,7 @@ from orchestrator.corpus.loading import load
 from orchestrator.corpus.scenario import Corpus
 from orchestrator.gateway.providers import providers_of
 from orchestrator.history.digest import Past, read_pasts
+from orchestrator.history.folder import RunFolder
 from orchestrator.history.home import Home
 from orchestrator.history.lockfile import BudgetLock, read_lock
 from orchestrator.money.prices import PriceBook
@@ -89,7 +90,18 @@ class Workspace(Site):
     @property
     def can_run_for_free(self) -> bool:
         """Whether the bot may be run on recordings, unasked, at no cost."""
-        return self.project.settings.bot.repeatable and self.bot.metered
+        return self.project.settings.bot.repeatable and not self.may_pay_unseen
+
+    @cached_property
+    def may_pay_unseen(self) -> bool:
+        """It is configured so, or its last run was unmetered and none has ever been metered."""
+        if not self.bot.metered:
+            return self.bot.usd_per_turn != 0
+        last = self.home.last_run(self.config) if self.project.settings.bot.model else None
+        end = RunFolder(self.home.runs / last).finished() if last else None
+        return bool(end and end.unmetered) and not any(
+            m.opening for m in self.measurements.values()
+        )
 
     @cached_property
     def lock(self) -> BudgetLock:

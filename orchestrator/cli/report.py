@@ -42,9 +42,9 @@ def report(
     files.write(made)
     screen = screen_for(as_json)
     if files.by_option or as_json:
-        show_recap(screen, made.run, can_resume=False)
+        show_recap(screen, made.run)
     else:
-        show_run(screen, made.run, (attempt.trace for attempt in made.attempts), can_resume=False)
+        show_run(screen, made.run, (attempt.trace for attempt in made.attempts))
     for path in files.by_option.values():
         screen.line(f"Wrote {path}")
     if as_json:

@@ -92,7 +92,11 @@ class RunFolder:
         stopped = None if has_ended else "The run is still going, or its process was killed."
         unmetered = not (plan.cap_is_hard or tally.calls)
         run = summarise(started, plan, results, tally, stopped=stopped, unmetered=unmetered)
-        return run if has_ended or run.verdict == "failed" else replace(run, verdict="incomplete")
+        if has_ended:
+            return run
+        return replace(
+            run, verdict="failed" if run.verdict == "failed" else "incomplete", resumable=True
+        )
 
     def _lines(self, name: str) -> Iterator[bytes]:
         try:

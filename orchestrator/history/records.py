@@ -67,6 +67,7 @@ class Finished:
     at: datetime
     real_usd: Decimal = ZERO
     paid_turns: int = 0
+    unmetered: bool = False
 
 
 Record = Started | Planned | Leased | Held | Released | Settled | Notice | Attempted | Finished

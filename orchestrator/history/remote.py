@@ -51,19 +51,25 @@ class Remote:
 
     def pull(self, *, runs_since: datetime | None, recordings_since: datetime) -> Transfer:
         return self._transfer(
-            lambda store, ids: self._pull(store, ids, runs_since, recordings_since)
+            lambda store, ids: self._pull(store, ids, runs_since, recordings_since),
+            # A misspelt folder would otherwise be a fresh allowance.
+            may_create=not self._settings.required,
         )
 
     def push(self, *, recordings_since: datetime) -> Transfer:
-        return self._transfer(lambda store, ids: self._push(store, ids, recordings_since))
+        return self._transfer(
+            lambda store, ids: self._push(store, ids, recordings_since), may_create=True
+        )
 
-    def _transfer(self, work: Callable[[Store, set[str]], Transfer]) -> Transfer:
+    def _transfer(
+        self, work: Callable[[Store, set[str]], Transfer], *, may_create: bool
+    ) -> Transfer:
         try:
-            return work(*self._connect())
+            return work(*self._connect(may_create and self.last_pull is None))
         except Exception as error:  # each of fsspec's backends has exceptions of its own
             return Transfer(problems=(_describe(error),))
 
-    def _connect(self) -> tuple[Store, set[str]]:
+    def _connect(self, may_create: bool) -> tuple[Store, set[str]]:
         """The store and its runs. Some clients would retry a dead host for minutes."""
         if "${" in self._address:
             raise ValueError("it names a variable that is not set")
@@ -71,7 +77,7 @@ class Remote:
 
         def connect() -> None:
             try:
-                store = open_store(self._address, self._root, may_create=self.last_pull is None)
+                store = open_store(self._address, self._root, may_create=may_create)
                 answers.put((store, {m[1] for m in map(_RUN.fullmatch, store.names("runs")) if m}))
             except Exception as error:
                 answers.put(error)

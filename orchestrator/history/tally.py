@@ -39,7 +39,7 @@ def as_spent(hold: Held) -> Call:
 
 class Tally:
     def __init__(self, calls: Iterable[Call] = ()) -> None:
-        self.usd = self.real_usd = self.saved_usd = ZERO
+        self.usd = self.real_usd = self.saved_usd = self.untied_usd = ZERO
         self.calls = self.reused_calls = 0
         self.any_simulated = False
         self.by_role: dict[str, Decimal] = dict.fromkeys(get_args(Role), ZERO)
@@ -52,6 +52,7 @@ class Tally:
     def add(self, call: Call) -> None:
         self.usd += call.usd
         self.saved_usd += call.saved_usd
+        self.untied_usd += ZERO if call.scenario else call.usd
         self.calls += 1
         self.reused_calls += call.reused
         self.any_simulated |= call.simulated
@@ -68,6 +69,7 @@ class Tally:
         self.usd += other.usd
         self.real_usd += other.real_usd
         self.saved_usd += other.saved_usd
+        self.untied_usd += other.untied_usd
         self.calls += other.calls
         self.reused_calls += other.reused_calls
         self.any_simulated |= other.any_simulated

@@ -117,7 +117,7 @@ class RunWriter:
         write_whole(self.folder.path / files.SUMMARY, to_json(summary_document(run), indent=1))
         if not resumable:
             (self.folder.path / files.REPLIES).unlink(missing_ok=True)
-        self._journal(encode(Finished(now(), self.tally.real_usd, turns)))
+        self._journal(encode(Finished(now(), self.tally.real_usd, turns, run.spent_usd is None)))
 
     def close(self, *, discard: bool = False) -> None:
         for file in self._files.values():

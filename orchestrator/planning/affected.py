@@ -17,6 +17,7 @@ class Change:
     scenario_files: tuple[str, ...] = ()
     scenarios_before: tuple[Scenario, ...] = ()  # of those files, at the base
     model_before: str | None = None
+    base_is_head: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,7 +95,10 @@ def _why_nothing(change: Change, ignored: Sequence[str]) -> str:
         parts.append(f"only ignored files changed ({_some(ignored, 5)})")
     if change.scenario_files:
         parts.append(f"no scenario was added or edited in {_some(change.scenario_files, 5)}")
-    return f"Since {change.base}, {', and '.join(parts) or 'nothing changed'}."
+    why = f"Since {change.base}, {', and '.join(parts) or 'nothing changed'}."
+    if change.base_is_head:
+        why += " That is this very commit; to test what it changed, use --base HEAD~1."
+    return why
 
 
 def _some(paths: Sequence[str], most: int = 1) -> str:

@@ -52,8 +52,10 @@ def scope_of(corpus: Corpus, request: Request, impact: Impact | None, *, repeata
 
     ungated = tuple(_no_gate(cause) for cause in impact.causes if not is_guarded(cause))
     notes = impact.notes
+    if any(i not in reasons and corpus.by_id[i].kind == "contract" for i in impact.reasons):
+        notes += ("A contract case is affected, and runs only with --kind contract.",)
     if not repeatable:
-        notes += ("The bot is not marked `repeatable`, so other conversations are not swept.",)
+        notes += ("Other conversations are not swept: that needs a `repeatable`, metered bot.",)
     return Scope(reasons, swept, ungated, notes=notes)
 
 

@@ -53,11 +53,10 @@ def select(
         and fits(s, selection)
         and (s.kind != "contract" or wants_contracts or s.id in named)
     }
-    if not chosen and not selection.affected:
-        narrowed = [f"--tier {t}" for t in selection.tiers]
-        narrowed += [f"--kind {k}" for k in selection.kinds]
-        if narrowed:
-            raise BadInput(f"no selected scenario fits {' '.join(narrowed)}")
+    narrowed = [f"--tier {t}" for t in selection.tiers] + [f"--kind {k}" for k in selection.kinds]
+    if reasons and narrowed and not chosen:
+        raise BadInput(f"no selected scenario fits {' '.join(narrowed)}")
+    if not chosen and (selection.names_scenarios or not selection.affected):
         raise BadInput(Diagnostic("only contract cases match", fix="Add --kind contract."))
     return chosen
 

@@ -53,7 +53,6 @@ def show_run(
     traces: Iterable[Trace],
     *,
     verbose: bool = False,
-    can_resume: bool = True,
 ) -> None:
     _show_not_covered(screen, run)
     attempts = attempts_of((r for r in run.results if verbose or r.failures), traces)
@@ -71,11 +70,11 @@ def show_run(
             show_attempt(screen, attempt, verbose=verbose)
         if len(shown) < len(group):
             screen.paragraph(f"And {len(group) - len(shown)} more: `orchestrator show NAME`.\n")
-    show_recap(screen, run, can_resume=can_resume)
+    show_recap(screen, run)
 
 
-def show_recap(screen: Screen, run: Run, *, can_resume: bool) -> None:
-    _show_notes(screen, run, can_resume)
+def show_recap(screen: Screen, run: Run) -> None:
+    _show_notes(screen, run)
     screen.paragraph(verdict_line(run), colour=_VERDICT_COLOURS.get(run.exit_code, "yellow"))
     if not run.plan.nothing_to_test:
         screen.paragraph(spend_line(run))
@@ -93,13 +92,13 @@ def _show_not_covered(screen: Screen, run: Run) -> None:
     screen.line()
 
 
-def _show_notes(screen: Screen, run: Run, can_resume: bool) -> None:
+def _show_notes(screen: Screen, run: Run) -> None:
     lines = run_notes(run)
     for line in lines:
         screen.paragraph(line, "  Note      ")
     if run.stopped:
         screen.paragraph(run.stopped, "  Stopped   ", "yellow")
-        if can_resume and (run.interrupted or any(r.status == "not_run" for r in run.results)):
-            screen.paragraph("`orchestrator run --resume` goes on under the same cap.", " " * 12)
-    if lines or run.stopped:
+    if run.resumable:
+        screen.paragraph("`orchestrator run --resume` goes on under the same cap.", "  Next      ")
+    if lines or run.stopped or run.resumable:
         screen.line()

@@ -81,7 +81,7 @@ def test_an_unreachable_remote_is_a_warning_and_is_caught_up_later(team, tmp_pat
 
 
 @pytest.mark.parametrize(
-    "remote", ["http://user:hunter2@127.0.0.1:{port}/x", "nosuch://x", "{file}/x"]
+    "remote", ["http://user:hunter2@127.0.0.1:{port}/x", "nosuch://x", "{file}/x", "misspelt"]
 )
 def test_a_required_remote_that_cannot_be_read_refuses_a_paid_run(
     team, remote, tmp_path, unused_tcp_port

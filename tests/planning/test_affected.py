@@ -132,3 +132,9 @@ def test_a_shallow_clone_is_told_how_to_deepen(shop, tmp_path, base, branch):
     done = Folder(tmp_path / "shallow").cli("plan", "--affected", *base)
     assert done.code == 2
     assert "fetch-depth: 0" in done.text
+
+
+def test_narrowing_a_change_to_nothing_is_not_a_pass(shop):
+    shop.flow("cancel", scenario("insists", "edited", smoke=True))
+    with pytest.raises(ValueError, match="no selected scenario fits --tier observation"):
+        shop.run(affected=True, tier="observation")
