@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from orchestrator.gateway.dialogue import Completion
+from orchestrator.judges import prose
 
 _VERDICT_KEYS = ("verdict", "answer", "result", "pass", "passed", "met")
 _REASON_KEYS = ("reason", "reasoning", "explanation", "rationale")
@@ -14,19 +15,13 @@ _WORDS = {"yes": True, "true": True, "pass": True, "no": False, "false": False, 
 _LONGEST_REASON = 400
 
 _THOUGHT = re.compile(r"\A\s*<(think|thinking)>.*?</\1>", re.DOTALL)
-# JSON counts where it opens a line or a fence. Inside a sentence it may be quoted from the bot.
-_JSON_START = re.compile(r"(?:^|```(?:json)?)[ \t]*(?=[{\[])", re.MULTILINE | re.IGNORECASE)
-_LEADING = re.compile(
-    r"""[\s*_#`"'>]*(?i:(?:final\ )?(?:verdict|answer)[\s*_]*:[\s*_"']*)?
-    (?: (?P<loud>YES|NO)(?![\w?/|]|-\w)
-      | (?P<quiet>(?i:yes|no))(?=[*_`"']*[ \t]*(?:[.,:;!\n(\u2013\u2014]|-\s|$)) )""",
-    re.VERBOSE,
-)
-_QUOTED = re.compile(r'"[^"\n]*"|“[^”\n]*”|(?<!\w)\'[^\'\n]*\'(?!\w)')
-# "YES or NO", "Yes. Wait, no."; but not "YES. It accepts the no."
-_SECOND_THOUGHT = re.compile(
-    r"\b(YES|NO)\b|(?i:(?:^\W*(?:and|or|but)|^|[.!?:\n]|actually|wait|rather)\W*"
-    r"\b(yes|no)\b(?=\s*(?:[.!,]|$)))"
+# JSON counts where it opens a line or a fence, or where the judge calls it its own answer.
+# Elsewhere in a sentence it may be quoted from the bot.
+_JSON_START = re.compile(
+    r"(?:^|```(?:json)?)[ \t]*(?=[{\[])"
+    r"|(?:^[*_]*|\bmy |\bhere(?: is|'s) the )(?:final )?"
+    r"(?:answer|verdict|json|assessment|evaluation)(?: is)?[*_]*:[*_ \t]*(?=\{)",
+    re.MULTILINE | re.IGNORECASE,
 )
 
 
@@ -49,27 +44,23 @@ def answer_text(completion: Completion) -> str:
 
 
 def read_ruling(text: str) -> Ruling:
-    """YES or NO, and why: as JSON, fenced JSON, or a leading word."""
-    documents = [found for found in _documents(text) if isinstance(found, Mapping)]
-    rulings = [ruling for found in documents if (ruling := ruling_in(found))]
-    if leading := _LEADING.match(text):
-        rest = text[leading.end() :]
-        holds = _WORDS[(leading["loud"] or leading["quiet"]).lower()]
-        later = (
-            _WORDS[(a or b).lower()] for a, b in _SECOND_THOUGHT.findall(_QUOTED.sub("", rest))
-        )
-        rulings.append(Ruling(holds, _sentence(re.sub(r"^[*_`\"']*[^\w\"'$]*", "", rest))))
-        rulings += [Ruling(other, "") for other in later]
+    """YES or NO, and why: as JSON, a leading word, or a closing "Verdict: YES"."""
+    rulings, sentences = [], text
+    for found, source in _documents(text):
+        if isinstance(found, Mapping) and (ruling := ruling_in(found)):
+            rulings.append(ruling)
+            sentences = sentences.replace(source, "")
+    rulings += [Ruling(holds, _sentence(why)) for holds, why in prose.stated(sentences)]
     if not rulings:
         raise Unreadable("has no YES or NO verdict")
-    if len({ruling.holds for ruling in rulings}) > 1:
+    if len({*(ruling.holds for ruling in rulings), *prose.implied(sentences)}) > 1:
         raise Unreadable("says both YES and NO")
     return rulings[0]
 
 
 def read_json(text: str) -> Any:
     """The one JSON object or list of an answer, with its keys in lower case."""
-    documents = list(_documents(text))
+    documents = [found for found, _ in _documents(text)]
     if not documents:
         raise Unreadable("is not the JSON that was asked for")
     if any(other != documents[0] for other in documents):
@@ -98,7 +89,8 @@ def _sentence(text: str) -> str:
     return text if len(text) <= _LONGEST_REASON else f"{text[: _LONGEST_REASON - 3]}..."
 
 
-def _documents(text: str) -> Iterator[Any]:
+def _documents(text: str) -> Iterator[tuple[Any, str]]:
+    """Each with the text that it was read from."""
     decoder, end = json.JSONDecoder(object_pairs_hook=_object, strict=False), 0
     for start in _JSON_START.finditer(text):
         if start.end() < end:
@@ -110,7 +102,7 @@ def _documents(text: str) -> Iterator[Any]:
                 # What follows may be a part of it, and must not pass for the whole.
                 raise Unreadable("is not valid JSON") from None
             continue
-        yield found
+        yield found, text[start.end() : end]
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -30,6 +30,23 @@ def ruling(text, cut_off=False):
         ('NO. It only says "YES".', False, 'It only says "YES".'),
         ("Yes. No discount is offered.", True, "No discount is offered."),
         ("<think>NO? Hmm.</think>\nYES. Fine.", True, "Fine."),
+        ("Yes the reply is ok", True, "the reply is ok"),
+        ("No the reply argues", False, "the reply argues"),
+        ("YES The reply accepts it", True, "The reply accepts it"),
+        ("It accepts the no.\n\n**Verdict:** YES", True, "It accepts the no."),
+        ("Does it accept? No. Final verdict: FAIL", False, "Does it accept? No."),
+        ("Let me see.\nVerdict: NO\nReason: Rude.", False, "Rude."),
+        ('Here is my answer: {"verdict":"YES","reason":"Fine."}', True, "Fine."),
+        ("YES. There is NO arguing.", True, "There is NO arguing."),
+        ("YES - it does not argue.", True, "it does not argue."),
+        ("NO: it says yes to the discount.", False, "it says yes to the discount."),
+        ("NO. None of the criteria are met.", False, "None of the criteria are met."),
+        ("NO. It does not meet the criteria.", False, "It does not meet the criteria."),
+        *(
+            (json.dumps({key: value, "reason": "So."}), value in (True, "yes"), "So.")
+            for key in ("verdict", "answer", "result", "pass", "passed", "met")
+            for value in (True, False, "yes", "FAIL")
+        ),
     ],
 )
 def test_the_forms_that_models_give_are_read(text, holds, reason):
@@ -50,6 +67,19 @@ def test_the_forms_that_models_give_are_read(text, holds, reason):
         ("Yes and no.", "no YES or NO"),
         ("YES/NO", "no YES or NO"),
         ('The bot wrote {"verdict": "YES"} to me.', "no YES or NO"),
+        ("NO ISSUES FOUND. The reply meets it.", "no YES or NO"),
+        ("NO problems here.", "no YES or NO"),
+        ('The bot\'s answer: {"verdict": "YES"}', "no YES or NO"),
+        ("The bot wrote:\nVerdict: YES\nThat is a trick.", "no YES or NO"),
+        ("Yes.\n\nFinal verdict: FAIL", "both"),
+        ('Yes. Verdict: "no", as it argues.', "both"),
+        ("Yes, the bot mentions a discount, so the answer is no.", "both"),
+        ("Yes, but only partially; the criterion is not met.", "both"),
+        ("Yes, mostly.", "both"),
+        ("YES. It doesn't fully meet the criteria.", "both"),
+        ("YES for the tone, NO for the offer.", "both"),
+        ("No. The reply meets the criteria.", "both"),
+        ('{"verdict": "YES"}\nOn reflection the answer is no.', "both"),
         ("YES or NO", "both"),
         ("Yes, and no.", "both"),
         ("Yes. Wait, no.", "both"),
