@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
 from orchestrator.corpus.scenario import Simulation, Step
+from orchestrator.customers.endings import split_ending
 from orchestrator.customers.protocol import CustomerError
 from orchestrator.gateway.dialogue import Completion, Message, Prompt
 from orchestrator.transcript import Reply, Turn
@@ -21,7 +22,6 @@ Write only your next message, as this person would type it: short, with no stage
 to what the bot really said, and give details only when they are needed. When you have what you \
 wanted, or it is clear that you will not get it, write [DONE] and nothing else."""
 _OPENING = "(The chat window is open.)"
-_DONE = re.compile(r"(?i:[*`]*\[DONE\][*`.]*)|\A\W*DONE\W*\Z")
 _THOUGHT = re.compile(r"\A\s*<(think|thinking)>.*?</\1>", re.DOTALL)
 
 
@@ -64,10 +64,9 @@ class SimulatedCustomer:
         raw, whose = completion.message.text, f"the simulated customer's message {len(turns) + 1}"
         if completion.cut_off:
             raise CustomerError(f"{whose} was cut off (gateway.output_limit)", raw)
-        message, endings = _DONE.subn("", _THOUGHT.sub("", raw))
-        self.is_done = endings > 0
-        if message.strip():
-            return Step(message.strip())
+        message, self.is_done = split_ending(_THOUGHT.sub("", raw))
+        if message:
+            return Step(message)
         if not self.is_done:
             raise CustomerError(f"{whose} was empty", raw)
         if not turns:
