@@ -8,12 +8,13 @@ from orchestrator.api.budget import check_turns
 from orchestrator.api.changes import repository_of
 from orchestrator.api.runs import find_run
 from orchestrator.api.workspace import Workspace
+from orchestrator.config.bot import BotSettings
 from orchestrator.config.budget import Budget
 from orchestrator.config.loading import BUDGET, read_budget
 from orchestrator.errors import BadInput
 from orchestrator.outcome import Run
 from orchestrator.planning import policy
-from orchestrator.planning.callouts import Callout, budget_callouts, gate_callouts
+from orchestrator.planning.callouts import Callout, bot_callouts, budget_callouts, gate_callouts
 from orchestrator.planning.comparison import BudgetCheck, Side, additions, flow_changes
 from orchestrator.planning.totals import costs_of, smoke_excess
 
@@ -24,6 +25,7 @@ class _Baseline:
     side: Side | None = None
     budget: Budget | None = None  # it may be readable even where the rest is not
     notes: tuple[str, ...] = ()
+    bot: BotSettings | None = None
 
 
 def check_budget(workspace: Workspace, ref: str | None = None) -> BudgetCheck:
@@ -38,6 +40,8 @@ def check_budget(workspace: Workspace, ref: str | None = None) -> BudgetCheck:
     callouts: list[Callout] = []
     if baseline.budget:
         callouts += budget_callouts(baseline.budget, head.budget)
+    if baseline.bot:
+        callouts += bot_callouts(baseline.bot, workspace.project.settings.bot)
     if base:
         callouts += gate_callouts(base.scenarios, head.scenarios)
     if not notes:
@@ -86,7 +90,8 @@ def _baseline(workspace: Workspace, ref: str) -> _Baseline:
                 note = f"The base has no {workspace.config.name} yet, so every scenario is new."
                 return _Baseline(label, Side(Budget()), None, (note,))
             side = _side(then)[0]
-            return _Baseline(label, side, side.budget, _why_figures_move(then, workspace))
+            notes = _why_figures_move(then, workspace)
+            return _Baseline(label, side, side.budget, notes, then.project.settings.bot)
     except BadInput as error:
         first = str(error).partition("\n")[0]
         note = f"The base does not load, so its scenarios and gates are not compared ({first})."

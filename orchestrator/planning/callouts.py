@@ -5,15 +5,18 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Literal
 
+from orchestrator.config.bot import BotSettings
 from orchestrator.config.budget import Budget, Price
 from orchestrator.corpus.scenario import Scenario, Script
 from orchestrator.corpus.scripts import checks_of, shared_opening
+from orchestrator.serial import to_json
 from orchestrator.spend import dollars
 
 Change = Literal[
     "cap_raised",
     "ceiling_raised",
     "price_edited",
+    "estimate_edited",
     "gate_demoted",
     "gate_removed",
     "gate_absorbed",
@@ -25,7 +28,7 @@ Change = Literal[
 @dataclass(frozen=True, slots=True)
 class Callout:
     kind: Change
-    subject: str  # a setting of budget.yaml, a model, or a scenario's id
+    subject: str  # a setting, a model, or a scenario's id
     message: str
 
 
@@ -46,6 +49,24 @@ def budget_callouts(old: Budget, new: Budget) -> Iterator[Callout]:
         if was != now:
             message = f"The price of {model} is edited, from {_rates(was)} to {_rates(now)}."
             yield Callout("price_edited", model, message)
+
+
+def bot_callouts(old: BotSettings, new: BotSettings) -> Iterator[Callout]:
+    """Like a price, these move the figure that the smoke ceiling is judged on."""
+    before, after = _cost_settings(old), _cost_settings(new)
+    for key, was in before.items():
+        if was != after[key]:
+            message = f"{key} is edited, from {was} to {after[key]}. Estimates rest on it."
+            yield Callout("estimate_edited", key, message)
+
+
+def _cost_settings(bot: BotSettings) -> dict[str, str]:
+    per_turn = bot.usd_per_turn
+    return {
+        "bot.usd_per_turn": "null" if per_turn is None else f"${per_turn.normalize():f}",
+        "bot.reports_usage": to_json(bot.reports_usage),
+        **{f"bot.estimate.{key}": to_json(value) for key, value in bot.estimate},
+    }
 
 
 def _raised(
@@ -93,8 +114,10 @@ def gate_callouts(base: Sequence[Scenario], head: Sequence[Scenario]) -> Iterato
             message = f"Gate demoted to observation: {new.id}. {why} {until}"
             yield Callout("gate_demoted", new.id, message)
         else:
-            if lost := _lost_checks(old, new):
-                message = f"Gate weakened: {new.id} has lost checks ({lost}) and gained none."
+            if lost := _checks_only_in(old, new):
+                gained = _checks_only_in(new, old)
+                instead = f"others ({gained})" if gained else "none"
+                message = f"Gate weakened: {new.id} has lost checks ({lost}) and gained {instead}."
                 yield Callout("gate_weakened", new.id, message)
             if old.smoke and not new.smoke:
                 yield Callout("left_smoke", new.id, f"Gate taken out of the smoke set: {new.id}.")
@@ -117,9 +140,12 @@ def _absorbs(host: Scenario, old: Scenario) -> bool:
     return plays_it and checks_of(old.body) <= checks_of(host.body)
 
 
-def _lost_checks(old: Scenario, new: Scenario) -> str:
-    if old.body == new.body or not (isinstance(old.body, Script) and isinstance(new.body, Script)):
+def _checks_only_in(one: Scenario, other: Scenario) -> str:
+    if one.body == other.body:
         return ""
     # Without their turns, so that shortening the way to a check does not read as losing it.
-    before, after = ({check[1:] for check in checks_of(s)} for s in (old.body, new.body))
-    return ", ".join(sorted({key for key, _ in before - after})) if after < before else ""
+    here, there = (
+        {check[1:] for check in checks_of(body)} if isinstance(body, Script) else set()
+        for body in (one.body, other.body)
+    )
+    return ", ".join(sorted({key for key, _ in here - there}))

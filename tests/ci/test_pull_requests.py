@@ -92,7 +92,8 @@ def test_four_pull_requests(folder, tmp_path):
         (FILE, "name: moving", "name: renamed\n  flow: orders", []),
         (FILE, "expect: {contains: [abroad]}", "", ["gate_demoted"]),
         (FILE, "[expensive, too]", "[too]", ["gate_weakened"]),
-        (FILE, "[expensive, too]", "[dear, too]", []),
+        (FILE, "[expensive, too]", "[dear, too]", ["gate_weakened"]),
+        (FILE, "[expensive, too]", "[expensive, too, dear]", []),
         (FILE, "rubric: [Is kind]", "", ["gate_weakened"]),
         (FILE, "smoke: true", "smoke: false", ["left_smoke"]),
         ("budget.yaml", "total: 9", "total: 8", []),
@@ -114,6 +115,29 @@ def test_what_is_called_out(folder, file, old, new, kinds):
         "passed",
         (),
     )
+
+
+def test_a_gutted_gate_is_called_out_though_it_gains_a_check(folder):
+    start(folder).commit()
+    folder.replace(FILE, "contains: [abroad]", "max_latency_ms: 99999")
+    [callout] = check(folder).callouts
+    assert "lost checks (contains) and gained others (max_latency_ms)." in callout.message
+
+
+@pytest.mark.parametrize(
+    ("edit", "words"),
+    [
+        ({"usd_per_turn": 0.0001}, "bot.usd_per_turn is edited, from null to $0.0001."),
+        ({"reports_usage": True}, "bot.reports_usage is edited, from false to true."),
+        ({"estimate": {"reply_tokens": 1}}, "bot.estimate.reply_tokens is edited, from 120 to 1."),
+    ],
+)
+def test_a_setting_that_moves_the_estimate_is_called_out(folder, edit, words):
+    bot = {"python": "bot:reply", "model": "openai:gpt-4.1"}
+    start(folder, bot=bot).commit()
+    start(folder, bot=bot | edit)
+    [callout] = check(folder).callouts
+    assert (callout.kind, callout.message[: len(words)]) == ("estimate_edited", words)
 
 
 def test_a_smoke_set_over_its_ceiling_fails_with_no_base_and_no_git(folder):
