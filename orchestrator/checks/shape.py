@@ -15,6 +15,7 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 
 from orchestrator.checks.findings import shown
+from orchestrator.checks.keywords import misspelt_keywords
 from orchestrator.documents.text import decode, read_bytes
 from orchestrator.errors import BadInput, Diagnostic
 from orchestrator.transcript import Finding
@@ -48,6 +49,15 @@ def load_schema(schema: str | Mapping[str, Any], root: Path, file: str, line: in
     except (SchemaError, ValidationError) as error:
         problem = f"not a JSON Schema: at {error.json_path}, {error.message}"
         raise BadInput(Diagnostic(problem, file, line)) from None
+    if typos := dict(misspelt_keywords(content, kind)):
+        raise BadInput(
+            *(
+                Diagnostic(
+                    f"`{key}` is no JSON Schema keyword", file, line, f"Did you mean {near}?"
+                )
+                for key, near in typos.items()
+            )
+        )
     if not is_map or not (content.keys() - _ANNOTATIONS) & kind.VALIDATORS.keys():
         fix = "Write a JSON Schema, with `type`, `required` and `properties`; not a sample."
         raise BadInput(Diagnostic("this schema checks nothing", file, line, fix))

@@ -47,12 +47,22 @@ def test_the_field_that_drifted_is_named(data, messages):
         ({"type": "text"}, "not a JSON Schema"),
         ({"$schema": []}, "not a JSON Schema"),
         ({"name": "Nova", "price": 1}, "checks nothing"),
+        ({"type": "object", "requierd": ["a"]}, "Did you mean required"),
+        ({"items": {"properties": {"a": {"minlength": 1}}}}, "Did you mean minLength"),
+        ({"anyOf": [{"tpye": "string"}]}, "Did you mean type"),
+        ({"$schema": "http://json-schema.org/draft-07/schema#", "items": [{"enmu": []}]}, "enum"),
         ("absent.json", "cannot be read"),
     ],
 )
 def test_a_bad_schema_is_an_error(schema, message):
     with pytest.raises(BadInput, match=message):
         findings(schema, {})
+
+
+def test_annotations_field_names_and_data_are_not_taken_for_keywords():
+    field = {"x-type": 1, "nullable": True, "example": 1, "const": {"requierd": 1}}
+    schema = {"properties": {"item": field}, "additionalProperties": False}
+    assert [finding.status for finding in findings(schema, {})] == ["passed"]
 
 
 def test_a_reference_out_of_the_schema_is_no_verdict():
