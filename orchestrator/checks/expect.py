@@ -31,6 +31,13 @@ def _not_null(value: Any) -> Any:
     return value
 
 
+def _one_sentence(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        fix = "Write one sentence that says all of it, or list the points under `rubric`."
+        raise Invalid("takes one sentence, not a list", fix)
+    return value
+
+
 def _has_words(text: str) -> str:
     if not words_of(text):
         raise Invalid(f"{describe(text)} has no word in it", "Use `contains` for punctuation.")
@@ -129,7 +136,7 @@ class Expect(ScenarioPart):
     # BaseModel has a method called json.
     json_checks: Annotated[Many[JsonCheck], BeforeValidator(_long_form)] = Field((), alias="json")
     max_latency_ms: float | None = Field(default=None, gt=0)
-    criteria: Given | None = None
+    criteria: Annotated[Given, BeforeValidator(_one_sentence)] | None = None
     metrics: Metrics = Field(default_factory=dict)
 
     @property

@@ -124,6 +124,7 @@ def test_the_fingerprint_follows_what_is_said_and_checked(corpus_of):
         ("- message: hi\n  expect:\n    json:\n      $.a:\n      b: 1", 4, "unknown key"),
         ("- messages:\n  - note: this", 2, "in quotes"),
         ("- messages:\n  - hi\n  - ' '", 3, "is blank"),
+        ("- message: hi\n  expect:\n    criteria: [one, two]", 3, "under `rubric`"),
         ("- messages: []", 1, "needs `message` or `messages`"),
         ("- message: hi\n  page: pricing", 2, "must start with /"),
         ("- message: hi\n  intent: Two Words", 2, "up to 40"),
