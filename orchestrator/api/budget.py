@@ -33,8 +33,7 @@ def assert_within_budget(config: Where | None = None) -> None:
 def _earlier_turns(workspace: Workspace) -> Iterator[Mapping[str, int]]:
     yield _on_the_default_branch(workspace)
     with suppress(BadInput):
-        measured = {**workspace.lock.simulated, **workspace.lock.real}
-        yield {scenario_id: row.size.turns for scenario_id, row in measured.items()}
+        yield workspace.lock.turns
 
 
 def _on_the_default_branch(workspace: Workspace) -> Mapping[str, int]:

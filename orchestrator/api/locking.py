@@ -1,6 +1,6 @@
 """Refreshes budget.lock from history."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from orchestrator.api.workspace import Workspace
 from orchestrator.errors import BadInput
@@ -33,7 +33,9 @@ def update_lock(workspace: Workspace) -> LockUpdate:
         return {i: row for i, row in rows.items() if i in workspace.corpus.by_id}
 
     new = BudgetLock(real=table(False), simulated=table(True))
-    write_lock(workspace.root, new)
+    known = new.turns
+    rest = {s.id: s.turns for s in workspace.corpus.configured if s.turns != known.get(s.id, 0)}
+    write_lock(workspace.root, replace(new, unmeasured=rest))
     simulated = workspace.project.simulated
     before, after = old.table(simulated=simulated), new.table(simulated=simulated)
     return LockUpdate(

@@ -19,6 +19,14 @@ class BudgetLock:
 
     real: Mapping[str, Measurement] = field(default_factory=dict)
     simulated: Mapping[str, Measurement] = field(default_factory=dict)
+    # The turns of each scenario that has no row, or has changed its length since its row.
+    unmeasured: Mapping[str, int] = field(default_factory=dict)
+
+    @property
+    def turns(self) -> dict[str, int]:
+        """Each scenario's, at the last `budget update`."""
+        rows = {**self.simulated, **self.real}
+        return {**{key: row.size.turns for key, row in rows.items()}, **self.unmeasured}
 
     def table(self, *, simulated: bool) -> Mapping[str, Measurement]:
         return self.simulated if simulated else self.real
@@ -41,11 +49,12 @@ def read_lock(root: Path) -> BudgetLock:
 def write_lock(root: Path, lock: BudgetLock) -> None:
     """One line a scenario, so that a diff shows which ones grew."""
 
-    def rows(table: Mapping[str, Measurement]) -> str:
+    def rows(table: Mapping[str, Measurement | int]) -> str:
         return ",".join(f"\n{to_json(key)}: {to_json(table[key])}" for key in sorted(table))
 
     write_whole(
         root / NAME,
         f'{{"format": {FORMAT},\n"real": {{{rows(lock.real)}\n}},\n'
-        f'"simulated": {{{rows(lock.simulated)}\n}}}}\n',
+        f'"simulated": {{{rows(lock.simulated)}\n}},\n'
+        f'"unmeasured": {{{rows(lock.unmeasured)}\n}}}}\n',
     )

@@ -92,6 +92,16 @@ def test_the_lock_gives_a_fresh_clone_the_same_estimate(paid, tmp_path, monkeypa
     assert list(json.loads(paid.read("budget.lock"))["real"]) == ["a/s0", "a/s1"]
 
 
+def test_the_lock_knows_the_turns_of_what_it_has_not_measured(paid):
+    paid.flow("a", *numbered(2))
+    paid.run(flow="a")
+    kept, grown = numbered(2)
+    grown = {"name": grown["name"], "messages": ["a", "b", "c"]}
+    paid.flow("a", kept, grown, {"name": "never run", "message": "a"})
+    paid.cli("budget", "update")
+    assert json.loads(paid.read("budget.lock"))["unmeasured"] == {"a/s1": 3, "a/never run": 1}
+
+
 def test_a_lock_with_a_merge_conflict_names_its_line(paid):
     paid.flow("a", scenario("one"))
     paid.write("budget.lock", '{"format": 1,\n<<<<<<< HEAD\n')
