@@ -13,6 +13,8 @@ _WORDING = ("contains", "not_contains", "mentions", "not_mentions", "matches", "
 # A comment has a space after its #, and does not start with a figure one space from the text.
 _CUT_AT_HASH = r"([ \t]+#[^\s#].*| # \d.*)"
 _OPENERS = re.compile(r"(?i)hi|hello|hey|yes|no|ok|okay|well|sorry|thanks|actually|fine|great")
+_ANSWERS = re.compile(r"(?i)yes|no|ok|okay|fine")
+_POLITE_ANSWERS = re.compile(r"(?i)no thanks|no thank you|yes please")
 _CARRIES_ON = re.compile(r"(but|and|so|or|because|which|please|thanks)\b")
 
 
@@ -45,16 +47,21 @@ def _cuts(facts: Facts, texts: list[Located], are_messages: bool) -> Iterator[tu
             is_figure = re.search(
                 r"\d,\d{3}(?!\d)", f"{left.value[-1]},{right.value[:4]}"
             ) and f"{left.value},{right.value}" in facts.sources.text_at(left)
-            if is_figure or (are_messages and _is_one_sentence(left.value, right.value)):
+            opens = left is texts[0]
+            if is_figure or (are_messages and _is_one_sentence(left.value, right.value, opens)):
                 yield left.line, f'a comma makes two items of "{left.value}" and "{right.value}"'
 
 
-def _is_one_sentence(left: str, right: str) -> bool:
+def _is_one_sentence(left: str, right: str, opens: bool) -> bool:
     if left[-1] in ".?!":
         return False
     runs_on = left[0].isupper() and right[0].islower()
+    if _POLITE_ANSWERS.fullmatch(left) and re.match(r"I\b", right):
+        return True
     if _OPENERS.fullmatch(left):
-        return runs_on or " " in right or bool(_CARRIES_ON.match(right))
+        # Once the bot has spoken, a plain yes or no is a whole message.
+        is_whole = not opens and _ANSWERS.fullmatch(left)
+        return runs_on or (" " in right and not is_whole) or bool(_CARRIES_ON.match(right))
     return (runs_on and " " in right) or bool(_CARRIES_ON.match(right))
 
 
