@@ -28,6 +28,10 @@ class Account:
         priority = min(tab.priority for tab in tabs)
         return Account(tabs, payer, payer.turn if payer else 0, mode, priority)
 
+    @property
+    def overdue(self) -> bool:
+        return any(tab.overdue for tab in self.tabs)
+
     def occurrence(self, key: str, *, is_retry: bool) -> int:
         """Which time this is, from 0, that the conversation asks this.
 

@@ -33,7 +33,7 @@ class Desk:
         """`marked` is for a request that says it is a retry. Follow with `collect`."""
         earlier = self._take_unanswered(caller, order, account, marked)
         if earlier and not earlier.fault and not self._dropping(earlier):
-            earlier.wanted = True
+            earlier.rejoin()
             return earlier
         if earlier is None:
             occurrence = account.occurrence(order.key, is_retry=marked)
@@ -138,9 +138,12 @@ class Desk:
         doing = "waiting for money or in back-off" if flight.queued else "with the provider"
         fault = Fault(
             "provider",
-            f"The bot gave up on a call to {flight.order.model} that was still {doing}. "
+            f"A call to {flight.order.model} was still {doing} when a turn reached `timeout`."
+            if flight.account.overdue
+            else f"The bot gave up on a call to {flight.order.model} that was still {doing}. "
             "Its client's own time-out is the likely cause.",
         )
+        flight.abandoned = True
         flight.account.add(fault)
         flight.provisional.append((flight.account, fault))
         self._unwant(flight)

@@ -74,6 +74,8 @@ class Flight:
         self.failures = 0  # upstream, with those of the calls that it retries
         self.wanted = True
         self.queued = False  # waiting, with nothing sent: it can be dropped at no cost
+        self.abandoned = False  # its client timed out, and no retry has come for the reply
+        self._on_rejoin: Callable[[], None] | None = None
 
     @property
     def scenario(self) -> str | None:
@@ -99,6 +101,19 @@ class Flight:
             miss=self.miss,
             temperature=order.request.temperature,
         )
+
+    def once_collected(self, action: Callable[[], None]) -> None:
+        """Acts now if the reply is in time for its client, or else when a retry comes for it."""
+        if self.abandoned:
+            self._on_rejoin = action
+        elif not self.account.overdue:
+            action()
+
+    def rejoin(self) -> None:
+        self.wanted, self.abandoned = True, False
+        action, self._on_rejoin = self._on_rejoin, None
+        if action:
+            self.once_collected(action)
 
     def blame(self, fault: Fault) -> None:
         self.fault = fault

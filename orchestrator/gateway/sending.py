@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from orchestrator.gateway.flight import Flight
 from orchestrator.gateway.transport import NoReply, Response, Transport
 from orchestrator.gateway.wires.failures import classify
+from orchestrator.gateway.wires.outages import outage_in
 from orchestrator.gateway.wires.protocol import Failure
 from orchestrator.money.metering import Reading
 
@@ -54,6 +55,7 @@ class Try:
             self.failure = classify(response.status, response.headers, self.rest)
         if not body:
             self.failure = self.failure or Failure("retry", "the reply was empty")
+        self.failure = self.failure or outage_in(flight.order.wire.name, self.rest)
 
     async def _relay(self, flight: Flight, response: Response, redact: Redact) -> None:
         reader = flight.order.wire.stream(flight.order.request)

@@ -68,6 +68,7 @@ class Tab:
     trail: dict[str, str] = field(default_factory=dict)  # request keys, by their place
     # It got a reply that was not kept, so no replay would reach its later requests.
     strayed: bool = False
+    overdue: bool = False  # its turn ran past `timeout`
     _waited: float = 0.0
     _waiters: int = 0
     _waiting_since: float = 0.0

@@ -12,6 +12,10 @@ from orchestrator.spend import ZERO, Call, dollars
 
 _RAISE_CAP = "The cap is usd.run in budget.yaml (usd.smoke for a smoke run), or a lower --max-usd."
 _RAISE_ALLOWANCE = "The allowance is usd.day and usd.week in budget.yaml."
+_SHRINK_HOLD = (
+    "A call is held at its worst case, with its whole output limit: set a lower limit in the "
+    "request (such as max_tokens), or if it sets none, lower gateway.output_limit."
+)
 
 
 class Refused(Exception):
@@ -158,6 +162,12 @@ class Guard:
         self.check()
         if not worst.usd:
             return True
+        if worst.usd > max(self.room, self._spent):
+            raise self._note_refusal(
+                f"One call to {worst.model} could cost {dollars(worst.usd)}, more than the "
+                f"{dollars(max(self.room, ZERO))} left of the {dollars(self._cap)} cap. "
+                f"{_SHRINK_HOLD}"
+            )
         if worst.usd > self.room:
             raise self._note_refusal(
                 f"The cap of {dollars(self._cap)} is reached: {dollars(self._spent)} is spent, and "
@@ -171,8 +181,9 @@ class Guard:
         if self._real_held:
             return False
         raise self._note_refusal(
-            f"The allowance is used up: this run has spent {dollars(self._real_spent)}, and the "
-            f"next call to {worst.model} could cost {dollars(worst.usd)}. {_RAISE_ALLOWANCE}"
+            f"One call to {worst.model} could cost {dollars(worst.usd)}, more than the allowance "
+            f"has left; this run has spent {dollars(self._real_spent)}. {_SHRINK_HOLD} "
+            f"{_RAISE_ALLOWANCE}"
         )
 
     def _reserve(self, number: int, worst: Call) -> Held:

@@ -72,7 +72,11 @@ async def _talk_through(body: Dialogue, tab: Tab, rig: Rig, seen: Observed) -> T
         if raised.fatal:
             rig.guard.fail(error)
     await rig.gateway.drain(tab)
-    if tab.faults:
+    if tab.overdue and tab.faults and tab.faults[0].kind == "provider":
+        seen.findings.append(
+            Finding("bot", "errored", f"{error}. {tab.faults[0].message}", tab.turn)
+        )
+    elif tab.faults:
         seen.findings.append(_fault_finding(tab, talk.turns))
     elif error:
         seen.findings.append(Finding("bot", "errored", error, tab.turn or None))

@@ -76,6 +76,7 @@ class Talk:
                 await asyncio.wait([answer], timeout=max(limit - elapsed(), 0.02))
             if answer.done():
                 return answer.result(), elapsed()
+            self.tab.overdue = True
             raise BotError(f"timed out: no reply within {limit:g} s (`timeout` in the config)")
         finally:
             if answer.cancel():

@@ -71,6 +71,13 @@ class Recorder:
             call.usage,
             call.provider_ms,
         )
+        # A recording comes at once, so one that came too late would turn a time-out into a pass.
+        flight.once_collected(lambda: self._file(flight, recording))
+        if self._replies:
+            with self._writing():
+                self._replies.add(flight, recording)
+
+    def _file(self, flight: Flight, recording: Recording) -> None:
         library, payer = self._library_for(flight), flight.account.payer
         if library and not (payer and payer.strayed):
             replacing = flight.account.mode is Mode.FRESH and _is_first_iteration(flight)
@@ -79,9 +86,6 @@ class Recorder:
                     self._kept.add((flight.scenario, flight.slot))
                 elif payer:
                     payer.strayed = True
-        if self._replies:
-            with self._writing():
-                self._replies.add(flight, recording)
 
     def finish(self, tab: Tab) -> None:
         if self._library:

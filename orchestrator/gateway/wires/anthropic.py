@@ -5,6 +5,7 @@ from typing import Any
 
 from orchestrator.gateway.dialogue import Completion, Message, Prompt, ToolRequest
 from orchestrator.gateway.wires import models, requests
+from orchestrator.gateway.wires.outages import has_answer, reported_failure
 from orchestrator.gateway.wires.protocol import Malformed, Request
 from orchestrator.gateway.wires.streams import EventReader
 from orchestrator.money.loose import Json, compact, mapping, mappings, number, parse, text
@@ -120,6 +121,10 @@ class _AnthropicReader(EventReader):
             revised = {k: v for k, v in mapping(event.get("usage")).items() if v is not None}
             self._counts |= revised
             self._final |= "output_tokens" in revised
+            self.failure = self.failure or reported_failure(self._message)
+        self._answered |= text(kind).startswith("content_") or has_answer(
+            "anthropic", self._message
+        )
         self._ended |= kind == "message_stop"
         return True
 

@@ -112,6 +112,12 @@ class _ChatReader(EventReader):
         choices = mappings(event.get("choices"))
         self._about |= {key: event[key] for key in ("model", "service_tier") if event.get(key)}
         self._finished |= any(choice.get("finish_reason") for choice in choices)
+        deltas = (mapping(choice.get("delta")) for choice in choices)
+        self._answered = (
+            self._answered
+            or self._finished
+            or any(value for delta in deltas for key, value in delta.items() if key != "role")
+        )
         self._cut_off |= _cut_off(event)
         reading = reading_of({**event, **self._about})
         if reading.usage:

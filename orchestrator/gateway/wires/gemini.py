@@ -144,6 +144,7 @@ class _GeminiReader(EventReader):
     def _take(self, event: Json) -> bool:
         finished = any(c.get("finishReason") for c in mappings(event.get("candidates")))
         self._ended |= finished or bool(_block_reason(event))
+        self._answered = self._ended  # only a reason for stopping ends this stream
         if self._ended:  # counts before the end are provisional, and can be far too low
             self._closing.append(event)
         return True

@@ -3,6 +3,7 @@
 from orchestrator.gateway.wires import models, requests
 from orchestrator.gateway.wires.failures import embedded_failure
 from orchestrator.gateway.wires.openai import OpenAIErrors, model_at, reading_of
+from orchestrator.gateway.wires.outages import has_answer, reported_failure
 from orchestrator.gateway.wires.protocol import Malformed, Request
 from orchestrator.gateway.wires.streams import EventReader
 from orchestrator.money.loose import Json, mapping, mappings, parse
@@ -60,6 +61,9 @@ class _ResponsesReader(EventReader):
             if event["type"] == "response.failed":
                 error = self._response.get("error") or "the response failed"
                 self.failure = self.failure or embedded_failure({"error": error})
+            self.failure = self.failure or reported_failure(self._response)
+            self._answered |= has_answer("responses", self._response)
+        self._answered |= bool(event.get("delta") or event.get("item"))
         return True
 
 

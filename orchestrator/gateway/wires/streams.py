@@ -3,7 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 
-from orchestrator.gateway.wires.failures import embedded_failure
+from orchestrator.gateway.wires.outages import HOLLOW, reported_failure
 from orchestrator.gateway.wires.protocol import Failure
 from orchestrator.money.loose import Json, mapping, mappings, parse
 from orchestrator.money.metering import Reading
@@ -17,6 +17,7 @@ class EventReader(ABC):
     def __init__(self) -> None:
         self.failure: Failure | None = None
         self._ended = False
+        self._answered = False  # the model has spoken, or chosen to stop
         self._pending = b""
 
     @property
@@ -50,13 +51,19 @@ class EventReader(ABC):
         data = b"\n".join(lines).strip() if lines else raw
         if data == b"[DONE]":
             self._done()
+            self._refuse_hollow()
             return raw
         value = parse(data)
         shown = True
         for event in mappings(value) or [mapping(value)]:
-            self.failure = self.failure or embedded_failure(event)
+            self.failure = self.failure or reported_failure(event)
             shown = self._take(event)
+        self._refuse_hollow()
         return raw if shown else b""
+
+    def _refuse_hollow(self) -> None:
+        if self._ended and not self._answered:
+            self.failure = self.failure or HOLLOW
 
     def _done(self) -> None:  # noqa: B027 - only Chat gives the marker a meaning
         """The stream said [DONE]."""
