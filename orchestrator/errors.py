@@ -1,6 +1,6 @@
 """Exit codes, and the one error that users see."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from enum import IntEnum
@@ -43,3 +43,8 @@ def did_you_mean(word: str, known: Iterable[str]) -> str | None:
     by_folded = {name.casefold(): name for name in known}
     near = get_close_matches(word.casefold(), by_folded, n=3)
     return f"Did you mean {' or '.join(by_folded[name] for name in near)}?" if near else None
+
+
+def first_few(items: Sequence[str], most: int, joint: str = ", ") -> str:
+    more = f" and {len(items) - most} more" if len(items) > most else ""
+    return joint.join(items[:most]) + more

@@ -120,3 +120,14 @@ def verdict_of(plan: Plan, results: Sequence[Result]) -> Verdict:
     reached = any(result.status in ("passed", "failed") for result in results)
     empty_shard = plan.shard is not None and not plan.scenarios
     return "passed" if reached or empty_shard else "incomplete"
+
+
+def pass_rates(results: Sequence[Result]) -> tuple[float | None, float | None]:
+    """`Run.pass_rate` and `Run.pass_k`."""
+    selected = [result for result in results if not result.swept]
+    decided = [result for result in selected if result.status in ("passed", "failed")]
+    if not decided:
+        return None, None
+    tried = {result.id for result in decided}
+    perfect = tried - {result.id for result in selected if result.status != "passed"}
+    return sum(r.status == "passed" for r in decided) / len(decided), len(perfect) / len(tried)

@@ -10,6 +10,8 @@ Kind = Literal["scripted", "verdict", "contract", "simulated"]
 Tier = Literal["gating", "observation"]
 EstimateBasis = Literal["measured", "counted", "assumed"]
 
+PARTLY_SIMULATED = "partly simulated"
+
 
 @dataclass(frozen=True, slots=True)
 class PlannedScenario:
@@ -76,6 +78,13 @@ class Plan:
     nothing_to_test: bool = False  # an empty plan that is a success: only ignored files changed
     ungated: tuple[str, ...] = ()  # changes that matter and that selected no gate
     shard: Shard | None = None
+
+    @property
+    def label(self) -> str:
+        """The word that goes wherever its dollars show. Empty when all are real."""
+        if not self.simulated:
+            return ""
+        return PARTLY_SIMULATED if self.real_usd else "simulated"
 
     @property
     def expected_usd(self) -> Decimal | None:

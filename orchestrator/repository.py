@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.errors import BadInput, Diagnostic
+from orchestrator.paths import relative_name
 
 _USUAL_DEFAULTS = ("origin/main", "origin/master", "main", "master", "origin/trunk", "trunk")
 _DEEPEN = "Run `git fetch --unshallow`; with actions/checkout, set `fetch-depth: 0`."
@@ -83,7 +84,7 @@ class Repository:
 
     def read(self, commit: str, path: Path) -> bytes | None:
         """A file as it was at a commit; None if it was not there."""
-        name = Path(os.path.relpath(path, self.top)).as_posix()
+        name = relative_name(path, self.top)
         return _git(self.top, "cat-file", "blob", f"{commit}:{name}")
 
     @contextmanager

@@ -5,12 +5,13 @@ from pathlib import PurePosixPath
 
 import yaml
 
-from orchestrator.api.workspace import Workspace, relative
+from orchestrator.api.workspace import Workspace
 from orchestrator.corpus.files import SUFFIXES
 from orchestrator.corpus.loading import read_scenarios
 from orchestrator.corpus.scenario import Scenario
 from orchestrator.errors import BadInput, Diagnostic
 from orchestrator.history.folder import is_part_of_a_run
+from orchestrator.paths import relative_name
 from orchestrator.planning.affected import Change
 from orchestrator.repository import Base, Repository
 
@@ -29,7 +30,7 @@ def change_since(workspace: Workspace, ref: str | None) -> Change:
     base = repository.base(ref)
     root = workspace.root.resolve()
     paths = repository.changed_since(base)
-    changed = [relative(path, root) for path in paths if not is_part_of_a_run(path)]
+    changed = [relative_name(path, root) for path in paths if not is_part_of_a_run(path)]
     scenario_files = {name for name in changed if _holds_scenarios(workspace, name)}
     before: list[Scenario] = []
     for name in scenario_files:

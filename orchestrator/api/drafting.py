@@ -15,13 +15,14 @@ from orchestrator.authoring.logs import LoggedConversation, read_conversations
 from orchestrator.authoring.masking import Masker
 from orchestrator.config.loading import load_project
 from orchestrator.config.project import Project
-from orchestrator.corpus.files import default_flow, relative_name
+from orchestrator.corpus.files import default_flow
 from orchestrator.corpus.loading import load_corpus, read_scenarios
 from orchestrator.corpus.scenario import Corpus, Scenario
 from orchestrator.corpus.turn_budget import count_turns
 from orchestrator.documents.text import read_bytes
 from orchestrator.documents.tree import Bare
 from orchestrator.errors import BadInput, Diagnostic, did_you_mean
+from orchestrator.paths import relative_name
 from orchestrator.plans import Tier
 from orchestrator.reports.text import counted
 from orchestrator.serial import write_whole

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.config.loading import find_config, load_project
-from orchestrator.corpus.files import relative_name, stem_of
+from orchestrator.corpus.files import stem_of
 from orchestrator.corpus.formats.translation import Translation, one_spelling
 from orchestrator.corpus.loading import Loader
 from orchestrator.corpus.scenario import Scenario
 from orchestrator.documents.problems import Problems
 from orchestrator.documents.yaml_writer import write_yaml
 from orchestrator.errors import BadInput, Diagnostic
+from orchestrator.paths import relative_name
 from orchestrator.serial import write_whole
 
 

@@ -8,9 +8,10 @@ from os import PathLike
 from pathlib import Path
 from typing import TypedDict
 
-from orchestrator.api.workspace import Workspace, relative
+from orchestrator.api.workspace import Workspace
 from orchestrator.config.fluxloop import FluxLoopSettings
 from orchestrator.errors import BadInput, Diagnostic, did_you_mean
+from orchestrator.paths import relative_name
 from orchestrator.planning.executor import executor_of
 from orchestrator.planning.request import Request, Selection
 
@@ -90,7 +91,7 @@ def opened(options: Options) -> tuple[Workspace, Request]:
     workspace = Workspace.open(
         path_of(options.get("config")), places, mock_tools=request.mock_tools
     )
-    selected = tuple(relative(place, workspace.root) for place in places)
+    selected = tuple(relative_name(place, workspace.root) for place in places)
     request = replace(request, selection=replace(request.selection, paths=selected))
     return workspace, _with_default_iterations(workspace, request)
 

@@ -14,6 +14,7 @@ from orchestrator.config.project import Project
 from orchestrator.corpus.scenario import Corpus
 from orchestrator.errors import BadInput, Diagnostic
 from orchestrator.history.folder import is_part_of_a_run
+from orchestrator.paths import relative_name
 from orchestrator.planning.counting import FlowPrompt
 from orchestrator.planning.ownership import Ownership, Patterns
 from orchestrator.repository import Repository
@@ -109,7 +110,7 @@ class ProjectFiles:
     def _from_top(self, name: str) -> str:
         if self._repository is None or self._repository.top == self._root:
             return name
-        return Path(os.path.relpath(self._repository.top / name, self._root)).as_posix()
+        return relative_name(self._repository.top / name, self._root)
 
     def _walk(self) -> Iterator[str]:
         for folder, inside, files in os.walk(self._root):

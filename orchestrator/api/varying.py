@@ -14,7 +14,6 @@ from orchestrator.api.workspace import Workspace
 from orchestrator.authoring.variants import MOST, Variant, bundle_of, prompt_for, read_variants
 from orchestrator.config.project import Project
 from orchestrator.corpus.cast import Cast
-from orchestrator.corpus.files import relative_name
 from orchestrator.corpus.scenario import Corpus, Scenario, Script
 from orchestrator.errors import BadInput, Diagnostic, did_you_mean
 from orchestrator.gateway.dialogue import Prompt
@@ -23,6 +22,7 @@ from orchestrator.gateway.tab import CallFailed, Mode, Tab
 from orchestrator.judges.answers import Unreadable
 from orchestrator.money.tokens import counter_for
 from orchestrator.outcome import Run
+from orchestrator.paths import relative_name
 from orchestrator.planning.counting import messages_tokens
 from orchestrator.planning.forecast import Estimate
 from orchestrator.planning.request import Request

@@ -19,6 +19,7 @@ from orchestrator.history.folder import RunFolder
 from orchestrator.history.home import Home
 from orchestrator.history.lockfile import BudgetLock, read_lock
 from orchestrator.money.prices import PriceBook
+from orchestrator.paths import relative_name
 from orchestrator.planning.estimate import Estimator
 from orchestrator.planning.figures import Measurement
 from orchestrator.repository import Repository
@@ -42,7 +43,7 @@ class Site:
     @cached_property
     def project_key(self) -> str:
         """Tells two projects of one repository apart, and is the same in every clone."""
-        return relative(self.root.resolve(), self.repository.top) if self.repository else "."
+        return relative_name(self.root.resolve(), self.repository.top) if self.repository else "."
 
     @cached_property
     def actor(self) -> str:
@@ -128,7 +129,3 @@ class Workspace(Site):
     def estimator_from(self, measurements: Mapping[str, Measurement]) -> Estimator:
         prompts = self.files.prompts
         return Estimator(self.project, self.corpus, self.bot, prompts, measurements, self.prices)
-
-
-def relative(path: Path, root: Path) -> str:
-    return Path(os.path.relpath(path, root)).as_posix()

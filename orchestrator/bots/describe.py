@@ -11,6 +11,7 @@ from orchestrator.bots.chat.definition import read_definition, spec_of
 from orchestrator.config.bot import BotSettings, ToolSettings
 from orchestrator.config.project import Project
 from orchestrator.gateway.dialogue import ToolSpec
+from orchestrator.paths import relative_name
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +30,7 @@ def describe_bot(project: Project, mock_tools: bool = False) -> BotFacts:
     definition = read_definition(project, bot.chat) if bot.chat else None
     tools = definition.tools if definition else ()
     named = [*(definition.files if definition else ()), *_code_files(project, tools)]
-    relative = (Path(os.path.relpath(path, project.root)).as_posix() for path in named)
+    relative = (relative_name(path, project.root) for path in named)
     return BotFacts(
         metered=bot.metered,
         usd_per_turn=bot.usd_per_turn,

@@ -6,7 +6,7 @@ from orchestrator.errors import ExitCode
 from orchestrator.events import Event, Notice
 from orchestrator.outcome import Run
 from orchestrator.plans import Plan
-from orchestrator.reports.phrases import about, cap_phrase, dollars_label, plan_label
+from orchestrator.reports.phrases import about, cap_phrase, dollars_label
 from orchestrator.reports.plan_screen import show_refusal
 from orchestrator.reports.screen import Screen
 from orchestrator.reports.text import counted
@@ -21,7 +21,7 @@ class ErrandWatcher(Watcher):
 
     def planned(self, plan: Plan) -> None:
         self.plan = plan
-        label = plan_label(plan) or plan.allowance
+        label = plan.label or plan.allowance
         price = f"{self._what}: {about(plan.estimate_usd)}, {cap_phrase(plan)}"
         self.screen.paragraph(f"{price}; {label}." if label else f"{price}.", colour="bold")
         for note in plan.notes:

@@ -12,9 +12,9 @@ from orchestrator.api.options import Options
 from orchestrator.api.prepared import Prepared
 from orchestrator.cli.pytest_once import FOLDER, Ending, refusal_message, run_once
 from orchestrator.config.loading import find_config, scenario_places
-from orchestrator.corpus.files import relative_name
 from orchestrator.corpus.scenario import Scenario
 from orchestrator.errors import BadInput
+from orchestrator.paths import relative_name
 from orchestrator.planning import policy
 from orchestrator.reports.phrases import statuses
 from orchestrator.reports.text import one_line

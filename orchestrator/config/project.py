@@ -30,7 +30,10 @@ class Project:
         """Whether a stand-in answers the bot."""
         if model := self.settings.bot.model:
             return self.is_simulated(model)
-        return any(provider.stand_in for provider in self.settings.providers.values())
+        providers = self.settings.providers.values()
+        return self.is_simulated("openai:") or (
+            bool(providers) and all(p.stand_in for p in providers)
+        )
 
     def is_simulated(self, model: str) -> bool:
         provider = self.settings.providers.get(model.partition(":")[0])

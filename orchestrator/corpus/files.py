@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from orchestrator.errors import BadInput, Diagnostic
+from orchestrator.paths import relative_name
 
 SUFFIXES = (
     *(".yaml", ".yml", ".json", ".csv", ".tsv", ".txt"),
@@ -15,13 +16,6 @@ SUFFIXES = (
 UNREAD_SUFFIXES = (".xlsx", ".xls", ".ods", ".jsonl", ".template")
 
 _METADATA_SUFFIX = re.compile(r"\.ai(Evaluation|Testing)Definition(-meta)?$", re.IGNORECASE)
-
-
-def relative_name(path: Path, root: Path) -> str:
-    try:
-        return Path(os.path.relpath(path, root)).as_posix()
-    except ValueError:  # on another Windows drive
-        return path.as_posix()
 
 
 def files_in(place: Path, root: Path) -> list[Path]:

@@ -11,7 +11,7 @@ from typing import Self
 from orchestrator.config.fluxloop import FluxLoopSettings
 from orchestrator.config.loading import find_config, load_project, scenario_places
 from orchestrator.config.project import Project
-from orchestrator.corpus.files import UNREAD_SUFFIXES, default_flow, files_in, relative_name
+from orchestrator.corpus.files import UNREAD_SUFFIXES, default_flow, files_in
 from orchestrator.corpus.formats.shapes import translate
 from orchestrator.corpus.formats.translation import Translation
 from orchestrator.corpus.reading import Reading
@@ -19,6 +19,7 @@ from orchestrator.corpus.scenario import Corpus, Scenario
 from orchestrator.documents.problems import Problems
 from orchestrator.documents.text import read_bytes
 from orchestrator.errors import BadInput, Diagnostic
+from orchestrator.paths import relative_name
 
 
 def load(config: Path | None = None, extra: Sequence[Path] = ()) -> tuple[Project, Corpus]:

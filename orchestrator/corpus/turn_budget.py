@@ -8,7 +8,7 @@ from orchestrator.config.budget import TurnLimits
 from orchestrator.config.loading import BUDGET
 from orchestrator.config.project import Project
 from orchestrator.corpus.scenario import Corpus
-from orchestrator.errors import BadInput, Diagnostic, did_you_mean
+from orchestrator.errors import BadInput, Diagnostic, did_you_mean, first_few
 
 _SHOWN = 5
 
@@ -67,7 +67,7 @@ def _growth(corpus: Corpus, before: Mapping[str, int] | None) -> dict[str, str]:
             how = f"+{added}" if scenario.id in before else f"new, {_turns(added)}"
             causes.setdefault(scenario.flow, []).append(f"{scenario.name}: {how}")
     return {
-        flow: f"{flow} +{added} ({_some(causes[flow], '; ')})"
+        flow: f"{flow} +{added} ({first_few(causes[flow], _SHOWN, '; ')})"
         for flow, added in net.most_common()
         if added > 0
     }
@@ -78,10 +78,10 @@ def _violations(limits: TurnLimits, by_flow: Counter[str], grown: dict[str, str]
     over = {flow: limit for flow, limit in limits.per_flow.items() if by_flow[flow] > limit}
     if cap is not None and turns > cap:
         if grown:
-            blame = f"Flows that grew the bill: {_some(list(grown.values()))}."
+            blame = f"Flows that grew the bill: {first_few(list(grown.values()), _SHOWN)}."
         else:
             largest = [f"{flow} ({n})" for flow, n in by_flow.most_common()]
-            blame = f"The largest flows: {_some(largest)}."
+            blame = f"The largest flows: {first_few(largest, _SHOWN)}."
             blame += f" Over their own cap: {', '.join(over)}." if over else ""
         yield _over("The corpus", turns, cap, blame, "turns.total")
     for flow, limit in over.items():
@@ -106,8 +106,3 @@ def _over(subject: str, turns: int, cap: int, blame: str, key: str) -> str:
 
 def _turns(count: int) -> str:
     return f"{count} turn" if count == 1 else f"{count} turns"
-
-
-def _some(items: list[str], joint: str = ", ") -> str:
-    more = f" and {len(items) - _SHOWN} more" if len(items) > _SHOWN else ""
-    return joint.join(items[:_SHOWN]) + more

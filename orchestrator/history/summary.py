@@ -6,7 +6,7 @@ from typing import Any
 
 from orchestrator.history.records import Started
 from orchestrator.history.tally import Tally
-from orchestrator.outcome import Result, Run, Trace, verdict_of
+from orchestrator.outcome import Result, Run, Trace, pass_rates, verdict_of
 from orchestrator.plans import Plan
 from orchestrator.serial import document, fields_of
 
@@ -35,9 +35,7 @@ def summarise(
         everything = tuple(
             r if r.status == "not_run" else replace(r, spent_usd=None) for r in everything
         )
-    decided = [r.status == "passed" for r in selected if r.status in ("passed", "failed")]
-    tried = {r.id for r in selected if r.status in ("passed", "failed")}
-    perfect = tried - {r.id for r in selected if r.status != "passed"}
+    pass_rate, pass_k = pass_rates(selected)
     return Run(
         run_id=started.run_id,
         plan=plan,
@@ -47,8 +45,8 @@ def summarise(
         spent_by_basis=dict(tally.by_basis),
         not_covered=tuple(i for i in plan.swept if i not in checked),
         results=everything,
-        pass_rate=sum(decided) / len(decided) if decided else None,
-        pass_k=len(perfect) / len(tried) if tried else None,
+        pass_rate=pass_rate,
+        pass_k=pass_k,
         simulated=plan.simulated or tally.any_simulated,
         calls=tally.calls,
         reused_calls=tally.reused_calls,

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from orchestrator.corpus.scenario import Corpus, Scenario
+from orchestrator.errors import first_few
 from orchestrator.planning.ownership import Ownership
 
 
@@ -51,18 +52,22 @@ def impact_of(change: Change, corpus: Corpus, ownership: Ownership) -> Impact:
             unowned.append(path)
 
     causes = [
-        Cause(f"{_some(paths)} changed", tuple(s.id for s in corpus.scenarios if s.flow == f), f)
+        Cause(
+            f"{first_few(paths, 1)} changed",
+            tuple(s.id for s in corpus.scenarios if s.flow == f),
+            f,
+        )
         for f, paths in by_flow.items()
     ]
     smoke = tuple(s.id for s in corpus.scenarios if s.smoke)
     notes = []
     if shared:
-        causes.append(Cause(f"{_some(shared)} changed (shared)", smoke))
-        notes.append(f"Shared by all flows, so the smoke set runs: {_some(shared, 10)}.")
+        causes.append(Cause(f"{first_few(shared, 1)} changed (shared)", smoke))
+        notes.append(f"Shared by all flows, so the smoke set runs: {first_few(shared, 10)}.")
     if unowned:
-        causes.append(Cause(f"{_some(unowned)} changed (no flow owns it)", smoke))
+        causes.append(Cause(f"{first_few(unowned, 1)} changed (no flow owns it)", smoke))
         notes.append(
-            f"No flow owns {_some(unowned, 10)}, so the smoke set runs. To narrow that, list "
+            f"No flow owns {first_few(unowned, 10)}, so the smoke set runs. To narrow that, list "
             "it under a flow's paths or under ignore_paths."
         )
 
@@ -92,15 +97,10 @@ def _edited(change: Change, corpus: Corpus) -> dict[str, str]:
 def _why_nothing(change: Change, ignored: Sequence[str]) -> str:
     parts = []
     if ignored:
-        parts.append(f"only ignored files changed ({_some(ignored, 5)})")
+        parts.append(f"only ignored files changed ({first_few(ignored, 5)})")
     if change.scenario_files:
-        parts.append(f"no scenario was added or edited in {_some(change.scenario_files, 5)}")
+        parts.append(f"no scenario was added or edited in {first_few(change.scenario_files, 5)}")
     why = f"Since {change.base}, {', and '.join(parts) or 'nothing changed'}."
     if change.base_is_head:
         why += " That is this very commit; to test what it changed, use --base HEAD~1."
     return why
-
-
-def _some(paths: Sequence[str], most: int = 1) -> str:
-    more = f" and {len(paths) - most} more" if len(paths) > most else ""
-    return ", ".join(paths[:most]) + more

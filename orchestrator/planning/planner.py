@@ -131,7 +131,7 @@ class Planner:
     def _no_filter(self, plan: Plan, scope: Scope) -> Refusal | None:
         if not scope.unfiltered:
             return None
-        price = f"~{dollars(plan.estimate_usd)}{', simulated' if plan.simulated else ''}"
+        price = ", ".join(filter(None, (f"~{dollars(plan.estimate_usd)}", plan.label)))
         count = len(plan.scenarios)
         return Refusal("no_filter", f"no filter, so all {count} scenarios would run ({price}).")
 

@@ -4,7 +4,8 @@ import json
 
 from orchestrator.checks.reply_data import reply_data
 from orchestrator.outcome import Attempt, Trace
-from orchestrator.reports.phrases import PARTLY_SIMULATED, STATUS_WORDS, attempt_title
+from orchestrator.plans import PARTLY_SIMULATED
+from orchestrator.reports.phrases import STATUS_WORDS, attempt_title
 from orchestrator.reports.screen import Screen
 from orchestrator.reports.text import clipped
 from orchestrator.spend import ZERO, dollars

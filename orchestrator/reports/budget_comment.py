@@ -41,7 +41,7 @@ def _blocks(check: BudgetCheck, run: Run | None) -> Iterator[str]:
         yield "**Added scenarios**"
         yield _listed([f"- {_text(added_line(added))}" for added in check.added])
     notes = [*check.notes, *([f"The base is {check.base_ref}."] if check.base_ref else [])]
-    notes += [f"The dollars are {phrases.SIMULATED}."] if check.simulated else []
+    notes += [phrases.BOT_IS_SIMULATED] if check.simulated else []
     yield "**Notes**"
     yield _listed([f"- {_text(note)}" for note in notes])
     yield "<details><summary>Every flow</summary>"

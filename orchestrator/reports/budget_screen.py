@@ -2,7 +2,7 @@
 
 from orchestrator.planning.comparison import BudgetCheck
 from orchestrator.reports.budget_phrases import COLUMNS, added_line, growth_line, row, verdict_line
-from orchestrator.reports.phrases import SIMULATED
+from orchestrator.reports.phrases import BOT_IS_SIMULATED
 from orchestrator.reports.screen import Screen
 
 
@@ -13,7 +13,7 @@ def show_budget(screen: Screen, check: BudgetCheck) -> None:
     facts = [
         ("Base", [check.base_ref] if check.base_ref else []),
         ("Added", [added_line(added) for added in check.added]),
-        ("Dollars", [SIMULATED] if check.simulated else []),
+        ("Dollars", [BOT_IS_SIMULATED] if check.simulated else []),
         ("Note", list(check.notes)),
     ]
     for label, texts in facts:

@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING
 
 from orchestrator.events import AttemptFinished, Event, Notice, Settled
 from orchestrator.plans import Plan
-from orchestrator.reports.phrases import plan_label
 from orchestrator.reports.run_screen import ResultLines
 from orchestrator.reports.screen import Screen
 from orchestrator.spend import ZERO, dollars
@@ -19,7 +18,7 @@ class LiveResults:
         self._plan = plan
         self._spent = ZERO
         self._done = 0
-        self._lines = ResultLines(screen, plan.iterations, plan_label(plan))
+        self._lines = ResultLines(screen, plan.iterations, plan.label)
         self._bar = self._start_bar() if screen.is_terminal else None
 
     def event(self, event: Event) -> None:
@@ -34,7 +33,7 @@ class LiveResults:
             if not result.swept or result.status in ("failed", "errored"):
                 self._lines.show(result)
         if self._bar:
-            label = f" ({plan_label(plan)})" if plan.simulated else ""
+            label = f" ({plan.label})" if plan.simulated else ""
             spent = f"{dollars(self._spent)} spent{label}" if self._spent else "no spend seen"
             self._bar.update(self._bar.task_ids[0], completed=self._done, description=spent)
 

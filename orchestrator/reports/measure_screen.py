@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from orchestrator.history.diagnosis import Diagnosis, interval
 from orchestrator.history.flakiness import Rate
 from orchestrator.plans import Plan
-from orchestrator.reports.phrases import about, cap_phrase, plan_aside, plan_label
+from orchestrator.reports.phrases import about, cap_phrase, plan_aside
 from orchestrator.reports.screen import Screen
 from orchestrator.reports.text import counted
 from orchestrator.spend import dollars
@@ -68,7 +68,7 @@ def _spend(found: Diagnosis, wanted_trials: bool) -> str:
     if found.plan is None:
         return f"{'The history already decides. ' if wanted_trials else ''}Nothing was spent."
     spent = "an unmetered amount" if found.spent_usd is None else dollars(found.spent_usd)
-    label = f" ({plan_label(found.plan)})" if found.plan.simulated else ""
+    label = f" ({found.plan.label})" if found.plan.simulated else ""
     return (
         f"Spent {spent} of {about(found.plan.estimate_usd)} planned"
         f"{label}, on {counted(found.trials, 'sample')}. "

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import TypeVar
 
-from orchestrator.outcome import Result, Run, verdict_of
+from orchestrator.outcome import Result, Run, pass_rates, verdict_of
 from orchestrator.plans import Plan, Shard
 from orchestrator.reports.phrases import WORST_FIRST
 from orchestrator.spend import ZERO
@@ -45,10 +45,7 @@ def merge_shards(given: Sequence[Run]) -> Merged:
     gaps = list(_gaps(shard.count, by_index, strangers))
     verdict = verdict_of(plan, results)
     stops = [f"Shard {i}: {r.stopped}" for i, tries in by_index.items() for r in tries if r.stopped]
-    selected = [result for result in results if not result.swept]
-    decided = [result for result in selected if result.status in ("passed", "failed")]
-    tried = {result.id for result in decided}
-    perfect = tried - {result.id for result in selected if result.status != "passed"}
+    pass_rate, pass_k = pass_rates(results)
     whole = Run(
         run_id=f"shards-{shard.plan_id}",
         plan=plan,
@@ -60,8 +57,8 @@ def merge_shards(given: Sequence[Run]) -> Merged:
         not_covered=_union(run.not_covered for run in firsts),
         results=results,
         cover_usd=_total(run.cover_usd for run in firsts),
-        pass_rate=sum(r.status == "passed" for r in decided) / len(decided) if decided else None,
-        pass_k=len(perfect) / len(tried) if tried else None,
+        pass_rate=pass_rate,
+        pass_k=pass_k,
         simulated=any(run.simulated for run in ours),
         calls=sum(run.calls for run in ours),
         reused_calls=sum(run.reused_calls for run in ours),

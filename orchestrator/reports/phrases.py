@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 from decimal import Decimal
 
 from orchestrator.outcome import Result, Run, Trace
-from orchestrator.plans import Plan, Refusal, Tier
+from orchestrator.plans import PARTLY_SIMULATED, Plan, Refusal, Tier
 from orchestrator.reports.replayed import Replayed
 from orchestrator.reports.text import counted
 from orchestrator.spend import dollars
 
 STATUS_WORDS = {"passed": "PASS", "failed": "FAIL", "errored": "ERROR", "not_run": "NOT RUN"}
 SIMULATED = "simulated: a stand-in model answers, and nobody is billed"
-PARTLY_SIMULATED = "partly simulated"
+BOT_IS_SIMULATED = "A stand-in model answers the bot, so its dollars are simulated."
 WORST_FIRST = ("failed", "errored", "not_run", "passed")
 
 
@@ -25,16 +25,9 @@ def percent(rate: float | None) -> str:
     return "-" if rate is None else f"{min(rate, 0.99) if rate < 1 else 1:.0%}"
 
 
-def plan_label(plan: Plan) -> str:
-    """The word that goes wherever this plan's dollars show. Empty when all are real."""
-    if not plan.simulated:
-        return ""
-    return PARTLY_SIMULATED if plan.real_usd else "simulated"
-
-
 def plan_aside(plan: Plan) -> str:
     """The label, to follow a figure."""
-    return f", {label}" if (label := plan_label(plan)) else ""
+    return f", {label}" if (label := plan.label) else ""
 
 
 def cap_phrase(plan: Plan) -> str:
@@ -57,7 +50,7 @@ def refusal_text(plan: Plan, refusal: Refusal) -> str:
     """The reason, then any advice on lines of its own."""
     message, _, advice = refusal.message.partition("\n")
     if plan.simulated and refusal.rule in ("ceiling", "confirm"):
-        message += f" The dollars are {plan_label(plan)}."
+        message += f" The dollars are {plan.label}."
     return f"{message}\n{advice}\nNothing was spent." if advice else f"{message} Nothing was spent."
 
 
@@ -148,7 +141,7 @@ def dollars_label(run: Run | Replayed) -> str:
     """The word that goes wherever this run's dollars show. Empty when all are real."""
     # A stand-in neither judges nor plays a customer, so those dollars are always real.
     if run.plan.simulated and not any(run.spent_by_role.get(r) for r in ("judge", "customer")):
-        return plan_label(run.plan)
+        return run.plan.label
     return PARTLY_SIMULATED if run.simulated else ""
 
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from orchestrator.plans import Plan, PlannedScenario, Refusal
-from orchestrator.reports.phrases import SIMULATED, about, plan_label, plan_line, refusal_text
+from orchestrator.reports.phrases import SIMULATED, about, plan_line, refusal_text
 from orchestrator.reports.screen import Screen
 from orchestrator.reports.text import counted
 from orchestrator.spend import ZERO
@@ -75,7 +75,7 @@ def _facts(plan: Plan) -> Iterator[tuple[str, str]]:
         yield "Basis", "; ".join(plan.rests_on)
     if plan.simulated and plan.real_usd:
         billed = f"{about(plan.real_usd)} is billed"
-        yield "Dollars", f"{plan_label(plan)}: a stand-in model answers the bot, but {billed}"
+        yield "Dollars", f"{plan.label}: a stand-in model answers the bot, but {billed}"
     elif plan.simulated:
         yield "Dollars", SIMULATED
     if plan.allowance and (plan.real_usd or not plan.simulated):
