@@ -59,3 +59,29 @@ $(VOCABULARY)/.done: scripts/fetch_vocabulary.py | $(BIN)/python
 	if command -v npm >/dev/null; then \
 		cd $(@D) && npm install --silent --no-package-lock --no-audit --no-fund && touch .done; \
 	fi
+
+# Against a real local model, which has an environment of its own. The tests start and stop it.
+.PHONY: test-live
+test-live: .venv/.dev $(VOCABULARY)/.done .venv-live/.done
+	LIVE_TRANSFORMERS=$(CURDIR)/.venv-live/bin/transformers $(BIN)/python -m pytest -q tests/live $(ARGS)
+
+.venv-live/.done: tests/live/requirements.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --requirement $<
+	touch $@
+
+# Each peer has an environment of its own, with the same SDK release as ours.
+PEERS := deepeval==4.3.1 pydantic-evals==2.82.0
+PEER_HOMES := $(foreach peer,$(PEERS),.cache/peers/$(firstword $(subst ==, ,$(peer)))/.done)
+
+# BENCH narrows it, as in `make bench BENCH=peers`.
+.PHONY: bench
+bench: .venv/.dev $(VOCABULARY)/.done $(PEER_HOMES)
+	$(BIN)/python -m compileall -q orchestrator examples
+	$(BIN)/python -m benchmarks $(BENCH)
+
+.cache/peers/%/.done: requirements.lock
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check \
+		$(filter $*==%,$(PEERS)) $$(grep '^openai==' requirements.lock)
+	touch $@

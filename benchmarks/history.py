@@ -8,10 +8,13 @@ The project has a budget.lock: without one, the empty home is slowed by having t
 
 import os
 import statistics
+import sys
 import tempfile
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from benchmarks.targets import Target, conclude
 from orchestrator.history.home import Home
 from orchestrator.planning.figures import Measurement, Size, Tokens
 from tests.support.history import MODEL, attempted, paid, write_run
@@ -39,7 +42,7 @@ def seconds(project: Folder, home: Home, *command: str) -> float:
     return sum(after[2:4]) - sum(before[2:4])
 
 
-def main(scratch: Path) -> None:
+def _targets(scratch: Path) -> Iterator[Target]:
     project = Folder(scratch / "project")
     project.write("orchestrator.yaml", {"bot": {"python": "bot:reply", "model": MODEL}})
     project.write("budget.yaml", {"usd": {"week": 1000}})
@@ -67,11 +70,16 @@ def main(scratch: Path) -> None:
         none, many = (statistics.median(side) for side in zip(*pairs, strict=True))
         ratio = statistics.median(after / before for before, after in pairs)
         print(f"plan, {label}: {none:.2f} s with no runs, {many:.2f} s with them: {ratio:.2f}x")
+        yield Target(f"plan, 1,000 runs / none, {label}", ratio, 1.5)
     seconds(project, full, "history")
     add_run(full, RUNS)
     print(f"history, after one more run: {seconds(project, full, 'history'):.2f} s")
 
 
-if __name__ == "__main__":
+def measure() -> list[Target]:
     with tempfile.TemporaryDirectory() as folder:
-        main(Path(folder))
+        return list(_targets(Path(folder)))
+
+
+if __name__ == "__main__":
+    sys.exit(conclude(measure()))

@@ -1,15 +1,15 @@
 """1,500 verdict cases through the command line, start to exit: `python -m benchmarks.verdicts`."""
 
-import os
-import shutil
-import statistics
+import sys
 import tempfile
-import time
+from pathlib import Path
 
+from benchmarks.targets import Target, conclude
+from benchmarks.timing import Timing, race, timed
+from benchmarks.workload import ORCHESTRATOR, state_in
 from tests.support.project import Folder
 
 CASES = 1500
-RUNS = 5
 
 
 def case(number: int) -> dict[str, object]:
@@ -25,35 +25,21 @@ def case(number: int) -> dict[str, object]:
     }
 
 
-def measure(folder: Folder, label: str) -> None:
-    state = {
-        "ORCHESTRATOR_HOME": str(folder.root / ".orchestrator"),
-        # An installed package has its bytecode, so a first run compiles it and is not counted.
-        "PYTHONDONTWRITEBYTECODE": "",
-        "PYTHONPYCACHEPREFIX": str(folder.root / ".bytecode"),
-    }
-    folder.cli("run", "--kind", "verdict", env=state)
-    seconds, processor = [], []
-    for _ in range(RUNS):
-        started, used = time.perf_counter(), sum(os.times()[2:4])
-        run = folder.cli("run", "--kind", "verdict", env=state)
-        seconds.append(time.perf_counter() - started)
-        processor.append(sum(os.times()[2:4]) - used)
-        assert f"Passed: {CASES:,} of {CASES:,} gates" in run.text, run.text
-    wall, cpu = statistics.median(seconds), statistics.median(processor)
-    print(f"{CASES:,} cases {label}: {wall:.2f} s, {cpu:.2f} s of CPU (medians of {RUNS} runs)")
+def measure() -> list[Target]:
+    """They take the place of the example's own table, beside its conversations."""
+    with tempfile.TemporaryDirectory() as root:
+        example = Folder(Path(root, "example")).copy_example()
+        example.write("scenarios/guard.yaml", [case(number) for number in range(CASES)])
+        example.commit()
 
+        def run() -> Timing:
+            state = state_in(Path(tempfile.mkdtemp(dir=root)))
+            command = [ORCHESTRATOR, "run", "--kind", "verdict"]
+            return timed(command, example.root, state, f"Passed: {CASES:,} of {CASES:,} gates")
 
-def main() -> None:
-    """A plan also prices the conversations that it leaves out, so it is run with and without."""
-    for label in ("alone", "beside the example's conversations"):
-        with tempfile.TemporaryDirectory() as root:
-            folder = Folder(root).copy_example()
-            if label == "alone":
-                shutil.rmtree(folder.root / "scenarios")
-            folder.write("scenarios/guard.yaml", [case(number) for number in range(CASES)])
-            measure(folder, label)
+        (timing,) = race(f"{CASES:,} verdict cases", {"run --kind verdict": run}).values()
+    return [Target(f"{CASES:,} verdict cases", timing.seconds, 3, "{:.2f} s")]
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(conclude(measure()))

@@ -1,0 +1,68 @@
+"""Whole processes, timed from start to exit. POSIX only."""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+ROUNDS = 5
+# Nothing else is passed on, so that no real key, proxy or telemetry setting can take part.
+_INHERITED = ("PATH", "HOME", "LANG", "TMPDIR")
+_RSS_PER_MIB = 2**20 if sys.platform == "darwin" else 2**10
+
+
+@dataclass(frozen=True)
+class Timing:
+    seconds: float
+    cpu: float
+    mebibytes: float  # the peak of its largest process
+
+
+def timed(
+    command: Sequence[str | Path], cwd: Path, env: Mapping[str, str], must_print: str
+) -> Timing:
+    inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+    with tempfile.TemporaryFile("w+", encoding="utf-8") as output:
+        started = time.perf_counter()
+        process = subprocess.Popen(
+            command,
+            cwd=cwd,
+            env={**inherited, **env},
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+        )
+        _, status, used = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - started
+        process.returncode = os.waitstatus_to_exitcode(status)
+        output.seek(0)
+        printed = output.read()
+    assert process.returncode == 0 and must_print in printed, (command, printed[-3000:])
+    return Timing(seconds, used.ru_utime + used.ru_stime, used.ru_maxrss / _RSS_PER_MIB)
+
+
+def race(
+    title: str, contenders: Mapping[str, Callable[[], Timing]], rounds: int = ROUNDS
+) -> dict[str, Timing]:
+    """Prints and returns medians. They take turns, after a round that writes their bytecode."""
+    laps = [{name: run() for name, run in contenders.items()} for _ in range(1 + rounds)][1:]
+    print(f"\n{title:<36}{'median':>9}{'range':>15}{'CPU':>9}{'peak':>10}")
+    results = {}
+    for name in contenders:
+        seconds = sorted(lap[name].seconds for lap in laps)
+        result = results[name] = Timing(
+            statistics.median(seconds),
+            statistics.median(lap[name].cpu for lap in laps),
+            max(lap[name].mebibytes for lap in laps),
+        )
+        print(
+            f"  {name:<34}{result.seconds:>7.2f} s{f'{seconds[0]:.2f}-{seconds[-1]:.2f}':>15}"
+            f"{result.cpu:>7.2f} s{result.mebibytes:>6.0f} MiB",
+            flush=True,
+        )
+    return results
