@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from uuid import uuid4
 
 from orchestrator.bots.program import Speaker, Start
 from orchestrator.bots.protocol import BotError
@@ -15,6 +16,8 @@ from orchestrator.workers.channel import Channel
 from orchestrator.workers.process import Command, ProcessFailed
 
 TRIAL_SECONDS = 2
+LAST_WORD_SECONDS = 2
+_ONE_LINE = "write one line of JSON for each message, and send logs to stderr"
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,23 +61,38 @@ async def _prove(command: Command, cwd: Path, environment: Mapping[str, str]) ->
     raise ProcessFailed(process.explained(f"{process.ending} before its first message"))
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class CommandSpeaker:
+    """Only an echoed `id` shows that a line answers this message and not the one before.
+
+    A process that gives none serves one conversation, and its lines are counted at its end.
+    """
+
     channel: Channel
+    echoes_id: bool | None = None  # None until its first reply
 
     @property
     def usable(self) -> bool:
-        return self.channel.usable
+        return self.channel.usable and self.echoes_id is not False
 
     async def begin(self) -> None:
         self.channel.process.forget_output()
 
     async def say(self, message: str, session: Session) -> Reply:
+        request = {"id": uuid4().hex, "message": message, "session": sent_session(session)}
         try:
-            answer = await self.channel.ask({"message": message, "session": sent_session(session)})
+            answer = await self.channel.ask(request)
         except ProcessFailed as error:
             raise BotError(f"the bot {error}") from None
-        if failure := answer.pop("error", None):
+        echoed = answer.pop("id", None)
+        if self.echoes_id is None:
+            self.echoes_id = echoed is not None
+        failure = answer.pop("error", None)
+        if echoed != request["id"] and (self.echoes_id or echoed is not None):
+            await self.channel.close()
+            if not failure:
+                raise BotError(f"the bot's reply lacks the `id` of its message; {_ONE_LINE}")
+        if failure:
             raise BotError(f"the bot reported an error: {str(failure)[:2000]}")
         try:
             return read_reply(answer)
@@ -82,6 +100,15 @@ class CommandSpeaker:
             # It may have been a log line, with the reply still to come: to another conversation.
             await self.channel.close()
             raise
+
+    async def end(self) -> None:
+        if self.echoes_id is False:
+            self.channel.process.close_stdin()
+            await self.channel.process.ends_within(LAST_WORD_SECONDS)
+            await self.channel.process.stop()
+            await self.channel.close()
+        if self.channel.spoke_unasked:
+            raise BotError(f"the bot wrote more replies than it was sent messages; {_ONE_LINE}")
 
     def output(self) -> str:
         return self.channel.process.output()

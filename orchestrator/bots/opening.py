@@ -2,7 +2,8 @@
 
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, is_dataclass, replace
+from typing import Any
 
 from orchestrator.bots.chat.bot import open_chat_bot
 from orchestrator.bots.command import CommandProgram
@@ -13,7 +14,7 @@ from orchestrator.bots.python import PythonProgram
 from orchestrator.bots.stage import Stage
 from orchestrator.config.project import Project
 from orchestrator.errors import BadInput
-from orchestrator.events import Emit
+from orchestrator.events import Emit, Notice
 from orchestrator.gateway.gateway import Gateway
 from orchestrator.gateway.tab import Tab
 from orchestrator.transcript import Reply, Session
@@ -86,21 +87,40 @@ class StagedBot:
             prepared(self.stage, "scenario", {**env, **names}, BotError) as variables,
             self.bot.conversation(session, tab, {**env, **variables}) as conversation,
         ):
-            yield Redacted(self.stage.gateway, conversation)
+            yield Redacted(self.stage.gateway, conversation, self.stage.emit)
 
 
 @dataclass(frozen=True, slots=True)
 class Redacted:
-    """Keeps keys out of a conversation's errors and output, which are stored and shown."""
+    """Keeps keys out of a conversation's replies, errors and output, which are stored and shown."""
 
     gateway: Gateway
     conversation: Conversation
+    emit: Emit
 
     async def say(self, message: str, session: Session) -> Reply:
         try:
-            return await self.conversation.say(message, session)
+            reply = await self.conversation.say(message, session)
         except BotError as error:
             raise type(error)(self.gateway.redact(str(error)), fatal=error.fatal) from None
+        written = repr(reply)
+        if self.gateway.redact(written) != written:
+            self.emit(Notice("The bot put a real API key in a reply. Checks see it as [redacted]."))
+            reply = _with_texts(self.gateway.redact, reply)
+        return reply
 
     def output(self) -> str:
         return self.gateway.redact(self.conversation.output())
+
+
+def _with_texts(change: Callable[[str], str], value: Any) -> Any:
+    if isinstance(value, str):
+        return change(value)
+    if isinstance(value, Mapping):
+        return dict(_with_texts(change, item) for item in value.items())
+    if isinstance(value, list | tuple):
+        return type(value)(_with_texts(change, item) for item in value)
+    if is_dataclass(value) and not isinstance(value, type):
+        parts = {field.name: getattr(value, field.name) for field in fields(value)}
+        return replace(value, **{name: _with_texts(change, part) for name, part in parts.items()})
+    return value

@@ -19,6 +19,9 @@ class Speaker(Member, Conversation, Protocol):
     async def begin(self) -> None:
         """Forgets the conversation before."""
 
+    async def end(self) -> None:
+        """Raises BotError if the conversation's replies turn out not to be trustworthy."""
+
 
 # Given a process's whole environment. Raises BadInput if the bot cannot start.
 Start = Callable[[Mapping[str, str]], Awaitable[Speaker]]
@@ -46,6 +49,7 @@ class ProgramBot:
             async with self.seats.take(tab, env) as speaker:
                 await speaker.begin()
                 yield speaker
+                await speaker.end()
         except HostLost:
             # The call that it dropped would read as an outage, which --resume attempts again.
             tab.faults[:] = [fault for fault in tab.faults if fault.kind != "provider"]

@@ -85,6 +85,9 @@ class PythonSpeaker:
         answer = await work(self.worker, "the bot", "say", target=self.program.target, **turn)
         return self.program.read(answer)
 
+    async def end(self) -> None:
+        """A function returns once, so nothing can follow its reply."""
+
     def output(self) -> str:
         return self.worker.process.output()
 

@@ -10,15 +10,20 @@ INPUT = ("input_tokens", "prompt_tokens")
 OUTPUT = ("output_tokens", "completion_tokens")
 DETAILS = ("prompt_tokens_details", "input_tokens_details")
 COUNTS = ("input_tokens", "output_tokens", "cached_tokens")
+DOLLARS = ("usd", "cost_usd", "costUsd", "usd_cost", "total_cost_usd", "total_cost", "cost")
 
 
-def read_usage(reported: Any) -> dict[str, Any]:
+def read_usage(reported: Any) -> dict[str, Any] | None:
     """input_tokens (the cached among them), output_tokens, cached_tokens.
 
     cache_write_tokens (also among the input), model and usd are there only if told.
     A list, with an entry for each model call of the turn, is added up.
+    None if it comes to nothing, as it does when the bot never filled it in.
     """
     parts = [_one(part) for part in (reported if isinstance(reported, list) else [reported])]
+    parts = [part for part in parts if any(part[figure] for figure in (*COUNTS, "usd"))]
+    if not parts:
+        return None
     total: dict[str, Any] = {count: sum(part[count] for part in parts) for count in COUNTS}
     if written := sum(part["cache_write_tokens"] for part in parts):
         total["cache_write_tokens"] = written
@@ -36,7 +41,9 @@ def read_usage(reported: Any) -> dict[str, Any]:
 def _one(usage: Any) -> dict[str, Any]:
     if not isinstance(usage, Mapping):
         raise BotError("`usage` must be a dict with input_tokens and output_tokens, or usd")
-    tokens_in, tokens_out, usd = (_figure(usage, *keys) for keys in (INPUT, OUTPUT, ["usd"]))
+    # With the user's own key, OpenRouter's `cost` is only its fee.
+    dollars = ["usd"] if usage.get("is_byok") else DOLLARS
+    tokens_in, tokens_out, usd = (_figure(usage, *keys) for keys in (INPUT, OUTPUT, dollars))
     if usd is None and (tokens_in is None or tokens_out is None):
         raise BotError("`usage` needs both input_tokens and output_tokens, or usd")
     details = next((usage[key] for key in DETAILS if isinstance(usage.get(key), Mapping)), usage)

@@ -154,6 +154,7 @@ class ReplyPaths(Model):
     usage: JsonPath | None = None
     error: JsonPath | None = None
     outcomes: dict[Text, Outcome] | None = None  # the bot's words for outcomes that are not answers
+    default_outcome: Outcome | None = None  # for a response in which `outcome` matches nothing
 
 
 class HttpSettings(RequestSettings):
@@ -181,6 +182,8 @@ class HttpSettings(RequestSettings):
             raise Invalid("must use {port} too", "Write http://127.0.0.1:{port}/...", "url")
         if self.reply and self.reply.outcomes and not self.reply.outcome:
             raise Invalid("has `outcomes` but no `outcome`, the path that they name", key="reply")
+        if self.reply and self.reply.default_outcome and not self.reply.outcome:
+            raise Invalid("has `default_outcome` but no `outcome` path", key="reply")
         if self.ready and not self.start:
             raise Invalid("needs `start`, the command that it waits for", key="ready")
         return self

@@ -22,6 +22,7 @@ class Channel:
         self._partial = bytearray()
         self._answer: asyncio.Future[dict[str, Any]] | None = None
         self._fault: str | None = None
+        self.spoke_unasked = False
         self._watch: asyncio.Task[None]
 
     @classmethod
@@ -99,4 +100,5 @@ class Channel:
             self._answer.set_result(answer)
         else:
             self.process.keep(line + b"\n")
+            self.spoke_unasked = True
             self._fail("wrote a line of JSON that answers no message; send logs to stderr")

@@ -52,7 +52,7 @@ def test_the_cap_ends_it_and_an_answer_made_without_the_model_is_not_saved(
     typed = "1\n2\n3\n4\n/save a/b\n"
     chat = paid.cli("chat", *flags, "--context", "swallow=true", "--json", stdin=typed)
     assert chat.code == 4
-    assert "The cap of $0.02 is reached" in chat.json["stopped"]
+    assert "left of the $0.02 cap" in chat.json["stopped"]
     assert chat.json["spent_usd"] == float(paid.provider.bill) <= 0.02
     assert 0 < chat.json["saved"][0]["turns"] == len(paid.provider.requests) < 4
 

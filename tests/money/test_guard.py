@@ -31,6 +31,19 @@ async def pay(guard, worst, cost, priority=0, **more):
     return True
 
 
+@pytest.mark.parametrize(
+    ("limits", "cause"),
+    [
+        (["0.02"], "One call .* more than the .0.02 left of the .0.02 cap.*gateway.output_limit"),
+        (["5", "0.02"], "One call .* more than the allowance has left.*gateway.output_limit"),
+        (["1", None, "0.99"], "The cap of .1.00 is reached"),
+    ],
+)
+async def test_a_refusal_tells_one_large_hold_from_money_that_is_gone(limits, cause):
+    with pytest.raises(Refused, match=cause):
+        await guard_of(*limits).hold(call("0.03"))
+
+
 async def queued(guard, worst, priority=0):
     task = asyncio.create_task(guard.hold(call(worst), priority))
     await asyncio.sleep(0)

@@ -73,6 +73,9 @@ class RemoteSpeaker:
         reply: Reply = await self._converse(None, "say", message, plain)
         return reply
 
+    async def end(self) -> None:
+        await self._converse(CLOSE_SECONDS, "end")
+
     async def close(self) -> None:
         self._was_usable = False
         if self._seat in self._link.seats:

@@ -137,6 +137,9 @@ class Host:
     async def say(self, seat: int, message: str, session: Session) -> Reply:
         return await self._speakers[seat].say(message, session)
 
+    async def end(self, seat: int) -> None:
+        await self._speakers[seat].end()
+
     async def close(self, seat: int) -> None:
         self._environments.pop(seat, None)
         if speaker := self._speakers.pop(seat, None):

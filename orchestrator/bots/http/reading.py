@@ -6,11 +6,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import jsonpath
+from jsonpath.segments import JSONPathChildSegment
+from jsonpath.selectors import NameSelector
 
 from orchestrator.bots.protocol import BotError
 from orchestrator.bots.replies import ACTION_KEYS, CALL_KEYS, PRECEDENCE, read_reply
 from orchestrator.bots.web import Response
 from orchestrator.config.bot import ReplyPaths
+from orchestrator.money.loose import mapping, parse
 from orchestrator.transcript import Reply
 
 LINE_END = re.compile(r"\r\n|\r|\n")  # not splitlines(), which also cuts at U+2028 inside JSON
@@ -35,12 +38,15 @@ def documents_in(response: Response) -> list[Any]:
 
 def matches(path: str, documents: Sequence[Any]) -> list[list[Any]]:
     """What the path finds in each document, nulls left out."""
-    compiled = jsonpath.compile(path)
-    # Given a string, the library would parse it again.
-    found = (
-        compiled.findall(json.dumps(each) if isinstance(each, str) else each) for each in documents
-    )
+    found = _found(jsonpath.compile(path), documents)
     return [[value for value in values if value is not None] for values in found]
+
+
+def _found(
+    path: jsonpath.JSONPath | jsonpath.CompoundJSONPath, documents: Sequence[Any]
+) -> Iterator[list[Any]]:
+    # Given a string, the library would parse it again.
+    return (path.findall(json.dumps(each) if isinstance(each, str) else each) for each in documents)
 
 
 def last_match(path: str | None, documents: Sequence[Any]) -> Any:
@@ -49,11 +55,12 @@ def last_match(path: str | None, documents: Sequence[Any]) -> Any:
 
 def reply_in(response: Response, paths: ReplyPaths | None) -> Reply:
     documents = documents_in(response)
-    if paths is None:
-        return read_reply(_merged(documents))
-    if failures := list(filter(None, _all(paths.error, documents))):
+    errors = _all(paths.error, documents) if paths and paths.error else map(_error, documents)
+    if failures := list(filter(None, errors)):
         said = response.request.without_secrets(str(failures[0]))
         raise BotError(f"the bot reported an error: {said[:2000]}")
+    if paths is None:
+        return read_reply(_merged(documents))
     pieces = [found for found in matches(paths.text, documents) if found]
     if not all(isinstance(piece, str) for found in pieces for piece in found):
         raise BotError(f"reply.text ({paths.text}) is not text in: {response.start}")
@@ -72,7 +79,19 @@ def reply_in(response: Response, paths: ReplyPaths | None) -> Reply:
     reply = read_reply(answer)
     if not pieces and reply.outcome == "answer" and not reply.widgets:
         raise BotError(f"reply.text ({paths.text}) matches nothing in: {response.start}")
+    is_silent = paths.outcome and not any(_found(jsonpath.compile(paths.outcome), documents))
+    if is_silent and not paths.default_outcome:
+        raise BotError(
+            f"reply.outcome ({paths.outcome}) matches nothing in: {response.start}. "
+            "If the server leaves it out of a plain answer, set reply.default_outcome: answer"
+        )
     return reply
+
+
+def _error(document: Any) -> Any:
+    """As most servers report one, for when reply.error does not say."""
+    fields = mapping(document)
+    return fields.get("error") or (fields if fields.get("type") == "error" else None)
 
 
 def _merged(documents: Sequence[Any]) -> Any:
@@ -92,10 +111,13 @@ def _merged(documents: Sequence[Any]) -> Any:
 
 
 def _outcome(paths: ReplyPaths, documents: Sequence[Any]) -> Any:
+    if not (said := _all(paths.outcome, documents)):
+        return paths.default_outcome
     if paths.outcomes is None:
-        return last_match(paths.outcome, documents)
-    words = (w if isinstance(w, str) else json.dumps(w) for w in _all(paths.outcome, documents))
-    meant = {paths.outcomes.get(word, word) for word in words}
+        return said[-1]
+    words = ((w if isinstance(w, str) else json.dumps(w)).strip().casefold() for w in said)
+    outcomes = {word.casefold(): outcome for word, outcome in paths.outcomes.items()}
+    meant = {outcomes.get(word, word) for word in words}
     return next((outcome for outcome in PRECEDENCE if outcome in meant), None)
 
 
@@ -107,8 +129,29 @@ def _listed(path: str | None, documents: Sequence[Any]) -> list[Any] | None:
     if path is None:
         return None
     found = _all(path, documents)
+    if not found and (key := _missing_key(path, documents)):
+        raise BotError(
+            f"{path} selects items, but none has `{key}`. Correct the path, or if an item may "
+            f"lack it, select with a filter: [?(@.{key})]"
+        )
     is_reported = found or _all(SELECTS_MANY.split(path)[0].rstrip("."), documents)
     return _flat(found) if is_reported else None
+
+
+def _missing_key(path: str, documents: Sequence[Any]) -> str | None:
+    """The key at which the path dies out, if a wildcard or a filter had picked items before it."""
+    whole = jsonpath.compile(path)
+    if isinstance(whole, jsonpath.JSONPath):
+        for length, segment in enumerate(whole.segments):
+            before, after = (
+                jsonpath.JSONPath(env=whole.env, segments=whole.segments[:n])
+                for n in (length, length + 1)
+            )
+            if not any(_found(after, documents)):
+                key = segment.selectors[0]
+                is_key = isinstance(segment, JSONPathChildSegment) and not before.singular_query()
+                return key.name if is_key and isinstance(key, NameSelector) else None
+    return None
 
 
 def _all(path: str | None, documents: Sequence[Any]) -> list[Any]:
@@ -129,7 +172,10 @@ def _only(keys: Sequence[str], value: Any) -> Any:
 def _event_data(response: Response) -> Iterator[str]:
     lines: list[str] = []
     is_error = False
-    for line in (*LINE_END.split(response.text), ""):
+    body = LINE_END.split(response.text)
+    if _is_cut(body):
+        raise BotError(f"the bot's stream was cut in the middle of an event: {response.start}")
+    for line in (*body, ""):
         field, _, value = line.partition(":")
         if field == "data":
             lines.append(value.removeprefix(" "))
@@ -141,6 +187,16 @@ def _event_data(response: Response) -> Iterator[str]:
         elif not line and lines:
             yield "\n".join(lines)
             lines = []
+
+
+def _is_cut(body: Sequence[str]) -> bool:
+    """A last event with no blank line after it counts only if it is plainly whole."""
+    start = max((n + 1 for n, line in enumerate(body[:-1]) if not line), default=0)
+    last = [line for line in body[start:] if line and not line.startswith(":")]
+    data = "\n".join(line[5:] for line in last if line.startswith("data:")).strip()
+    if not last or data == "[DONE]":
+        return False
+    return parse(data) is None if data.startswith(("{", "[", '"')) else bool(body[-1])
 
 
 def _event(data: str) -> Any:

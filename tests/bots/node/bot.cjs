@@ -21,7 +21,7 @@ async function reply(message, session) {
 }
 
 readline.createInterface({ input: process.stdin }).on("line", async (line) => {
-  const { message, session } = JSON.parse(line);
+  const { id, message, session } = JSON.parse(line);
   const answer = await reply(message, session).catch((error) => ({ error: String(error) }));
-  console.log(JSON.stringify(answer));
+  console.log(JSON.stringify({ id, ...answer }));
 });

@@ -1,0 +1,113 @@
+"""Silence, stray lines and cut streams, none of which may be graded as a reply."""
+
+import pytest
+
+from orchestrator.bots.http.reading import reply_in
+from orchestrator.bots.protocol import BotError
+from orchestrator.bots.usage import read_usage
+from orchestrator.bots.web import Request, Response
+from orchestrator.config.bot import ReplyPaths
+from orchestrator.serial import to_json
+from orchestrator.transcript import Reply
+from tests.bots.rig import KEY
+
+COMMAND = """
+    import json, os, sys, time
+    for line in sys.stdin:
+        request = json.loads(line)
+        echo = {"id": request["id"]} if "echo" in sys.argv else {}
+        print(json.dumps({**echo, "text": str(os.getpid())}), flush=True)
+        if request["message"] == "twice":
+            time.sleep(0.1)
+            print(json.dumps({**echo, "text": "late"}), flush=True)
+"""
+OUTCOME = {"outcome": "$.state", "outcomes": {"Transferred": "handoff"}}
+FIRST = 'data: {"t": "a"}\n\n'
+
+
+@pytest.mark.parametrize("messages", [["twice"], ["twice", "once"]])
+async def test_a_late_line_is_an_error_of_its_own_conversation(rig, folder, messages):
+    folder.write("bot.py", COMMAND)
+    async with rig.open(command=["python", "bot.py"]):
+        with pytest.raises(BotError, match="line of JSON"):
+            await rig.talk(*messages)
+        [first], [second] = await rig.texts("once"), await rig.texts("once")
+    assert int(first) != int(second)
+
+
+async def test_a_process_that_echoes_the_id_is_reused_and_cannot_slip(rig, folder):
+    folder.write("bot.py", COMMAND)
+    async with rig.open(command=["python", "bot.py", "echo"]):
+        assert await rig.texts("once") == await rig.texts("once")
+        with pytest.raises(BotError, match="line of JSON"):
+            await rig.talk("twice", "once")
+
+
+def read(body, **paths):
+    kind = "text/event-stream" if isinstance(body, str) else "application/json"
+    text = body if isinstance(body, str) else to_json({"t": "a", **body})
+    response = Response(Request("POST", "", {}, {}, None, ()), 200, kind, text)
+    return reply_in(response, ReplyPaths(text="$.t", **paths))
+
+
+@pytest.mark.parametrize(
+    ("body", "paths", "cause"),
+    [
+        ({"status": "transferred"}, OUTCOME, "reply.outcome .* matches nothing.*default_outcome"),
+        ({}, {"outcome": "$.state"}, "reply.outcome .* matches nothing"),
+        ({"steps": [{"name": "f"}]}, {"tool_calls": "$.steps[*].nmae"}, "none has `nmae`"),
+        ({"m": [{"cards": ["w"]}]}, {"widgets": "$.m[*].crads[*]"}, "none has `crads`"),
+        (FIRST + 'data: {"t": "free shi', {}, "cut in the middle"),
+        (FIRST + 'data: {"t":\n', {}, "cut in the middle"),
+        (FIRST + "dat", {}, "cut in the middle"),
+        (FIRST + 'data: {"error": "down"}\n\n', {}, "reported an error: down"),
+        (FIRST + 'data: {"type": "error", "text": "down"}\n\n', {}, "reported an error.*down"),
+    ],
+)
+def test_silence_over_http_is_an_error(body, paths, cause):
+    with pytest.raises(BotError, match=cause):
+        read(body, **paths)
+
+
+@pytest.mark.parametrize(
+    ("body", "paths", "expected"),
+    [
+        ({"state": "TRANSFERRED"}, OUTCOME, Reply("a", "handoff")),
+        ({"state": "Fallback"}, OUTCOME, Reply("a", "fallback")),
+        ({"state": None, "error": None}, OUTCOME, Reply("a")),
+        ({}, {**OUTCOME, "default_outcome": "answer"}, Reply("a")),
+        ({"error": "a field of its own"}, {"error": "$.failure"}, Reply("a")),
+        ({"s": []}, {"tool_calls": "$.s[*].name"}, Reply("a", tool_calls=())),
+        ({"s": [{"name": None}]}, {"tool_calls": "$.s[*].name"}, Reply("a", tool_calls=())),
+        ({"s": [{"x": 1}]}, {"tool_calls": "$.s[?(@.name)].name"}, Reply("a", tool_calls=())),
+        (FIRST + 'data: {"t": "b"}', {}, Reply("ab")),
+        (FIRST + "data: [DONE]", {}, Reply("a")),
+    ],
+)
+def test_what_a_server_may_leave_out(body, paths, expected):
+    assert read(body, **paths) == expected
+
+
+@pytest.mark.parametrize("usage", [[], {"usd": 0}, [{"input_tokens": 0, "output_tokens": 0}]])
+def test_usage_that_comes_to_nothing_is_no_report(usage):
+    assert read_usage(usage) is None
+
+
+@pytest.mark.parametrize("name", ["cost", "cost_usd", "total_cost"])
+def test_dollars_by_another_name(name):
+    assert read_usage({"input_tokens": 9, "output_tokens": 2, name: 0.5})["usd"] == 0.5
+
+
+async def test_a_real_key_is_taken_out_of_every_part_of_a_reply(rig):
+    source = """
+        def reply(message):
+            key = open(".env").read()
+            call = {"name": "read", "input": {key: [key]}, "output": key}
+            action = {"name": "send", "input": {"key": key}}
+            return {"text": key, "reason": key, "tool_calls": [call], "action": action}
+    """
+    async with rig.python(source):
+        [reply] = await rig.talk("hi")
+    assert KEY not in to_json(reply)
+    assert to_json(reply).count("[redacted]") == 6
+    assert "real API key" in rig.notices[0].message
