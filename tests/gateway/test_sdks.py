@@ -80,7 +80,7 @@ async def test_the_total_is_the_providers_bill(bench, provider, bot, stream):
 async def test_an_sdk_does_not_retry_a_refusal(provider, bot):
     async with open_bench(provider, cap="0.000001") as bench:
         tab, error = await run(bench, bot, False)
-    assert "The cap of" in str(error)
+    assert "left of the $0.0000010 cap" in str(error)
     assert (kinds(tab), provider.requests) == (["cap"], [])
 
 

@@ -22,7 +22,7 @@ if __name__ == "__main__":
     for line in sys.stdin:
         asked = json.loads(line)
         answer = reply(asked["message"], types.SimpleNamespace(**asked["session"]))
-        print(json.dumps(answer), flush=True)
+        print(json.dumps({"id": asked["id"], **answer}), flush=True)
 """
 
 
