@@ -76,7 +76,7 @@ class Series:
             return
         self.runs.append(run)
         self.stopped = run.plan.refusal.message if run.plan.refusal else run.stopped
-        if spent and self.stopped and f"cap of {dollars(plan.cap_usd)}" in self.stopped:
+        if spent and self.stopped and dollars(plan.cap_usd) in self.stopped:
             whole = dollars(self.plan.cap_usd)
             self.stopped += f" It is what was left of {whole} when the {side}'s turn came."
 
