@@ -86,10 +86,6 @@ class Paid(Folder):
     def run(self, **options):
         return orchestrator.run(config=self.root / "orchestrator.yaml", **options)
 
-    def run_folder(self, run_id=None):
-        runs = self.root / ".orchestrator" / "runs"
-        return runs / run_id if run_id else max(runs.iterdir())
-
     def week_spent(self):
         return self.cli("budget", "status", "--json").json["week_spent_usd"]
 

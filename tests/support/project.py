@@ -65,6 +65,10 @@ class Folder:
                 shutil.copy(CHECKOUT / name, self.root)
         return self
 
+    def run_folder(self, run_id=None):
+        runs = self.root / ".orchestrator" / "runs"
+        return runs / run_id if run_id else max(runs.iterdir())
+
     def cli(self, *args, env=None, cwd=".", stdin=""):
         done = subprocess.run(
             [*COMMAND, *map(str, args)],
