@@ -16,7 +16,7 @@ from orchestrator.planning.executor import Dask
 def dask_problems(project: Project, dask: Dask) -> Iterator[Diagnostic]:
     bot, file = project.settings.bot, project.file.name
     if find_spec("distributed") is None:
-        fix = 'Install it: pip install "scenario-orchestrator[dask]"'
+        fix = "Install the `dask` extra, or: pip install distributed"
         yield Diagnostic("--executor dask needs the package `distributed`", fix=fix)
     if bot.chat or bot.http:
         kind = "a chat" if bot.chat else "an http"

@@ -54,7 +54,7 @@ def test_catalog_copies_are_out_of_a_named_clusters_reach(shop, cluster):
 
 def test_without_the_extra(shop, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    with pytest.raises(BadInput, match=r"pip install .scenario-orchestrator\[dask\]"):
+    with pytest.raises(BadInput, match=r"pip install distributed"):
         shop.run(flow="shop", executor="dask")
 
 
