@@ -1,6 +1,5 @@
 """The one way to spend: a plan, a confirmation, a lease, a journal and a guard."""
 
-import shutil
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -15,6 +14,7 @@ from orchestrator.api.workspace import Workspace
 from orchestrator.errors import BadInput, Diagnostic
 from orchestrator.events import AttemptFinished
 from orchestrator.history import folder as files
+from orchestrator.history.copies import copy_run
 from orchestrator.history.home import new_run_id, now
 from orchestrator.history.records import Planned, Started
 from orchestrator.history.summary import summarise
@@ -86,7 +86,6 @@ def govern(
     plan = undertaking.plan
     if plan.refusal:
         return refused(plan, plan.refusal)
-    _check_writable(undertaking.output_dir)
     sharing = workspace.sharing
     may_pay = bool(plan.real_usd) or (bool(plan.turns and plan.cap_usd) and not plan.simulated)
     if may_pay and (refusal := sharing.refusal_to_pay()):
@@ -239,8 +238,8 @@ def _carry_out(
     run = annotate(replace(run, notes=(*catalog_notes, *_money_notes(run))), tally)
     try:
         writer.finish(run, resumable=bool(stopped or (spending and spending.any_unfinished)))
-        for name in files.RECORD if undertaking.output_dir else ():
-            shutil.copyfile(writer.folder.path / name, Path(undertaking.output_dir or "", name))
+        if undertaking.output_dir:
+            copy_run(writer.folder, undertaking.output_dir)
     except OSError as error:
         run = replace(run, notes=(*run.notes, _cannot_save(error)))
     return run
@@ -265,15 +264,6 @@ def _money_notes(run: Run) -> tuple[str, ...]:
     if run.spent_usd is None and GOES_ROUND not in (run.stopped or ""):
         notes.append(f"No call from the bot passed the gateway. {GOES_ROUND}")
     return tuple(notes)
-
-
-def _check_writable(folder: Path | None) -> None:
-    try:
-        if folder:
-            folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        fix = "Give --output-dir a folder that can be written."
-        raise BadInput(Diagnostic(error.strerror or "not writable", str(folder), fix=fix)) from None
 
 
 def _cannot_save(error: OSError) -> str:

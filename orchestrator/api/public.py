@@ -1,11 +1,13 @@
 """`orchestrator.plan` and `orchestrator.run`. Neither prints or prompts."""
 
+from pathlib import Path
 from typing import Unpack
 
 from orchestrator.api.listener import Listener
 from orchestrator.api.options import Options, Where, opened, path_of, request_of
 from orchestrator.api.planning import make_plan
 from orchestrator.errors import BadInput
+from orchestrator.history.copies import make_room
 from orchestrator.outcome import Run
 from orchestrator.plans import Plan
 
@@ -33,6 +35,8 @@ def run_with(
 ) -> Run:
     from orchestrator.api.running import resume_run, run_request
 
+    if output_dir:
+        make_room(Path(output_dir), keep_earlier=bool(resume))
     if not resume:
         return run_request(*opened(options), listener, path_of(output_dir))
     if options.get("paths"):

@@ -190,6 +190,7 @@ def _edition() -> str:
     from genai_prices.data import providers
 
     notes = " ".join(model.price_comments or "" for p in providers for model in p.models)
-    days = re.findall(r"(?:[Vv]erified|[Cc]hecked) (?:on )?(20\d\d-\d\d-\d\d)", notes)
+    day = r"20\d\d-\d\d-\d\d"
+    days = re.findall(rf"(?:[Vv]erified|[Cc]hecked) (?:on )?(?:{day}(?:,| and) )*({day})", notes)
     package = f"genai-prices {__version__}"
     return f"prices of {max(days)} ({package})" if days else f"prices of {package}"

@@ -129,3 +129,21 @@ def test_a_run_folder_holds_the_record_and_can_be_copied_out(paid, tmp_path):
         assert json.loads((folder / "summary.json").read_text())["spent_usd"] == float(
             run.spent_usd
         )
+
+
+def test_a_refused_run_leaves_no_earlier_green_in_the_output_folder(paid, tmp_path):
+    paid.flow("a", scenario("one"))
+    paid.run(flow="a", output_dir=tmp_path / "out")
+    assert paid.run(output_dir=tmp_path / "out").verdict == "refused"
+    assert not list((tmp_path / "out").iterdir())
+
+
+def test_the_output_folder_never_overwrites_what_is_not_a_copy(paid):
+    paid.flow("a", scenario("one"))
+    paid.write("config.yaml", "mine: true\n")
+    with pytest.raises(ValueError, match="would overwrite"):
+        paid.run(flow="a", output_dir=paid.root)
+    assert (paid.read("config.yaml"), paid.provider.requests) == ("mine: true\n", [])
+    paid.run(flow="a")
+    with pytest.raises(ValueError, match="own folder"):
+        paid.run(flow="a", output_dir=paid.run_folder())
