@@ -43,12 +43,8 @@ class MeteredCalls:
 
 def read_report(reported: Mapping[str, Any], bots_model: str | None, prices: PriceBook) -> Call:
     """Raises a fatal BotError if it has tokens that cannot be priced."""
-    usage = Usage(
-        reported.get("input_tokens", 0),
-        reported.get("output_tokens", 0),
-        reported.get("cached_tokens", 0),
-        reported.get("cache_write_tokens", 0),
-    )
+    usage = _usage(reported)
+    calls = [_usage(counts) for counts in reported.get("calls", [reported])]
     models = _candidates(reported.get("model"), bots_model)
     usd = Decimal(str(reported.get("usd") or 0))
     if usd or not _size(usage):
@@ -56,11 +52,22 @@ def read_report(reported: Mapping[str, Any], bots_model: str | None, prices: Pri
     problems = []
     for model in models:
         try:
-            return Call("bot", model, prices.cost(model, usage), "reported", usage)
+            usd = sum((prices.cost(model, call) for call in calls), ZERO)
+            return Call("bot", model, usd, "reported", usage)
         except Unpriced as error:
             problems.append(str(error))
     problems.append("The bot reports tokens: set bot.model to price them.")
     raise BotError(problems[0], fatal=True)
+
+
+def _usage(counts: Mapping[str, Any]) -> Usage:
+    return Usage(
+        counts.get("input_tokens", 0),
+        counts.get("output_tokens", 0),
+        counts.get("cached_tokens", 0),
+        counts.get("cache_write_tokens", 0),
+        details={name: counts[name] for name in ["cache_write_1h_tokens"] if name in counts},
+    )
 
 
 def _candidates(reported: str | None, bots_model: str | None) -> list[str]:

@@ -72,7 +72,8 @@ def test_nonsense_is_named(answer, message):
 )
 def test_usage_in_any_spelling(usage):
     expected = {"input_tokens": 100, "output_tokens": 8, "cached_tokens": 60}
-    assert read_reply({"text": "a", "usage": usage}).usage == expected
+    read = read_reply({"text": "a", "usage": usage}).usage
+    assert {count: read[count] for count in read if count != "calls"} == expected
 
 
 def test_anthropics_cache_writes_are_input_and_are_told_apart():

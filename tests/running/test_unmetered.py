@@ -44,6 +44,31 @@ def test_reported_usage_is_priced_and_labelled(paid):
     assert paid.plan(flow="a").estimate_usd == run.spent_usd
 
 
+LONG = {"input_tokens": 150_000, "output_tokens": 0, "model": "gpt-5.4"}
+WRITTEN = {
+    "input_tokens": 0,
+    "output_tokens": 0,
+    "cache_creation_input_tokens": 3000,
+    "cache_creation": {"ephemeral_5m_input_tokens": 2000, "ephemeral_1h_input_tokens": 1000},
+    "model": "claude-haiku-4-5",
+}
+
+
+@pytest.mark.parametrize(
+    ("usage", "usd"),
+    [
+        ([LONG, LONG], "0.75"),  # $2.50 a million, and $5 for a call of over 272,000 tokens
+        ({**LONG, "input_tokens": 300_000}, "1.5"),
+        (WRITTEN, "0.0045"),  # $1.25 a million for five minutes, $2 for an hour
+        ([WRITTEN, WRITTEN], "0.009"),
+    ],
+)
+def test_each_reported_call_is_priced_at_its_own_rate(paid, usage, usd):
+    paid.write("bot.py", f"def reply(message):\n    return {{'text': message, 'usage': {usage}}}\n")
+    paid.flow("a", scenario("one"))
+    assert paid.run(flow="a").spent_usd == Decimal(usd)
+
+
 def test_a_price_per_turn_is_assumed_and_the_cap_is_not_hard(paid):
     paid.write("bot.py", SILENT)
     paid.configure({"usd_per_turn": 0.1})
