@@ -28,10 +28,13 @@ class Request:
     headers: Mapping[str, str] = field(repr=False)
     data: bytes | None = field(repr=False)
     secrets: tuple[str, ...] = field(repr=False)
+    path_is_secret: bool = False  # as a webhook's is
 
     def __str__(self) -> str:
         """With neither its query, a password nor a secret in its path."""
         address = re.sub(r"(?<=//)[^/]*@", "", self.url.partition("?")[0])
+        if self.path_is_secret:
+            address = re.sub(r"(//[^/]*/).+", r"\1[redacted]", address)
         return f"{self.method} {self.without_secrets(address)}"
 
     def without_secrets(self, text: str) -> str:
@@ -89,14 +92,19 @@ def build_request(
         headers,
         data,
         tuple(word for text in secret for word in text.split() if len(word) >= 8),
+        path_is_secret=bool((whole := PLACEHOLDER.fullmatch(template.url)) and _is_secret(whole)),
     )
+
+
+def _is_secret(placeholder: re.Match[str]) -> bool:
+    path = placeholder["path"]
+    return path.startswith(("env.", "secrets.")) and bool(SECRET_NAME.search(path))
 
 
 def _secrets_in_url(url: str, values: Mapping[str, Any]) -> Iterator[str]:
     """As given and as sent. A placeholder that opens the URL is its base, and no secret."""
     for found in PLACEHOLDER.finditer(url):
-        is_variable = found["path"].startswith(("env.", "secrets."))
-        if found.start() and is_variable and SECRET_NAME.search(found["path"]):
+        if found.start() and _is_secret(found):
             secret = fill_text(found[0], values)
             yield from (secret, _escaped(secret))
 

@@ -151,6 +151,15 @@ async def test_a_secret_in_the_path_is_kept_out_of_errors(rig, api):
     assert "hunter2" not in str(caught.value)
 
 
+async def test_so_is_the_path_of_an_address_that_is_a_secret(rig, api):
+    api.script.append((404, "text/plain", "gone"))
+    env = {"SECRET_HOOK": api.url + "/hooks/hunter2"}
+    async with rig.open(http={"url": "{env.SECRET_HOOK}"}, env=env):
+        with pytest.raises(BotError, match=r"\d/\[redacted\] answered 404"):
+            await rig.talk("hi")
+    assert api.requests[0].line == "POST /hooks/hunter2"
+
+
 async def test_the_salesforce_recipe_as_it_is_printed(rig, api, monkeypatch):
     page = (CHECKOUT / "docs" / "salesforce.md").read_text(encoding="utf-8")
     recipe = re.search("```yaml\n(.*?)```", page, re.DOTALL)[1]
