@@ -24,7 +24,7 @@ _DEEPEST = 4  # levels below a folder of CI artifacts at which a run is still fo
 def read_report(config: Path | None, names: Sequence[str]) -> Report:
     """Each name is a run's id, its folder, or a folder above some. By default, the last run."""
     folders = [f for name in names for f in _folders(config, name)] or _folders(config, None)
-    read = [(folder, folder.run()) for folder in folders]
+    read = [(folder, folder.run()) for folder in _latest_parts(folders)]
     runs = distinct([run for _, run in read])
     if any(run.plan.shard for run in runs):
         merged = merge_shards(runs)
@@ -48,6 +48,13 @@ def report_of(config: Path | None, run: Run) -> Report:
     if run.run_id is None:
         return Report(run)
     return _of_one(config, RunFolder(site_of(config).home.runs / run.run_id), run)
+
+
+def _latest_parts(folders: Sequence[RunFolder]) -> list[RunFolder]:
+    """Without any run that another carries on, and so includes, however many steps later."""
+    starts = [(folder, folder.started()) for folder in folders]
+    resumed = {run_id for _, started in starts if started for run_id in started.resumes}
+    return [folder for folder, started in starts if not (started and started.run_id in resumed)]
 
 
 def _of_one(config: Path | None, folder: RunFolder, run: Run) -> Report:

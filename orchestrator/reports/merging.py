@@ -72,11 +72,10 @@ def merge_shards(given: Sequence[Run]) -> Merged:
 
 
 def distinct(runs: Sequence[Run]) -> list[Run]:
-    """Oldest first, without copies, and without a run that another one resumes and so includes."""
-    resumed = {run.resumes for run in runs}
+    """Oldest first, without copies."""
     kept: list[Run] = []
     for run in sorted(runs, key=lambda run: run.run_id or ""):
-        if run.run_id not in resumed and run not in kept:
+        if run not in kept:
             kept.append(run)
     return kept
 

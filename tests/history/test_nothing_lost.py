@@ -89,6 +89,19 @@ def test_the_cap_spans_both_parts(paid):
     assert second.spent_usd == paid.provider.bill <= Decimal("0.04")
 
 
+@pytest.mark.parametrize("given", [(0, 2), (1, 2), (0, 1, 2)])
+@pytest.mark.parametrize("shard", [None, "1/1"])
+def test_a_report_counts_a_run_in_three_parts_once(paid, shard, given):
+    no_credit = Answer(status=429, error={"error": {"code": "insufficient_quota"}})
+    paid.provider.script("s0", no_credit, "s1", no_credit)
+    paid.flow("a", *numbered(3, expect={"outcome": "answer"}))
+    parts = [paid.run(flow="a", parallel=1, shard=shard)]
+    parts += [paid.run(resume=True), paid.run(resume=True)]
+    assert [part.exit_code for part in parts] == [4, 4, 0]
+    whole = paid.cli("report", *(parts[n].run_id for n in given), "--json").json
+    assert (whole["verdict"], whole["spent_usd"]) == ("passed", float(paid.provider.bill))
+
+
 def test_a_torn_last_line_loses_nothing(paid):
     paid.flow("a", *numbered(2))
     run = paid.run(flow="a")

@@ -27,7 +27,6 @@ STOPPED = replace(shard(3, "not_run", stopped="The cap was reached."), completed
         ([ONE, TWO, THREE, shard(3, run_id="again")], 0, None),
         ([ONE, TWO, shard(3, None)], 0, None),
         ([shard(1, count=1)], 0, None),
-        ([ONE, TWO, STOPPED, replace(THREE, run_id="later", resumes="p3")], 0, None),
         ([ONE, TWO, shard(3, "failed")], 1, None),
         ([ONE, TWO, shard(3, "errored")], 4, None),
         ([shard(n, None) for n in (1, 2, 3)], 4, None),
