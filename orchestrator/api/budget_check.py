@@ -3,10 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass
 
-from orchestrator.api.baseline import workspace_at
 from orchestrator.api.budget import check_turns
-from orchestrator.api.changes import repository_of
-from orchestrator.api.runs import find_run
 from orchestrator.api.workspace import Workspace
 from orchestrator.config.bot import BotSettings
 from orchestrator.config.budget import Budget
@@ -65,6 +62,8 @@ def check_budget(workspace: Workspace, ref: str | None = None) -> BudgetCheck:
 
 def run_of_this_commit(workspace: Workspace) -> Run | None:
     """This worktree's last run, unless it tested another commit."""
+    from orchestrator.api.runs import find_run
+
     with suppress(BadInput):
         folder = find_run(workspace, None)
         started = folder.started()
@@ -81,6 +80,9 @@ def _side(workspace: Workspace) -> tuple[Side, list[str]]:
 
 
 def _baseline(workspace: Workspace, ref: str) -> _Baseline:
+    from orchestrator.api.baseline import workspace_at
+    from orchestrator.api.changes import repository_of
+
     repository = repository_of(workspace, "--base")
     commit = repository.base(ref).commit
     label = f"{ref} ({commit[:7]})"

@@ -5,13 +5,15 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from orchestrator.config.loading import load_project
 from orchestrator.errors import BadInput, Diagnostic
-from orchestrator.history.home import now
-from orchestrator.history.trends import Trends
-from orchestrator.reports.report import Report
 from orchestrator.serial import fields_of
+
+if TYPE_CHECKING:
+    from orchestrator.history.trends import Trends
+    from orchestrator.reports.report import Report
 
 # `run --junit scenarios/cancel.yaml` is a forgotten file name, and must not cost a scenario file.
 _SOURCES = (".yaml", ".yml", ".json", ".jsonl", ".lock", ".py", ".csv")
@@ -37,7 +39,7 @@ class ReportFiles:
         if problems:
             raise BadInput(*problems)
 
-    def write(self, report: Report) -> None:
+    def write(self, report: "Report") -> None:
         if self.junit:
             from orchestrator.reports.junit import render_junit
 
@@ -52,7 +54,10 @@ class ReportFiles:
             _write(self.html, render_html(report))
 
 
-def write_trends_page(path: Path, config: Path | None, trends: Trends, only: Sequence[str]) -> None:
+def write_trends_page(
+    path: Path, config: Path | None, trends: "Trends", only: Sequence[str]
+) -> None:
+    from orchestrator.history.home import now
     from orchestrator.reports.trends_page import render_trends_html
 
     limits = load_project(config).budget.usd

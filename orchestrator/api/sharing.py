@@ -2,15 +2,18 @@
 
 from datetime import datetime, timedelta
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from orchestrator.config.loading import find_config, load_project
 from orchestrator.config.project import Project
 from orchestrator.errors import BadInput, Diagnostic
 from orchestrator.history.home import Home, now
-from orchestrator.history.pruning import Pruned, prune
-from orchestrator.history.remote import Remote, Transfer
 from orchestrator.plans import Refusal
 from orchestrator.repository import Repository
+
+if TYPE_CHECKING:
+    from orchestrator.history.pruning import Pruned
+    from orchestrator.history.remote import Remote, Transfer
 
 # Enough for the allowance, the estimates and a red's record; a new CI machine need not fetch more.
 _PULLED_BEFORE_A_RUN = timedelta(days=30)
@@ -20,8 +23,12 @@ class Sharing:
     def __init__(self, project: Project, home: Home) -> None:
         self._project = project
         self._settings = project.settings.history
-        self._remote = Remote(self._settings, project.root, home) if self._settings.remote else None
+        self._remote: Remote | None = None
         self._pulled: Transfer | None = None
+        if self._settings.remote:
+            from orchestrator.history import remote
+
+            self._remote = remote.Remote(self._settings, project.root, home)
 
     @classmethod
     def of(cls, config: Path | None) -> "Sharing":
@@ -38,10 +45,10 @@ class Sharing:
             return "this machine only, until the first pull"
         return f"the team's as of the last pull, {pulled:%Y-%m-%d %H:%M} UTC"
 
-    def pull(self) -> Transfer:
+    def pull(self) -> "Transfer":
         return self._asked_for().pull(runs_since=None, recordings_since=self._unexpired())
 
-    def push(self) -> Transfer:
+    def push(self) -> "Transfer":
         return self._asked_for().push(recordings_since=self._unexpired())
 
     def pull_before_run(self) -> tuple[str, ...]:
@@ -75,7 +82,7 @@ class Sharing:
             for problem in self.push().problems[:1]
         )
 
-    def _asked_for(self) -> Remote:
+    def _asked_for(self) -> "Remote":
         if self._remote is None:
             fix = "Add `history: {remote: FOLDER_OR_URL}`."
             raise BadInput(Diagnostic("no remote is set", self._project.file.name, fix=fix))
@@ -85,7 +92,9 @@ class Sharing:
         return _days_ago(self._project.settings.recordings.max_age_days)
 
 
-def prune_history(config: Path | None, days: int) -> Pruned:
+def prune_history(config: Path | None, days: int) -> "Pruned":
+    from orchestrator.history.pruning import prune
+
     return prune(_home_of(find_config(config)), _days_ago(days))
 
 

@@ -1,4 +1,7 @@
-"""A project with everything around it: corpus, git, state and prices, each read once."""
+"""A project with everything around it: corpus, git, state and prices, each read once.
+
+History is imported where it is read, since `budget check` reads none.
+"""
 
 import getpass
 import os
@@ -6,23 +9,25 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from orchestrator.api.sharing import Sharing
 from orchestrator.api.sources import ProjectFiles
 from orchestrator.bots.describe import BotFacts, describe_bot
 from orchestrator.config.project import Project
 from orchestrator.corpus.loading import load
 from orchestrator.corpus.scenario import Corpus
 from orchestrator.gateway.providers import providers_of
-from orchestrator.history.digest import Past, read_pasts
-from orchestrator.history.folder import RunFolder
-from orchestrator.history.home import Home
 from orchestrator.history.lockfile import BudgetLock, read_lock
 from orchestrator.money.prices import PriceBook
 from orchestrator.paths import relative_name
 from orchestrator.planning.estimate import Estimator
 from orchestrator.planning.figures import Measurement
 from orchestrator.repository import Repository
+
+if TYPE_CHECKING:
+    from orchestrator.api.sharing import Sharing
+    from orchestrator.history.digest import Past
+    from orchestrator.history.home import Home
 
 
 class Site:
@@ -37,7 +42,9 @@ class Site:
         return Repository.around(self.root)
 
     @cached_property
-    def home(self) -> Home:
+    def home(self) -> "Home":
+        from orchestrator.history.home import Home
+
         return Home.of(self.root, self.repository)
 
     @cached_property
@@ -85,7 +92,9 @@ class Workspace(Site):
         return PriceBook(self.project.budget.prices, urls)
 
     @cached_property
-    def sharing(self) -> Sharing:
+    def sharing(self) -> "Sharing":
+        from orchestrator.api.sharing import Sharing
+
         return Sharing(self.project, self.home)
 
     @property
@@ -96,6 +105,8 @@ class Workspace(Site):
     @cached_property
     def may_pay_unseen(self) -> bool:
         """It is configured so, or its last run was unmetered and none has ever been metered."""
+        from orchestrator.history.folder import RunFolder
+
         if not self.bot.metered:
             return self.bot.usd_per_turn != 0
         last = self.home.last_run(self.config) if self.project.settings.bot.model else None
@@ -113,7 +124,9 @@ class Workspace(Site):
         return self.lock.table(simulated=self.project.simulated)
 
     @cached_property
-    def pasts(self) -> Mapping[str, Past]:
+    def pasts(self) -> Mapping[str, "Past"]:
+        from orchestrator.history.digest import read_pasts
+
         return read_pasts(self.home, self.project_key, simulated=self.project.simulated)
 
     @cached_property

@@ -17,7 +17,6 @@ from orchestrator.planning import counting
 from orchestrator.planning.counting import FlowPrompt, Habits
 from orchestrator.planning.figures import Measurement, Tokens
 from orchestrator.planning.forecast import Estimate, adjusted, price_of
-from orchestrator.planning.supporting import Outline
 from orchestrator.plans import EstimateBasis
 from orchestrator.spend import ZERO, dollars
 
@@ -153,6 +152,8 @@ class Estimator:
 
     def _supporting(self, scenario: Scenario, part: Part, model: str) -> tuple[Tokens, bool]:
         """What the judge or the customer will use, and whether that was measured."""
+        from orchestrator.planning.supporting import Outline
+
         body = scenario.body
         assert isinstance(body, Dialogue)
         outline = Outline(
