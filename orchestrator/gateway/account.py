@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 from orchestrator.gateway.tab import Fault, Mode, Tab
-from orchestrator.spend import Role
+from orchestrator.spend import Call, Role
 
 # When a call could be for any of several tabs, it may do only what all of them allow.
 _STRICTEST_FIRST = (Mode.FORBIDDEN, Mode.RECORDED_ONLY, Mode.SAMPLE, Mode.FRESH, Mode.REUSE)
@@ -52,6 +52,10 @@ class Account:
         place = f"{turn}{1 + sum(known.startswith(turn) for known in self.payer.trail)}"
         self.payer.trail[place] = key
         return place
+
+    def enter(self, call: Call) -> None:
+        for tab in self.tabs:
+            (tab.calls if self.payer else tab.untied).append(call)
 
     def add(self, fault: Fault) -> None:
         for tab in self.tabs:

@@ -66,8 +66,7 @@ class Cashier:
             with suppress(Unpriced):
                 call = replace(call, saved_usd=self._prices.cost(call.model, call.usage))
         self._guard.charge(call)
-        if flight.account.payer:
-            flight.account.payer.calls.append(call)
+        flight.account.enter(call)
         flight.reply.headers = {"content-type": recording.content_type}
         flight.reply.write(recording.body)
 
@@ -109,8 +108,7 @@ class Cashier:
                 call = replace(call, usd=usd, basis="metered", usage=usage)
         finally:
             self._guard.settle(held, call)
-            if flight.account.payer:
-                flight.account.payer.calls.append(call)
+            flight.account.enter(call)
         return call
 
     def _before_retry(self, flight: Flight, tried: Try, failure: Failure, pace: Pace) -> None:

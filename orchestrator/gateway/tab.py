@@ -62,6 +62,7 @@ class Tab:
     priority: int = 0  # when money is short, the lowest goes first
     turn: int = 0  # set by the conversation loop
     calls: list[Call] = field(default_factory=list)
+    untied: list[Call] = field(default_factory=list)  # on a shared server: its own, or another's
     faults: list[Fault] = field(default_factory=list)
     need: Need | None = None
     asked: Counter[str] = field(default_factory=Counter)  # how often, by request key

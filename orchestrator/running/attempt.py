@@ -99,6 +99,7 @@ def conclude(
     notes = [*seen.notes, *(f.message for f in findings if f.status == "not_run")]
     if scores:
         notes.append(f"scores: {', '.join(f'{name} {n:g}' for name, n in scores.items())}")
+    calls = (*tab.calls, *tab.untied)
     result = Result(
         id=scenario.id,
         name=scenario.name,
@@ -108,7 +109,7 @@ def conclude(
         iteration=tab.iteration,
         status=status,
         spent_usd=sum((call.usd for call in tab.calls), ZERO),
-        reused=bool(tab.calls) and not faults and all(call.reused for call in tab.calls),
+        reused=bool(calls) and not faults and all(call.reused for call in calls),
         failures=tuple(f.message for f in findings if f.status in ("failed", "errored")),
         notes=tuple(dict.fromkeys(notes)),
         swept=swept,

@@ -2,6 +2,7 @@ import asyncio
 import socket
 import subprocess
 import sys
+from textwrap import dedent
 
 import pytest
 
@@ -9,6 +10,7 @@ from orchestrator.bots.protocol import BotError
 from orchestrator.errors import BadInput
 from tests.bots.rig import cancelled, is_running, until, written
 from tests.bots.serving import SERVER
+from tests.support.paid import numbered
 from tests.support.provider import Answer
 
 BOT = """
@@ -75,6 +77,19 @@ async def test_a_shared_servers_calls_all_count_and_it_is_restarted(rig, provide
     assert len(rig.tabs[-1].calls) == 1
     assert rig.guard.spent == provider.bill > rig.spent
     assert not is_running(text.split()[0])
+
+
+def test_a_shared_servers_results_are_labelled_reused(paid):
+    all_in = "import threading; ALL_IN = threading.Barrier(3, timeout=30)\n"
+    asking = BOT.replace("urllib.request.urlopen", "ALL_IN.wait(); urllib.request.urlopen")
+    paid.write("bot.py", all_in + dedent(asking).replace("    return", "    ALL_IN.wait(); return"))
+    paid.write("server.py", SERVER)
+    paid.configure({"python": None, "http": started_on(free_port())})
+    paid.flow("a", *numbered(3, expect={"outcome": "answer"}))
+    first, second = (paid.run(flow="a", parallel=3) for _ in range(2))
+    assert first.spent_usd == paid.provider.bill > second.spent_usd == 0
+    assert [(r.spent_usd, r.reused) for r in first.results] == [(0, False)] * 3
+    assert [(r.status, r.reused) for r in second.results] == [("passed", True)] * 3
 
 
 async def test_a_running_server_is_metered_through_a_fixed_port_and_token(rig, folder, provider):
