@@ -11,6 +11,7 @@ from orchestrator.history.allowance import Claims, standing_of
 from orchestrator.history.home import now
 from orchestrator.planning import policy, shards
 from orchestrator.planning.affected import impact_of
+from orchestrator.planning.estimate import configured_models
 from orchestrator.planning.figures import Standing
 from orchestrator.planning.planner import Planner, part_of
 from orchestrator.planning.probed import Probe
@@ -142,12 +143,15 @@ def _model_change(workspace: Workspace, at_base: str | None) -> Iterator[str]:
 def _shard(workspace: Workspace, request: Request, scope: Scope) -> Shard | None:
     if request.shard is None:
         return None
-    by_id = workspace.corpus.by_id
+    by_id, project = workspace.corpus.by_id, workspace.project
     identity = [
         {i: (by_id[i].fingerprint, by_id[i].tier) for i in scope.reasons},
         {i: (by_id[i].fingerprint, by_id[i].tier) for i in scope.swept},
         [request.iterations, request.cover, request.shard[1]],
-        [workspace.project.settings.bot.model, workspace.project.simulated],
+        # The settings as typed, since a machine may have its own addresses and keys. A variable
+        # that chooses the bot or a model must agree, though.
+        [project.snapshot, project.settings.bot.python, configured_models(project)],
+        [project.simulated, workspace.bot.mocks_tools],
         workspace.files.source_version,
     ]
     return Shard(*request.shard, fingerprint(identity))

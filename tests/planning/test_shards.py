@@ -1,5 +1,6 @@
 from decimal import Decimal
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -54,3 +55,37 @@ def test_one_shards_output_folder_does_not_change_the_next_ones_plan(paid):
     first = paid.run(affected=True, shard="1/2", output_dir=paid.root / "shards" / "1").plan
     second = paid.plan(affected=True, shard="2/2")
     assert (second.shard.plan_id, second.notes) == (first.shard.plan_id, first.notes)
+
+
+@pytest.mark.parametrize(
+    ("bot", "settings", "options"),
+    [
+        ({"python": "bot:other"}, {}, {}),
+        ({"python": None, "chat": {"system": "system.md"}}, {}, {}),
+        ({"env": {"MODE": "new"}}, {}, {}),
+        ({}, {"models": {"judge": "openai:gpt-4.1-mini"}}, {}),
+        ({}, {"timeout": 5}, {}),
+        ({}, {}, {"mock_tools": True}),
+    ],
+)
+def test_shards_of_different_bots_do_not_merge(paid, bot, settings, options):
+    paid.write("bot.py", paid.read("bot.py") + "other = reply\n")
+    paid.flow("a", *numbered(2))
+    first = paid.run(flow="a", shard="1/2")
+    paid.configure(bot, **settings)
+    second = paid.run(flow="a", shard="2/2", **options)
+    merged = paid.cli("report", first.run_id, second.run_id)
+    assert (first.exit_code, second.exit_code, merged.code) == (0, 0, 4)
+    assert "different plan" in merged.text
+
+
+def test_a_variable_may_differ_between_shards_unless_it_chooses_the_bot(paid, monkeypatch):
+    paid.configure({"python": "bot:${ENTRY}", "env": {"DATABASE": "${DB}"}})
+    paid.flow("a", *numbered(2))
+
+    def plan_id(entry, database):
+        monkeypatch.setenv("ENTRY", entry)
+        monkeypatch.setenv("DB", database)
+        return paid.plan(flow="a", shard="1/2").shard.plan_id
+
+    assert plan_id("reply", "one") == plan_id("reply", "two") != plan_id("other", "one")
