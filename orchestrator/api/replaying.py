@@ -47,6 +47,7 @@ def replay(
     base_config: Path | None = None,
     max_usd: Decimal | None = None,
     mock_tools: bool = False,
+    fresh: bool = False,
 ) -> Replayed:
     if not 1 <= sample <= _MOST:
         raise BadInput(f"--sample must be from 1 to {_MOST}, not {sample}")
@@ -67,7 +68,7 @@ def replay(
         elif base_config is not None:
             other = base_from(head, base_config)
             baseline, sides = base_config.as_posix(), [_Side("baseline", other, pairs), *sides]
-        request = Request(max_usd=max_usd, mock_tools=mock_tools)
+        request = Request(max_usd=max_usd, mock_tools=mock_tools, fresh=fresh)
         series = Series(_plan(sides, max_usd, notes), listener)
         if series.may_go_on:
             for side in sides:
@@ -123,8 +124,9 @@ class _Side:
     ) -> None:
         async def work(spending: Spending) -> str | None:
             expected = {i: estimate.usd for i, estimate in self.answers.items()}
-            stopped = await answer(spending.rig, self.pairs, self.name, expected, spending.room)
-            return await judge(spending.rig, self.pairs) if self.judges and not stopped else stopped
+            rig, mode = spending.rig, request.mode
+            stopped = await answer(rig, self.pairs, mode, self.name, expected, spending.room)
+            return await judge(rig, self.pairs, mode) if self.judges and not stopped else stopped
 
         def keep(run: Run, tally: Tally) -> Run:
             results = [pair.comparison(run.stopped) for pair in whole]

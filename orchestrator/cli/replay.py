@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from orchestrator.cli.common import AsJson, Config, print_json
-from orchestrator.cli.selection import MaxUsd, MockTools, Yes
+from orchestrator.cli.selection import Fresh, MaxUsd, MockTools, Yes
 from orchestrator.errors import ExitCode
 
 
@@ -24,6 +24,7 @@ def replay(
     fail_on_change: Annotated[
         bool, typer.Option("--fail-on-change", help="Exit 1 on a change, 4 on a missing verdict.")
     ] = False,
+    fresh: Fresh = False,
     yes: Yes = False,
     max_usd: MaxUsd = None,
     mock_tools: MockTools = False,
@@ -55,6 +56,7 @@ def replay(
         base_config=base_config,
         max_usd=amount(max_usd),
         mock_tools=mock_tools,
+        fresh=fresh,
     )
     if found.plan.refusal:
         show_refusal(watcher.screen, found.plan, found.plan.refusal)

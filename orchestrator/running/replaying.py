@@ -65,6 +65,7 @@ def still_open(pairs: Iterable[Pair]) -> list[Pair]:
 async def answer(
     rig: Rig,
     pairs: Sequence[Pair],
+    mode: Mode,
     side: str,
     expected: Mapping[str, Decimal],
     room: Callable[[], Decimal],
@@ -84,19 +85,19 @@ async def answer(
             pair.after = attempt.trace.turns[0].reply
             _compare_for_free(pair)
 
-    jobs = [Job(pair.scenario, Mode.REUSE, expected_usd=expected[i]) for i, pair in by_id.items()]
+    jobs = [Job(pair.scenario, mode, expected_usd=expected[i]) for i, pair in by_id.items()]
     scheduler = Scheduler(rig, finished, parallel=rig.project.settings.parallel, room=room)
     return await scheduler.run(jobs)
 
 
-async def judge(rig: Rig, pairs: Sequence[Pair]) -> str | None:
+async def judge(rig: Rig, pairs: Sequence[Pair], mode: Mode) -> str | None:
     """Has the judge compare what the rules left open. Returns why it stopped, if it did."""
     seats = asyncio.Semaphore(rig.project.settings.parallel)
 
     async def seated(pair: Pair) -> None:
         async with seats:
             if not rig.stop_reason:
-                await _ask(rig, pair)
+                await _ask(rig, pair, mode)
 
     await asyncio.gather(*(seated(pair) for pair in still_open(pairs)))
     return rig.stop_reason
@@ -111,7 +112,7 @@ def _compare_for_free(pair: Pair) -> None:
         pair.rule(ruling)
 
 
-async def _ask(rig: Rig, pair: Pair) -> None:
+async def _ask(rig: Rig, pair: Pair, mode: Mode) -> None:
     assert pair.before and pair.after
     model, script = rig.cast.model("judge"), pair.script
     if model is None:
@@ -120,7 +121,9 @@ async def _ask(rig: Rig, pair: Pair) -> None:
     asked = sameness.question(script.steps[0].say, script.setting.history, pair.before, pair.after)
     prompt = asked.prompt(model, rig.project.settings.gateway.output_limit)
     try:
-        completion = await consult(rig.gateway, Tab(pair.scenario.id), "judge", 1, prompt)
+        completion = await consult(
+            rig.gateway, Tab(pair.scenario.id, mode=mode), "judge", 1, prompt
+        )
         pair.rule(read_ruling(answer_text(completion)))
         pair.judged = True
     except Unanswered as error:

@@ -183,3 +183,13 @@ def test_bad_usage(shop, options, problem):
     shop.commit()
     with pytest.raises(BadInput, match=problem):
         replay(shop, **options)
+
+
+def test_fresh_asks_again_after_an_unreadable_ruling(shop):
+    write_log(shop, chat("other", "Other words"))
+    shop.provider.script("Some words", "Bananas")
+    assert [exits(replay(shop)) for _ in range(2)] == [(4, 4)] * 2
+    assert len(shop.provider.requests) == 2
+    shop.provider.script("Some words", "YES. Only the wording.")
+    assert shop.cli("replay", "chats.jsonl", "--fresh", "--fail-on-change").code == 0
+    assert (exits(replay(shop)), len(shop.provider.requests)) == ((0, 0), 4)
