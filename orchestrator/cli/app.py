@@ -22,7 +22,8 @@ from orchestrator.cli import (
     run,
     show,
 )
-from orchestrator.cli.common import add_command, group
+from orchestrator.cli.common import add_command, group, print_json
+from orchestrator.errors import Diagnostic
 
 app = group(
     "Test a chat bot against a paid model, for a few dollars: plan, price, cap, run.",
@@ -73,5 +74,9 @@ def main() -> None:
     gc.set_threshold(100_000)
     try:
         app([word for words in split for word in words], prog_name="orchestrator")
+    except SystemExit as ending:
+        if "--json" in sys.argv and isinstance(misuse := ending.__context__, typer.TyperException):
+            print_json({"errors": [Diagnostic(misuse.format_message())]})
+        raise
     finally:
         gc.freeze()  # spares the exit a walk through every object

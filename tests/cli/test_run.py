@@ -63,3 +63,13 @@ def test_all_asks_on_a_terminal(paid, answer, code, calls):
             pass
     os.close(ours)
     assert (run.wait(), len(paid.provider.requests)) == (code, calls)
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [("run --bogus", "--bogus"), ("run --parallel x", "--parallel"), ("replay", "FILE")],
+)
+def test_a_misused_option_is_json_too(paid, words, said):
+    done = paid.cli(*words.split(), "--json")
+    [error] = done.json["errors"]
+    assert done.code == 2 and said in error["message"]
