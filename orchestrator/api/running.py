@@ -22,6 +22,7 @@ from orchestrator.planning.counting import size_of
 from orchestrator.planning.estimate import configured_models
 from orchestrator.planning.figures import Measurement, Standing, tokens_of
 from orchestrator.planning.request import Request
+from orchestrator.reports.text import counted
 from orchestrator.running.scheduler import Scheduler, jobs_of
 from orchestrator.spend import ZERO, dollars
 
@@ -63,6 +64,8 @@ def run_plan(workspace: Workspace, undertaking: Undertaking, listener: Listener)
     jobs = jobs_of(plan, workspace.corpus, request.mode, done)
     check_ready(workspace, request, (job.scenario for job in jobs))
 
+    unseen: set[str] = set()
+
     def finished(spending: Spending, attempt: Attempt, tab: Tab) -> None:
         result = attempt.result
         if inheritance and (paid := inheritance.paid.get((result.id, result.iteration))):
@@ -75,7 +78,10 @@ def run_plan(workspace: Workspace, undertaking: Undertaking, listener: Listener)
             partial(compare_requests, workspace),
         )
         scenario = workspace.corpus.by_id[result.id]
-        is_known = attempt.trace.calls or not spending.rig.watch.saw_nothing
+        if _answered_unseen(workspace, attempt, tab):
+            unseen.add(result.id)
+        # On a shared server, some of its calls may not have been tied to it.
+        is_known = not tab.untied and (attempt.trace.calls or not spending.rig.watch.saw_nothing)
         spending.add(attempt, _measured(workspace, scenario, attempt) if is_known else None)
 
     async def work(spending: Spending) -> str | None:
@@ -88,7 +94,7 @@ def run_plan(workspace: Workspace, undertaking: Undertaking, listener: Listener)
         ).run(jobs)
 
     undertaking = replace(undertaking, needs_bot=any(job.scenario.turns for job in jobs))
-    return govern(workspace, undertaking, listener, work, partial(_annotated, workspace))
+    return govern(workspace, undertaking, listener, work, partial(_annotated, workspace, unseen))
 
 
 def _measured(workspace: Workspace, scenario: Scenario, attempt: Attempt) -> Measurement | None:
@@ -98,17 +104,31 @@ def _measured(workspace: Workspace, scenario: Scenario, attempt: Attempt) -> Mea
     if not (is_whole and scenario.turns) or not all(call.usage.input for call in trace.calls):
         return None
     opening = next((call.usage.input for call in trace.calls if call.role == "bot"), 0)
-    if not opening and workspace.project.settings.bot.http:
-        return None  # a shared server's calls may just not have been tied to it
     size = size_of(scenario, workspace.files.prompts[scenario.flow])
     return Measurement(size, tokens_of(trace.calls), opening, configured_models(workspace.project))
 
 
-def _annotated(workspace: Workspace, run: Run, tally: Tally) -> Run:
+def _answered_unseen(workspace: Workspace, attempt: Attempt, tab: Tab) -> bool:
+    """Either it needs no model or it paid one directly. A line in budget.lock says the first."""
+    locked = workspace.locked.get(tab.scenario)
+    if tab.untied or tab.need or tab.faults or (locked and not locked.opening):
+        return False
+    replies = [turn.reply for turn in attempt.trace.turns if turn.reply]
+    answered = any(reply.outcome != "handoff" for reply in replies)
+    return answered and not any(call.role == "bot" for call in tab.calls)
+
+
+def _annotated(workspace: Workspace, unseen: set[str], run: Run, tally: Tally) -> Run:
     uncovered = [workspace.corpus.by_id[i] for i in run.not_covered]
     cover_usd = planner_for(workspace, Standing()).total(uncovered)
     locked = {t.model for m in workspace.locked.values() for t in m.tokens if t.role == "bot"}
     notes = run.notes
+    if unseen and run.spent_usd is not None:
+        notes += (
+            f"The bot answered {counted(len(unseen), 'scenario')} with no call through the gateway "
+            f"(such as {min(unseen)}). If a client in its code has its own base URL, the spend "
+            "leaves out what that paid. If they need no model, `budget update` ends this note.",
+        )
     if tally.untied_usd:
         notes += (
             f"{dollars(tally.untied_usd)} was spent outside any one scenario, at the bot's start "

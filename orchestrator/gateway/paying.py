@@ -85,7 +85,8 @@ class Cashier:
         try:
             with flight.queueing():
                 await pace.rest(self._guard.check)
-                held = await self._guard.hold(worst, flight.account.priority)
+                open_input = flight.order.request.demand.open_input
+                held = await self._guard.hold(worst, flight.account.priority, open_input=open_input)
                 try:
                     await pace.take_turn(self._guard.check)
                     self._guard.check()

@@ -16,6 +16,10 @@ _SHRINK_HOLD = (
     "A call is held at its worst case, with its whole output limit: set a lower limit in the "
     "request (such as max_tokens), or if it sets none, lower gateway.output_limit."
 )
+_OPEN_INPUT = (
+    "Its request refers to input that we cannot count (such as previous_response_id or a file), so "
+    "it is held at the model's whole context window: send that input as text, or allow more."
+)
 
 
 class Refused(Exception):
@@ -28,6 +32,7 @@ class _Waiter:
     worst: Call = field(compare=False)
     arrival: int
     granted: asyncio.Future[Held] = field(compare=False)
+    advice: str = field(compare=False)  # for when its hold alone is too large
 
 
 class Guard:
@@ -72,10 +77,11 @@ class Guard:
         """Set when spending was stopped by a fault, and not by a limit or by choice."""
         return self._fatal
 
-    async def hold(self, worst: Call, priority: int = 0) -> Held:
+    async def hold(self, worst: Call, priority: int = 0, *, open_input: bool = False) -> Held:
         """Reserves `worst.usd`, waiting while only other holds are in the way. Raises Refused."""
         granted: asyncio.Future[Held] = asyncio.get_running_loop().create_future()
-        waiter = _Waiter(priority, worst, next(self._arrivals), granted)
+        advice = _OPEN_INPUT if open_input else _SHRINK_HOLD
+        waiter = _Waiter(priority, worst, next(self._arrivals), granted, advice)
         if worst.usd and worst.usd <= self.room:
             heapq.heappush(self._queue, waiter)
             self._admit()
@@ -151,14 +157,14 @@ class Guard:
     def _answer(self, waiter: _Waiter) -> bool:
         """Grants or refuses; False when it has to wait."""
         try:
-            if not self._fits(waiter.worst):
+            if not self._fits(waiter.worst, waiter.advice):
                 return False
             waiter.granted.set_result(self._reserve(waiter.arrival, waiter.worst))
         except Refused as refusal:
             waiter.granted.set_exception(refusal)
         return True
 
-    def _fits(self, worst: Call) -> bool:
+    def _fits(self, worst: Call, advice: str) -> bool:
         self.check()
         if not worst.usd:
             return True
@@ -166,7 +172,7 @@ class Guard:
             raise self._note_refusal(
                 f"One call to {worst.model} could cost {dollars(worst.usd)}, more than the "
                 f"{dollars(max(self.room, ZERO))} left of the {dollars(self._cap)} cap. "
-                f"{_SHRINK_HOLD}"
+                f"{advice} {_RAISE_CAP}"
             )
         if worst.usd > self.room:
             raise self._note_refusal(
@@ -182,7 +188,7 @@ class Guard:
             return False
         raise self._note_refusal(
             f"One call to {worst.model} could cost {dollars(worst.usd)}, more than the allowance "
-            f"has left; this run has spent {dollars(self._real_spent)}. {_SHRINK_HOLD} "
+            f"has left; this run has spent {dollars(self._real_spent)}. {advice} "
             f"{_RAISE_ALLOWANCE}"
         )
 

@@ -149,3 +149,29 @@ def test_spend_at_start_up_is_named(paid):
     run = paid.run(flow="a")
     assert run.spent_usd == paid.provider.bill
     assert "outside any one scenario" in " ".join(run.notes)
+
+
+def test_scenarios_with_no_call_are_named_until_they_are_locked(paid):
+    crash = '    if message == "crash":'
+    paid.replace("bot.py", crash, f'    if message == "direct":\n        return message\n{crash}')
+    handoff = scenario("handoff", "a person", expect={"outcome": "handoff"})
+    paid.flow("a", scenario("metered"), scenario("unseen", "direct"), handoff)
+    for _ in range(2):
+        [note] = paid.run(flow="a").notes
+        assert "1 scenario with no call through the gateway (such as a/unseen)" in note
+    assert paid.cli("budget", "update").code == 0
+    assert paid.run(flow="a").notes == ()
+
+
+def test_a_hold_for_referenced_input_is_explained(paid):
+    source = """
+        import openai
+        def reply(message):
+            asked = {"model": "gpt-4.1", "input": message, "previous_response_id": "resp_1"}
+            return openai.OpenAI().responses.create(**asked).output_text
+    """
+    paid.write("bot.py", source)
+    paid.flow("a", scenario("one"))
+    run = paid.run(flow="a", max_usd=1)
+    assert (run.exit_code, paid.provider.requests) == (4, [])
+    assert "previous_response_id" in run.stopped and "max_tokens" not in run.stopped
