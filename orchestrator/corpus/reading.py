@@ -67,7 +67,10 @@ class Reading:
         first = self._places.setdefault(id, source)
         if first is not source:
             message = f"duplicate scenario id {id}, also at {first.file}:{first.line}"
-            self.problems.append(source.problem(message, "Rename one of them."))
+            fix = "Rename one of them."
+            if first.file != source.file:
+                fix += " If one file was imported from the other, use only the copy."
+            self.problems.append(source.problem(message, fix))
 
 
 def _label(value: object) -> str:
