@@ -67,13 +67,17 @@ def test_nonsense_is_named(answer, message):
         },
         {"input_tokens": 100, "output_tokens": 8, "input_tokens_details": {"cached_tokens": 60}},
         {"input_tokens": 40, "output_tokens": 8, "cache_read_input_tokens": 60},
-        [{"input_tokens": 50, "output_tokens": 4, "cached_tokens": 30}] * 2,
     ],
 )
 def test_usage_in_any_spelling(usage):
     expected = {"input_tokens": 100, "output_tokens": 8, "cached_tokens": 60}
-    read = read_reply({"text": "a", "usage": usage}).usage
-    assert {count: read[count] for count in read if count != "calls"} == expected
+    assert read_reply({"text": "a", "usage": usage}).usage == expected
+
+
+def test_a_list_of_usage_is_added_up_and_keeps_each_call():
+    calls = [{"input_tokens": 50, "output_tokens": 4, "cached_tokens": 30}] * 2
+    expected = {"input_tokens": 100, "output_tokens": 8, "cached_tokens": 60, "calls": calls}
+    assert read_reply({"text": "a", "usage": calls}).usage == expected
 
 
 def test_anthropics_cache_writes_are_input_and_are_told_apart():

@@ -90,6 +90,7 @@ def test_a_shared_servers_results_are_labelled_reused(paid):
     assert first.spent_usd == paid.provider.bill > second.spent_usd == 0
     assert [(r.spent_usd, r.reused) for r in first.results] == [(0, False)] * 3
     assert [(r.status, r.reused) for r in second.results] == [("passed", True)] * 3
+    assert "measured" not in {row.basis for row in paid.plan(flow="a").scenarios}
 
 
 async def test_a_running_server_is_metered_through_a_fixed_port_and_token(rig, folder, provider):
