@@ -1,6 +1,5 @@
 """`orchestrator.plan` and `orchestrator.run`. Neither prints or prompts."""
 
-from pathlib import Path
 from typing import Unpack
 
 from orchestrator.api.listener import Listener
@@ -35,12 +34,12 @@ def run_with(
 ) -> Run:
     from orchestrator.api.running import resume_run, run_request
 
-    if output_dir:
-        make_room(Path(output_dir), keep_earlier=bool(resume))
+    if copy_to := path_of(output_dir):
+        make_room(copy_to, keep_earlier=bool(resume))
     if not resume:
-        return run_request(*opened(options), listener, path_of(output_dir))
+        return run_request(*opened(options), listener, copy_to)
     if options.get("paths"):
         raise BadInput("--resume takes one run, and no paths")
     parent = None if resume is True else resume
     config = path_of(options.get("config"))
-    return resume_run(config, parent, request_of(options), listener, path_of(output_dir))
+    return resume_run(config, parent, request_of(options), listener, copy_to)

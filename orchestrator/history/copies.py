@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from orchestrator.errors import BadInput, Diagnostic
-from orchestrator.history.folder import JOURNAL, RECORD, RunFolder
+from orchestrator.history.folder import RECORD, RunFolder, is_part_of_a_run
 
 _FIX = "Give --output-dir a folder of its own, which can be written."
 
@@ -14,7 +14,7 @@ def make_room(target: Path, *, keep_earlier: bool) -> None:
     try:
         target.mkdir(parents=True, exist_ok=True)
         present = [target / name for name in RECORD if (target / name).exists()]
-        if present and not (target / JOURNAL).exists():
+        if present and not is_part_of_a_run(present[0]):
             raise BadInput(Diagnostic("a run would overwrite this", str(present[0]), fix=_FIX))
         is_the_original = target.resolve().parent.name == "runs" and target.name[:8].isdigit()
         if present and is_the_original:

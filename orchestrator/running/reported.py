@@ -61,12 +61,13 @@ def read_report(reported: Mapping[str, Any], bots_model: str | None, prices: Pri
 
 
 def _usage(counts: Mapping[str, Any]) -> Usage:
+    for_an_hour = counts.get("cache_write_1h_tokens")
     return Usage(
         counts.get("input_tokens", 0),
         counts.get("output_tokens", 0),
         counts.get("cached_tokens", 0),
         counts.get("cache_write_tokens", 0),
-        details={name: counts[name] for name in ["cache_write_1h_tokens"] if name in counts},
+        details={"cache_write_1h_tokens": for_an_hour} if for_an_hour else {},
     )
 
 
