@@ -4,11 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
-from orchestrator.core.serialization import stored
 from orchestrator.core.usage import ZERO
 
 
-@stored("id estimate_usd run_id bot_version commit commits_ago")
 @dataclass(frozen=True, slots=True)
 class UncheckedGate:
     """A gate with no result on this bot, and the run that last checked it, if one is known."""
@@ -21,7 +19,6 @@ class UncheckedGate:
     commits_ago: int | None = None  # None if this clone does not have that commit
 
 
-@stored("gates unchecked failing cover_usd")
 @dataclass(frozen=True, slots=True)
 class Debt:
     """How much of the corpus is checked on one version of the bot."""

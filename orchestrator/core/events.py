@@ -5,11 +5,9 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from orchestrator.core.result import Attempt
-from orchestrator.core.serialization import stored
 from orchestrator.core.usage import Call, Role
 
 
-@stored("hold usd role model simulated scenario iteration")
 @dataclass(frozen=True, slots=True)
 class Held:
     """Money was reserved for a call's worst case, before the call was sent.
@@ -26,7 +24,6 @@ class Held:
     iteration: int = 0
 
 
-@stored("hold")
 @dataclass(frozen=True, slots=True)
 class Released:
     """A reservation was given back, because its call was not billed."""
@@ -34,7 +31,6 @@ class Released:
     hold: int
 
 
-@stored("hold call")
 @dataclass(frozen=True, slots=True)
 class Settled:
     """A call finished, and its cost replaces its reservation."""
@@ -43,7 +39,6 @@ class Settled:
     call: Call
 
 
-@stored("message")
 @dataclass(frozen=True, slots=True)
 class Notice:
     """Something that the user should see now, such as a transport retry."""

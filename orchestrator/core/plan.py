@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Literal
 
-from orchestrator.core.serialization import stored
 from orchestrator.core.usage import ZERO
 
 Kind = Literal["scripted", "verdict", "contract", "simulated"]
@@ -15,7 +14,6 @@ PARTLY_SIMULATED = "partly simulated"
 SAMPLE = "a sample: "  # starts the reason of a scenario that nothing singles out
 
 
-@stored("id name flow kind tier turns estimate_usd reason basis probed_usd")
 @dataclass(frozen=True, slots=True)
 class PlannedScenario:
     """A scenario in a plan, with why it was selected and its estimated cost."""
@@ -30,6 +28,7 @@ class PlannedScenario:
     reason: str
     basis: EstimateBasis
     probed_usd: Decimal | None = None
+    required: bool = True  # False if the run may pass without it
 
     @property
     def expected_usd(self) -> Decimal:
@@ -37,7 +36,6 @@ class PlannedScenario:
         return (self.estimate_usd if self.probed_usd is None else self.probed_usd) or ZERO
 
 
-@stored("command scenarios estimate_usd note")
 @dataclass(frozen=True, slots=True)
 class Alternative:
     """A command that a refusal suggests instead, with its size and cost."""
@@ -48,7 +46,6 @@ class Alternative:
     note: str = ""
 
 
-@stored("rule message alternatives")
 @dataclass(frozen=True, slots=True)
 class Refusal:
     """Why a plan may not run: the rule that it breaks, and what could run instead."""
@@ -58,7 +55,6 @@ class Refusal:
     alternatives: tuple[Alternative, ...] = ()
 
 
-@stored("index count plan_id")
 @dataclass(frozen=True, slots=True)
 class Shard:
     """Which part of a plan this is, when the plan is split across CI jobs."""
@@ -68,7 +64,6 @@ class Shard:
     plan_id: str  # the same for every shard of one plan
 
 
-@stored("budget_usd estimate_usd scenarios edits change_usd")
 @dataclass(frozen=True, slots=True)
 class ChangeSpend:
     """What the evidence about a change selects, and the budget that it has for that."""
@@ -80,11 +75,6 @@ class ChangeSpend:
     change_usd: Decimal | None = None  # usd.change, which `budget_usd` can be below
 
 
-@stored(
-    "scenarios swept turns estimate_usd high_usd probed_usd cap_usd cap_is_hard simulated "
-    "real_usd refusal iterations full_run confirm corpus_gates left_out left_out_usd rests_on "
-    "allowance notes nothing_to_test ungated shard change"
-)
 @dataclass(frozen=True, slots=True)
 class Plan:
     """The scenarios that a run would execute, their estimated cost, and whether it may start."""

@@ -8,7 +8,6 @@ from typing import Literal
 from orchestrator.core.debt import Debt
 from orchestrator.core.errors import ExitCode
 from orchestrator.core.plan import Kind, Plan, Tier
-from orchestrator.core.serialization import stored
 from orchestrator.core.transcript import CheckStatus, Finding, Turn
 from orchestrator.core.usage import ZERO, Call
 
@@ -23,10 +22,6 @@ _EXIT_CODES = {
 WORST_FIRST = ("failed", "errored", "not_run", "passed")
 
 
-@stored(
-    "id name flow kind tier iteration status spent_usd reused failures notes swept duration_ms "
-    "scores"
-)
 @dataclass(frozen=True, slots=True)
 class Result:
     """The outcome of one attempt at one scenario."""
@@ -52,10 +47,6 @@ class Result:
         return self.tier == "gating" and self.status == "failed"
 
 
-@stored(
-    "id iteration source fingerprint planned_turns turns findings calls output persona record "
-    "changed offered_tools"
-)
 @dataclass(frozen=True, slots=True)
 class Trace:
     """The evidence behind a result: its conversation, findings and model calls."""
@@ -85,11 +76,6 @@ class Attempt:
     needs_change: bool = False  # the provider would refuse the same request again
 
 
-@stored(
-    "run_id plan verdict spent_usd spent_by_role spent_by_basis not_covered results cover_usd "
-    "pass_rate pass_k simulated calls reused_calls saved_usd stopped interrupted resumable notes "
-    "started_at completed_at resumes debt"
-)
 @dataclass(frozen=True, slots=True)
 class Run:
     """A whole run: its plan, verdict, spend and results."""

@@ -1,9 +1,9 @@
-"""Converts frozen values to JSON and back, and pins the keys under which they are stored."""
+"""Converts frozen values to JSON and back. A field's name is its key, also in stored files."""
 
 import dataclasses
 import hashlib
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from datetime import date
 from decimal import Decimal
 from functools import cache
@@ -15,32 +15,9 @@ FORMAT = 1
 T = TypeVar("T")
 
 
-# For each class marked `stored`: its keys in the order written, each with the field that it holds.
-_STORED: dict[type, dict[str, str]] = {}
-
-
-def stored(keys: str, **renamed: str) -> Callable[[type[T]], type[T]]:
-    """Writes out the JSON keys of a dataclass that users store, so that no rename changes them.
-
-    `keys` is separated by spaces. A field whose name is not its key is given as `field="key"`.
-    A new field needs a new key here, and a default for the files that lack it.
-    """
-
-    def mark(kind: type[T]) -> type[T]:
-        fields = {renamed.get(f.name, f.name): f.name for f in dataclasses.fields(cast(Any, kind))}
-        if odd := fields.keys() ^ set(keys.split()):
-            raise TypeError(f"{kind.__name__}: fields and stored keys differ in {sorted(odd)}")
-        _STORED[kind] = {key: fields[key] for key in keys.split()}
-        if renamed:
-            cast(Any, kind).__pydantic_config__ = {"alias_generator": lambda n: renamed.get(n, n)}
-        return kind
-
-    return mark
-
-
 def fields_of(value: Any) -> dict[str, Any]:
     """A dataclass's fields under their JSON keys, one level deep."""
-    return {key: getattr(value, name) for key, name in _keys_of(value.__class__).items()}
+    return {name: getattr(value, name) for name in _keys_of(value.__class__)}
 
 
 def to_json(value: Any, *, indent: int | None = None) -> str:
@@ -71,8 +48,8 @@ def _encoder(indent: int | None) -> json.JSONEncoder:
 
 
 @cache
-def _keys_of(kind: Any) -> Mapping[str, str]:
-    return _STORED.get(kind) or {field.name: field.name for field in dataclasses.fields(kind)}
+def _keys_of(kind: Any) -> tuple[str, ...]:
+    return tuple(field.name for field in dataclasses.fields(kind))
 
 
 @cache
@@ -83,8 +60,6 @@ def _adapter(kind: Any) -> Any:
 
 
 def _plain(value: Any) -> Any:
-    if keys := _STORED.get(value.__class__):  # nearly all that a run writes
-        return {key: getattr(value, name) for key, name in keys.items()}
     if isinstance(value, Decimal):
         return float(value)
     if dataclasses.is_dataclass(value):

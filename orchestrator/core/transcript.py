@@ -4,12 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from orchestrator.core.serialization import stored
-
 Outcome = Literal["answer", "handoff", "escalate", "action", "fallback"]
 
 
-@stored("name input output latency_ms")
 @dataclass(frozen=True, slots=True)
 class ToolCall:
     """A tool that the bot called while it made a reply."""
@@ -20,7 +17,6 @@ class ToolCall:
     latency_ms: float | None = None
 
 
-@stored("name input")
 @dataclass(frozen=True, slots=True)
 class Action:
     """A page action that the bot proposes."""
@@ -29,7 +25,6 @@ class Action:
     input: Mapping[str, Any] = field(default_factory=dict)
 
 
-@stored("text outcome reason topic tool_calls widgets action usage")
 @dataclass(frozen=True, slots=True)
 class Reply:
     """A bot's answer to one message.
@@ -64,7 +59,6 @@ class Session:
     action_result: Mapping[str, Any] | None = None
 
 
-@stored("unanswered is_mixed handoffs")
 @dataclass(frozen=True, slots=True)
 class ToolsSeen:
     """What is uncertain about a turn's tool calls, when they come from the gateway."""
@@ -74,7 +68,6 @@ class ToolsSeen:
     handoffs: tuple[str, ...] = ()  # the calls that only passed the customer to another agent
 
 
-@stored("number customer reply latency_ms tools_seen")
 @dataclass(frozen=True, slots=True)
 class Turn:
     """One customer message and the bot's reply to it. Turns are numbered from 1."""
@@ -89,7 +82,6 @@ class Turn:
 CheckStatus = Literal["passed", "failed", "errored", "not_run"]
 
 
-@stored("check status message turn evidence score")
 @dataclass(frozen=True, slots=True)
 class Finding:
     """What one check concluded. `evidence` is the part of the reply that it is about."""

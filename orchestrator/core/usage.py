@@ -5,8 +5,6 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Literal
 
-from orchestrator.core.serialization import stored
-
 ZERO = Decimal(0)
 
 Role = Literal["bot", "judge", "customer"]
@@ -15,7 +13,6 @@ Role = Literal["bot", "judge", "customer"]
 SpendBasis = Literal["metered", "estimated", "reported", "assumed"]
 
 
-@stored("input output cached cache_write details terms")
 @dataclass(frozen=True, slots=True)
 class Usage:
     """A call's token counts.
@@ -33,10 +30,6 @@ class Usage:
     terms: Mapping[str, str] = field(default_factory=dict)
 
 
-@stored(
-    "role model usd basis usage simulated scenario iteration turn provider_ms reused saved_usd "
-    "request_key miss temperature"
-)
 @dataclass(frozen=True, slots=True)
 class Call:
     """One settled model call. `scenario` is None when it could not be tied to one."""

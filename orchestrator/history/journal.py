@@ -14,7 +14,7 @@ from typing import TypeVar
 from orchestrator.core.events import Held, Notice, Released, Settled
 from orchestrator.core.plan import Plan, Shard
 from orchestrator.core.result import Result
-from orchestrator.core.serialization import FORMAT, fields_of, from_json, stored, to_json
+from orchestrator.core.serialization import FORMAT, fields_of, from_json, to_json
 from orchestrator.core.usage import ZERO
 from orchestrator.planning.measurements import Measurement
 from orchestrator.planning.request import RunRequest
@@ -22,10 +22,6 @@ from orchestrator.planning.request import RunRequest
 DRAFT = "draft"  # the `command` of a run of unsaved edits
 
 
-@stored(
-    "run_id at actor project command commit bot_version simulated full_run corpus_turns turn_cap "
-    "estimate_usd shard resumes catalog"
-)
 @dataclass(frozen=True, slots=True)
 class Started:
     """The journal's first record: who ran what, and when."""
@@ -52,7 +48,6 @@ class Started:
         return self.command == DRAFT
 
 
-@stored("plan request fingerprints unselected hidden")
 @dataclass(frozen=True, slots=True)
 class Planned:
     """The journal's second record: the plan, and the request that it was made from."""
@@ -64,7 +59,6 @@ class Planned:
     hidden: Mapping[str, str] | None = None  # hashes of what git does not show; None if unknown
 
 
-@stored("at")
 @dataclass(frozen=True, slots=True)
 class Confirmed:
     """Somebody said yes to the run's cost, which also holds for the runs that resume it."""
@@ -72,7 +66,6 @@ class Confirmed:
     at: datetime
 
 
-@stored("usd")
 @dataclass(frozen=True, slots=True)
 class Leased:
     """The total that the run has set aside from the allowance. It lapses when the process ends."""
@@ -80,7 +73,6 @@ class Leased:
     usd: Decimal
 
 
-@stored("result fingerprint measurement unfinished carried offered_tools widgets")
 @dataclass(frozen=True, slots=True)
 class Attempted:
     """The record of one attempt: its result, and the tokens that it was measured to use."""
@@ -94,7 +86,6 @@ class Attempted:
     widgets: tuple[str, ...] = ()  # the names of those that its replies showed
 
 
-@stored("at real_usd paid_turns unmetered")
 @dataclass(frozen=True, slots=True)
 class Finished:
     """The journal's last record. It repeats the totals, so the allowance need not read the rest."""

@@ -7,14 +7,13 @@ from pathlib import Path
 
 from orchestrator.core.errors import BadInput, Diagnostic
 from orchestrator.core.files import write_whole
-from orchestrator.core.serialization import FORMAT, from_json, stored, to_json
+from orchestrator.core.serialization import FORMAT, from_json, to_json
 from orchestrator.planning.measurements import Measurement
 
 NAME = "budget.lock"
 _REWRITE = "Keep either side of a merge conflict or delete the file, then run `budget update`."
 
 
-@stored("real simulated unmeasured")
 @dataclass(frozen=True, slots=True)
 class BudgetLock:
     """The contents of budget.lock, by scenario id.

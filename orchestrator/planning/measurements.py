@@ -8,13 +8,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 
-from orchestrator.core.serialization import stored
 from orchestrator.core.usage import ZERO, Call, Role
 
 DOCTOR = "(doctor)"  # in place of a scenario's id, for the conversation that `doctor` holds
 
 
-@stored("role model calls input output cached cache_write terms")
 @dataclass(frozen=True, slots=True)
 class Tokens:
     """What one role used of one model over a whole conversation."""
@@ -29,7 +27,6 @@ class Tokens:
     terms: Mapping[str, str] = field(default_factory=dict)
 
 
-@stored("turns prompt_bytes script_bytes")
 @dataclass(frozen=True, slots=True)
 class Size:
     """How big a scenario is before it runs; a measurement is adjusted by the difference."""
@@ -39,7 +36,6 @@ class Size:
     script_bytes: int  # of the scenario's own words in an average request
 
 
-@stored("size tokens opening configured")
 @dataclass(frozen=True, slots=True)
 class Measurement:
     """The tokens that one conversation of a scenario was seen to use."""

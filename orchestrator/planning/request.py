@@ -8,12 +8,10 @@ from urllib.parse import urlsplit
 
 from orchestrator.core.errors import BadInput, Diagnostic
 from orchestrator.core.reuse import ReuseMode
-from orchestrator.core.serialization import stored
 
 _CHANGEABLE_ON_RESUME = ("max_usd", "parallel", "skip_upload", "executor")
 
 
-@stored("scheduler gateway_host")
 @dataclass(frozen=True, slots=True)
 class Dask:
     """The settings of the Dask executor."""
@@ -22,7 +20,6 @@ class Dask:
     gateway_host: str | None = None
 
 
-@stored("flows smoke affected base scenarios tags paths all tiers kinds")
 @dataclass(frozen=True, slots=True)
 class Selection:
     """The filters that choose scenarios. `tiers` and `kinds` narrow; the others add."""
@@ -52,10 +49,6 @@ class Selection:
         return self.smoke and not (self.names_scenarios or self.affected)
 
 
-@stored(
-    "selection max_usd parallel fresh iterations fail_fast probe cover recorded_only mock_tools "
-    "shard skip_upload executor"
-)
 @dataclass(frozen=True, slots=True)
 class RunRequest:
     """The parsed options of a run, as its journal stores them. Options that clash are refused."""

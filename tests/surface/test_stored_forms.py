@@ -1,13 +1,11 @@
 """Fingerprints, keys and journal lines are stored. The values here are those of format 1."""
 
 import json
-from dataclasses import dataclass
 from typing import get_args
 
 import pytest
 
 from orchestrator.core.reuse import ReuseMode
-from orchestrator.core.serialization import from_json, stored, to_json
 from orchestrator.corpus.loading import load
 from orchestrator.gateway.stand_in import StandIn
 from orchestrator.history.journal import Record, decode, encode
@@ -148,15 +146,3 @@ def test_every_journal_line_is_written_as_it_was_read():
     assert len({line["event"] for line in lines}) == 9
     for line, record in zip(lines, records, strict=True):
         assert holds(json.loads(encode(record)), line), line
-
-
-def test_a_renamed_field_keeps_its_stored_key_or_does_not_load():
-    @dataclass
-    class Renamed:
-        dollars: int
-
-    with pytest.raises(TypeError, match="dollars"):
-        stored("usd")(Renamed)
-    stored("usd", dollars="usd")(Renamed)
-    assert to_json(Renamed(3)) == '{"usd":3}'
-    assert from_json(Renamed, {"usd": 3}) == Renamed(3)
