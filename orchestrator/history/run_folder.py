@@ -57,6 +57,11 @@ class RunFolder:
         except (FileNotFoundError, NotADirectoryError):
             return None
 
+    def evidence_for(self) -> str | None:
+        """The version of the bot that the run's results count for; None if there is none."""
+        started = self.started()
+        return started.bot_version if started else None
+
     def calls(self) -> list[Call]:
         """This run's own calls, without those of a run that it resumes."""
         return calls_in(self.records(Held, Released, Settled))

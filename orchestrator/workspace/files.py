@@ -48,6 +48,15 @@ class ProjectFiles:
         files.update(dict.fromkeys(self._repository.untracked()))
         return {self._from_top(name): blob for name, blob in files.items()}
 
+    def is_input(self, name: str) -> bool:
+        """Whether the bot may depend on this path, given from the project's folder.
+
+        False for what `ignore_paths` lists, scenario files, our own files and the bot's outputs.
+        """
+        if name in self._corpus.files or self.ownership.is_ignored(name):
+            return False
+        return not is_part_of_a_run(self._root / name)
+
     @cached_property
     def bot_version(self) -> str:
         """A fingerprint of the bot's files, settings and hidden inputs."""
