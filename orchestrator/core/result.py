@@ -74,6 +74,8 @@ class Attempt:
     trace: Trace
     unfinished: bool = False  # stopped by money or an outage, so a resumed run takes it up
     needs_change: bool = False  # the provider would refuse the same request again
+    # It failed on replies that were recorded for another date, which only new ones can settle.
+    needs_fresh_replies: bool = False
 
 
 @dataclass(frozen=True, slots=True)
