@@ -1,10 +1,12 @@
 """Where two versions of a text differ, each place with the heading that it stands under."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from difflib import SequenceMatcher
 from functools import lru_cache
+
+from orchestrator.core.line_diff import changed_ranges
 
 _LONGEST_LINE = 400  # a prompt built from joined strings can be one line, so it is cut in sentences
 _SENTENCE_END = re.compile(r"(?<=[.!?。])\s+")
@@ -30,15 +32,21 @@ def hunks_of(old: str, new: str) -> tuple[Hunk, ...]:
     before, after = _lines(old), _lines(new)
     headings_before, headings_after = list(_headings(before)), list(_headings(after))
     hunks = []
-    for kind, i, i_end, j, j_end in SequenceMatcher(None, before, after, False).get_opcodes():
-        if kind == "equal":
-            continue
-        beside = "".join(after[j_end : j_end + 1] or after[max(j - 1, 0) : j])
-        for heading in dict.fromkeys([*headings_after[j:j_end], *headings_before[i:i_end]]):
-            removed = (before[n] for n in range(i, i_end) if headings_before[n] == heading)
-            added = (after[n] for n in range(j, j_end) if headings_after[n] == heading)
-            hunks.append(Hunk(heading, tuple(removed), tuple(added), beside))
+    for old_range, new_range in changed_ranges(before, after):
+        start, end = new_range.start, new_range.stop
+        beside = "".join(after[end : end + 1] or after[max(start - 1, 0) : start])
+        removed = _by_heading(before, headings_before, old_range)
+        added = _by_heading(after, headings_after, new_range)
+        for heading in {**added, **removed}:
+            hunks.append(Hunk(heading, tuple(removed[heading]), tuple(added[heading]), beside))
     return tuple(hunks)
+
+
+def _by_heading(lines: list[str], headings: list[str], numbers: range) -> dict[str, list[str]]:
+    grouped = defaultdict(list)
+    for number in numbers:
+        grouped[headings[number]].append(lines[number])
+    return grouped
 
 
 def _lines(text: str) -> list[str]:

@@ -31,6 +31,5 @@ class CacheMiss:
     turn: int
     request_key: str
     input_tokens: int
-    has_tools: bool
     reason: str | None = None
     edited: Hunk | None = None  # the text behind the reason

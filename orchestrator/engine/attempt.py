@@ -8,9 +8,12 @@ from statistics import fmean
 from orchestrator.bots.opening import with_texts
 from orchestrator.bots.protocol import BotError
 from orchestrator.checks import tools
+from orchestrator.checks.expect import Expect
 from orchestrator.checks.returns import check_returns
 from orchestrator.core.errors import BadInput
 from orchestrator.core.result import Attempt, Result, Trace
+from orchestrator.core.reuse import ReuseMode
+from orchestrator.core.serialization import fingerprint
 from orchestrator.core.transcript import CheckStatus, Finding, Turn
 from orchestrator.core.usage import ZERO
 from orchestrator.corpus.scenario import (
@@ -29,16 +32,57 @@ from orchestrator.engine.grader import AttemptState
 from orchestrator.gateway.attribution import CallFailed, CallLog, CallRecord
 from orchestrator.gateway.credentials import TOKEN_REFUSED, Credentials, refused_our_token
 from orchestrator.judges.conversation import CHECK as RUBRIC
+from orchestrator.recordings.supplied import Supplied
 from orchestrator.workers.worker import FunctionError
 
 # From the worst to the best. An attempt's status is that of its worst finding.
 _STATUSES: tuple[CheckStatus, ...] = ("failed", "errored", "not_run", "passed")
+_FALLBACK = (
+    "the bot answered without waiting for its model, as after a time-out of its own. If a "
+    "guardrail is meant to answer here, expect its words with `contains`, or its `outcome`"
+)
 
 
 async def attempt(
     scenario: Scenario, call_log: CallLog, run_context: RunContext, *, swept: bool = False
 ) -> Attempt:
-    """Runs the scenario once, with its model calls on `call_log`."""
+    """Runs the scenario, with its model calls on `call_log`.
+
+    If its recordings can give no verdict, it is bought fresh, or is `not_run` if it may not pay.
+    """
+    made = await _attempt_once(scenario, call_log, run_context, swept=swept)
+    doubt = _doubt_about_replays(made, call_log)
+    if doubt and call_log.mode is ReuseMode.REUSE:
+        call_log.start_afresh()
+        made = await _attempt_once(scenario, call_log, run_context, swept=swept)
+        notes = (*made.result.notes, f"it was bought fresh, since {doubt}")
+        return replace(made, result=replace(made.result, notes=notes))
+    if doubt and call_log.mode is ReuseMode.RECORDED_ONLY:
+        call_log.discard_replays(doubt)
+        state = AttemptState()
+        state.findings.append(Finding("model", "not_run", f"needs fresh replies, since {doubt}"))
+        turns, took = made.trace.turns, made.result.duration_ms
+        made = conclude(scenario, call_log.record(), state, turns, "", took, swept=swept)
+        return replace(made, needs_fresh_replies=True)
+    return made
+
+
+def _doubt_about_replays(made: Attempt, call_log: CallLog) -> str | None:
+    """Why an attempt's failure may be the doing of its recordings, and not of the bot."""
+    if made.result.status not in ("failed", "errored"):
+        return None
+    if made.result.status == "errored" and call_log.faults:
+        return None
+    if call_log.has_other_date:
+        return "it did not pass on replies that were recorded for another date"
+    if made.result.status == "errored" and any(each.is_replayed for each in call_log.dropped):
+        return "a recorded reply had come too late for the bot"
+    return None
+
+
+async def _attempt_once(
+    scenario: Scenario, call_log: CallLog, run_context: RunContext, *, swept: bool
+) -> Attempt:
     start = time.monotonic()
     body, state = scenario.body, AttemptState()
     turns: Sequence[Turn] = ()
@@ -83,6 +127,7 @@ async def _run_conversation(
     body: Dialogue, call_log: CallLog, run_context: RunContext, state: AttemptState
 ) -> ConversationDriver:
     """Holds the conversation, and adds a finding if the bot or one of its model calls failed."""
+    call_log.supplied = Supplied((body,), fingerprint(body.setting.context))
     driver = ConversationDriver(run_context, body.setting, call_log)
     error = None
     try:
@@ -112,9 +157,36 @@ async def _run_conversation(
         if refused_our_token(f"{error}\n{driver.output}"):
             error = f"{error}\n{TOKEN_REFUSED}"
         state.findings.append(Finding("bot", "errored", error, call_record.turn or None))
+    elif turn := _first_fallback(body, call_log, state.findings):
+        earlier = [each for each in state.findings if each.turn and each.turn < turn]
+        state.findings[:] = [*earlier, Finding("model", "errored", _FALLBACK, turn)]
     elif refused_our_token(driver.output):  # the bot logged it, and answered with a fallback
         state.notes.append(TOKEN_REFUSED)
     return driver
+
+
+def _first_fallback(body: Dialogue, call_log: CallLog, findings: Sequence[Finding]) -> int | None:
+    """The first turn that the bot answered without its model, unless the scenario expects that.
+
+    A time-out looks the same as a guardrail that calls no model. Only a check that names the
+    reply tells them apart.
+    """
+    for turn in sorted({each.turn for each in call_log.dropped} - {0}):
+        has_failed = any(each.turn == turn and each.status == "failed" for each in findings)
+        if has_failed or not any(map(_names_the_reply, _checks_of_turn(body, turn))):
+            return turn
+    return None
+
+
+def _checks_of_turn(body: Dialogue, turn: int) -> list[Expect]:
+    if not isinstance(body, Script):
+        return []
+    checks = [body.steps[turn - 1].expect, body.expect if turn == body.turns else None]
+    return [each for each in checks if each]
+
+
+def _names_the_reply(expect: Expect) -> bool:
+    return bool(expect.contains or expect.mentions or expect.outcome not in (None, "answer"))
 
 
 def conclude(

@@ -70,6 +70,7 @@ class ConversationDriver:
         self._run_context.watch.before_turn(call_log)
         self.turns.append(Turn(number, message, None))
         reply, seconds = await self._timed_reply(message)
+        call_log.end_turn()
         reply, tools_seen = self._with_tool_calls(reply, number)
         offered = self._offered_action(reply)
         if reply.action and offered:

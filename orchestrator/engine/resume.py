@@ -4,12 +4,14 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from functools import partial
 
 from orchestrator.core.errors import BadInput
 from orchestrator.core.plan import Plan, Refusal
 from orchestrator.core.result import Attempt, Result, Run, Trace
 from orchestrator.core.usage import ZERO, Call, dollars
 from orchestrator.history.journal import Attempted, Confirmed, Planned, Started
+from orchestrator.history.migrations import migrated_reply
 from orchestrator.history.run_folder import REPLIES, TRACES, RunFolder
 from orchestrator.history.state_dir import StateDir
 from orchestrator.history.writer import check_not_resumed
@@ -57,7 +59,8 @@ def resume_state_of(
         if not record.unfinished:
             carried[key] = Attempt(record.result, traces.get(key) or _bare_trace(workspace, key))
     # Read here and kept, so that what is decided below holds if the files are then removed.
-    replies = ResumeLog(parent.path / REPLIES, [folder.path / REPLIES for folder in chain])
+    logs = [folder.path / REPLIES for folder in chain]
+    replies = ResumeLog(parent.path / REPLIES, logs, partial(migrated_reply, workspace.recordings))
     for key, why in _not_replayable(workspace, chain, calls, replies).items():
         if key not in carried:
             trace = traces.get(key) or _bare_trace(workspace, key)

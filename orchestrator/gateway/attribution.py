@@ -19,6 +19,7 @@ from orchestrator.core.usage import Call, Role
 from orchestrator.gateway.credentials import Credentials
 from orchestrator.gateway.tool_calls import ToolLog
 from orchestrator.gateway.transport import ModelRequest
+from orchestrator.recordings.supplied import Supplied
 
 # cap: no money left. unrecorded: a miss under RECORDED_ONLY. forbidden: a call under FORBIDDEN.
 # cut: the reply met the output limit that we added. provider: an outage or a rejected request.
@@ -99,6 +100,14 @@ class ReplayedCalls:
     offered_tools: frozenset[str]
 
 
+@dataclass(frozen=True, slots=True)
+class Dropped:
+    """The bot went on without a model's reply, and no other call explains why."""
+
+    turn: int
+    is_replayed: bool = False  # a recording made it wait as long as it had waited then
+
+
 @dataclass(slots=True)
 class ReplyOrder:
     """Which of one conversation's replies have been sent, so that a replay keeps their order."""
@@ -147,12 +156,16 @@ class _LogState:
     cache_miss: CacheMiss | None = None
     paid_edits: dict[str, Hunk] = field(default_factory=dict)
     timed_out: bool = False
+    first_replay: Callable[[], CacheMiss] | None = None  # describes the first reused call
+    has_other_date: bool = False
+    received: list[Callable[[], bytes]] = field(default_factory=list)  # for each call of this turn
+    dropped: dict[object, Dropped] = field(default_factory=dict)  # by the call, or the turn
     sent_requests: SentRequests = field(default_factory=SentRequests)
     reply_order: ReplyOrder = field(default_factory=ReplyOrder)
     wait_timer: _WaitTimer = field(default_factory=_WaitTimer)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class CallLog:
     """The model calls of one attempt, while it runs. Its properties return copies."""
 
@@ -163,6 +176,7 @@ class CallLog:
     # The keys of the latest reply for which an HTTP bot's paths found nothing, and what did come.
     unmatched: dict[str, str] = field(default_factory=dict, init=False)
     tools: ToolLog = field(default_factory=ToolLog, init=False)
+    supplied: Supplied = field(default_factory=Supplied, init=False)
     _state: _LogState = field(default_factory=_LogState, init=False)
 
     @property
@@ -209,8 +223,36 @@ class CallLog:
         """Seconds on the guard or in back-off, which count as neither time-out nor latency."""
         return self._state.wait_timer.seconds
 
+    @property
+    def has_other_date(self) -> bool:
+        """Whether it got a reply that was recorded for another date, which a mask hid."""
+        return self._state.has_other_date
+
+    @property
+    def dropped(self) -> Sequence[Dropped]:
+        return list(self._state.dropped.values())
+
     def start_turn(self, number: int) -> None:
-        self._state.turn = number
+        self._state.turn, self._state.received = number, []
+
+    def end_turn(self) -> None:
+        """Notes a bot that has answered while all of this turn's calls are still unanswered."""
+        state = self._state
+        if state.received and not any(received() for received in state.received):
+            state.dropped[state.turn] = Dropped(state.turn)
+
+    def discard_replays(self, reason: str) -> None:
+        """Makes its first reused call a miss, so that the whole conversation is priced."""
+        state = self._state
+        if state.first_replay:
+            state.cache_miss = replace(state.first_replay(), reason=reason)
+        state.calls = [call for call in state.calls if not call.reused]
+        state.shared_calls = [call for call in state.shared_calls if not call.reused]
+
+    def start_afresh(self) -> None:
+        """Readies it for the same conversation on new replies. Only what was paid for stays."""
+        paid = [call for call in self._state.calls if not call.reused]
+        self.mode, self.tools, self._state = ReuseMode.FRESH, ToolLog(), _LogState(calls=paid)
 
     def mark_timed_out(self) -> None:
         self._state.timed_out = True
@@ -301,6 +343,13 @@ class Attribution:
         return self.payer._state.reply_order if self.payer else None
 
     @property
+    def supplied(self) -> Supplied:
+        """What the payer's scenario supplies, or else what any of the scenarios does."""
+        if self.payer:
+            return self.payer.supplied
+        return Supplied(tuple(part for log in self.call_logs for part in log.supplied.parts))
+
+    @property
     def _states(self) -> list[_LogState]:
         return [call_log._state for call_log in self.call_logs]
 
@@ -332,6 +381,22 @@ class Attribution:
         for call_log in self.call_logs if self.role == "bot" else ():
             call_log._state.bot_requests.append(request)
             call_log.tools.add(request, reply, is_own=call_log is self.payer)
+            if call_log is self.payer:
+                call_log._state.received.append(reply)
+
+    def add_replay(self, describe: Callable[[], CacheMiss], *, for_another_date: bool) -> None:
+        """Notes a call that a recording answered. `describe` gives what buying it would take."""
+        for state in self._states:
+            state.first_replay = state.first_replay or describe
+            state.has_other_date |= for_another_date
+
+    def add_dropped(self, call: object, *, is_replayed: bool) -> None:
+        for state in self._states:
+            state.dropped[call] = Dropped(self.turn or state.turn, is_replayed)
+
+    def retract_dropped(self, call: object) -> None:
+        for state in self._states:
+            state.dropped.pop(call, None)
 
     def add_call(self, call: Call) -> None:
         for state in self._states:

@@ -182,6 +182,7 @@ class PendingCall:
     def rejoin(self) -> None:
         """Hands the call to a client's retry, which takes its reply in place of a new call's."""
         self.wanted, self.abandoned, self.rejoined = True, False, True
+        self.attribution.retract_dropped(self)
         if self.note:
             self.attribution.retract_note(self.note)
             self.note = None

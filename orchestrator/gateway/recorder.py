@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from orchestrator.core.events import Emit, Notice
 from orchestrator.core.lenient_json import parse
@@ -41,8 +40,6 @@ class Recorder:
         self._kept: set[tuple[str | None, Slot]] = set()  # what this run recorded, by scenario
         self._has_warned = False
         self.stale: StaleReplay | None = None  # set only while planning, never in a run
-        # For each conversation: the hash of the ids that each of its requests had.
-        self._ids: WeakKeyDictionary[CallLog, dict[Slot, int]] = WeakKeyDictionary()
 
     def lookup(self, pending: PendingCall) -> Hit | Miss:
         """A reply that the resumed run paid for, or else one from the cache."""
@@ -63,7 +60,7 @@ class Recorder:
                 sent.borrowed |= found.recording.scenario != pending.scenario
             cancelled = pending.cancelled or found.recording.cancelled
             with self._writing():
-                cache.borrow(replace(found.recording, cancelled=cancelled), pending.scenario)
+                cache.borrow(replace(found.recording, cancelled=cancelled), query)
         return found
 
     def may_reuse(self, pending: PendingCall) -> bool:
@@ -90,6 +87,7 @@ class Recorder:
             cancelled=pending.cancelled,
             overtaken=pending.overtaken,
             values=tuple(known or (value.text for value in pending.model_request.identity.values)),
+            context=pending.attribution.supplied.context,
         )
         # A recording comes at once, so one that came too late would turn a time-out into a pass.
         pending.once_collected(lambda: self._add_to_cache(pending, recording))
@@ -113,19 +111,16 @@ class Recorder:
         cache, sent = self._cache_for(pending), pending.attribution.sent_requests
         if cache and not (sent and sent.diverged):
             replacing = pending.attribution.mode is ReuseMode.FRESH and _is_first_iteration(pending)
+            accepts = self._query(pending).accepts
             with self._writing():
                 recording = replace(recording, request=self._redacted_identity(pending))
-                if cache.keep(recording, replacing=replacing):
+                if cache.keep(recording, stays=lambda old: not replacing and accepts(old)):
                     self._kept.add((pending.scenario, pending.slot))
                 elif sent:
                     sent.diverged = True
 
     def _query(self, pending: PendingCall) -> Query:
-        identity, payer = pending.model_request.identity, pending.attribution.payer
-        # Under the released key, a request with other ids was no repeat of an earlier one.
-        ids = self._ids.setdefault(payer, {}) if payer else {}
-        ids[pending.slot] = own = hash(identity.ids)
-        repeats = sum(ids.get((identity.key, n), own) == own for n in range(pending.occurrence))
+        identity = pending.model_request.identity
         return Query(
             identity.document,
             identity.key,
@@ -133,8 +128,9 @@ class Recorder:
             pending.scenario,
             pending.position,
             tuple((log.scenario, log.iteration) for log in pending.attribution.call_logs),
-            unquoted=lambda: (identity.unquoted_key, pending.occurrence),
-            released=lambda: (identity.released_key, repeats),
+            unquoted=lambda: identity.unquoted_key,
+            values=identity.values,
+            supplied=pending.attribution.supplied,
         )
 
     def _cache_for(self, pending: PendingCall) -> RecordingCache | None:

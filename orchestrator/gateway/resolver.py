@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from orchestrator.core.lenient_json import mapping
 from orchestrator.core.reuse import CacheMiss, ReuseMode
@@ -20,8 +21,11 @@ from orchestrator.gateway.schema_fallback import SchemaFallback
 from orchestrator.gateway.stand_in import StandIn
 from orchestrator.gateway.translator import Translator
 from orchestrator.gateway.transport import ModelRequest, Route, Transport
+from orchestrator.money.tokenizer import counter_for
 from orchestrator.providers.tokens import count_tokens
+from orchestrator.recordings.dates import is_for_another_date
 from orchestrator.recordings.lookup import Hit, Miss
+from orchestrator.recordings.values import StringKind, map_strings
 
 
 class ReplyResolver:
@@ -86,7 +90,10 @@ class ReplyResolver:
         while isinstance(found := self._recorder.lookup(pending), Miss):
             if not (pending.slot in self._paying and self._recorder.may_reuse(pending)):
                 break
-            pending.waits_for, done = self._paying[pending.slot]
+            other, done = self._paying[pending.slot]
+            if not _could_share(pending, other):
+                break
+            pending.waits_for = other
             with pending.attribution.waiting():
                 await done.wait()
         if isinstance(found, Hit) and self._translator.contradicts(pending, found.recording):
@@ -95,7 +102,11 @@ class ReplyResolver:
 
     async def _replay(self, pending: PendingCall, hit: Hit) -> None:
         """Writes a recorded reply: at once, unless it lost a race when it was recorded."""
-        recording = hit.recording
+        recording, values = hit.recording, pending.model_request.identity.values
+        pending.attribution.add_replay(
+            partial(self._cache_miss, pending, Miss("fresh")),
+            for_another_date=is_for_another_date(recording, values),
+        )
         if stand_in := self._stand_ins.get(pending.model_request.route.endpoint.name):
             stand_in.note_reused(pending.model_request, recording.body)
         body = self._translator.for_bot(
@@ -135,10 +146,16 @@ class ReplyResolver:
             pending.attribution.turn,
             request.key,
             _input_tokens(request, miss, self._sender.prices.model_behind(request.model)),
-            request.prepared.has_tools,
             str(miss),
             miss.differences[0].edited if miss.differences else None,
         )
+
+
+def _could_share(pending: PendingCall, other: PendingCall) -> bool:
+    """Whether the reply to `other`, which has the same key, would answer `pending` too."""
+    theirs = [value.text for value in other.model_request.identity.values]
+    ours = pending.model_request.identity.values
+    return pending.attribution.supplied.allows(ours, theirs, other.attribution.supplied.context)
 
 
 def _input_tokens(request: ModelRequest, miss: Miss, model: str) -> int:
@@ -151,7 +168,21 @@ def _input_tokens(request: ModelRequest, miss: Miss, model: str) -> int:
     if then and miss.recorded_input and then.get("source") == now["source"]:
         old, new = dict(mapping(then.get("body"))), now["body"]
         if old.get("model") == new["model"]:
-            with suppress(ValueError):  # a stored request may be in a form that we cannot count
-                growth = count_tokens(new, model) - count_tokens(old, model)
-                return max(miss.recorded_input + growth, 1)
-    return count_tokens(json.loads(request.prepared.body), model)
+            growth = _count(new, model) - _count(old, model)
+            return max(miss.recorded_input + growth, 1)
+    return _count(json.loads(request.prepared.body), model)
+
+
+def _count(body: dict[str, Any], model: str) -> int:
+    """A body's input tokens. For one that has no messages, they are those of all its text."""
+    with suppress(ValueError):
+        return count_tokens(body, model)
+    texts: list[str] = []
+
+    def note(text: str, kind: StringKind) -> str:
+        if kind == "text":
+            texts.append(text)
+        return text
+
+    map_strings(body, note)
+    return counter_for(model).count(" ".join(texts))

@@ -209,6 +209,8 @@ class CallTracker:
             pending, (pending.recorded_cancel or pending.cancelled).after_ms / 1000
         )
         pending.attribution.add_note(pending.note)
+        if not pending.bytes_sent or silence > races.REACTION:  # else it had read enough
+            pending.attribution.add_dropped(pending, is_replayed=bool(pending.recorded_cancel))
         return not pending.bytes_sent or silence > STALL
 
     def _abandon(self, pending: PendingCall) -> None:

@@ -54,6 +54,7 @@ class Translator:
         today = [value.text for value in values]
         if known is None or len(known) != len(today):  # it answered an older form of the request
             known = today
+        known = [was or now for was, now in zip(known, today, strict=True)]
         earlier = self._turn(_previous_id(request), pending)
         if earlier is None and list(known) == today:
             return body
@@ -77,7 +78,7 @@ class Translator:
             earlier.to_today.pairs.get(was, value.text) != value.text
             or earlier.to_known.pairs.get(value.text, was) != was
             for value, was in zip(request.identity.values, recording.values or (), strict=False)
-            if not is_reading(value.text)
+            if was and not is_reading(value.text)
         )
 
     @contextmanager

@@ -2,3 +2,147 @@
 
 `tests/released/` has a sample of each form.
 """
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from orchestrator.core.files import write_whole
+from orchestrator.core.lenient_json import mapping, parse
+from orchestrator.history.state_dir import StateDir
+from orchestrator.recordings.key import Placeholders, digest
+from orchestrator.recordings.recording import Recording
+from orchestrator.recordings.scan import MASKED, Body, Scan
+from orchestrator.recordings.store import RecordingStore, name_of
+
+_SINGLE_FILE = "[0-9a-f]" * 64 + ".json"
+
+
+def migrated_recordings(state_dir: StateDir) -> Path:
+    """The folder of recordings, with all that is in it under today's keys.
+
+    If it cannot be written, its old recordings are misses.
+    """
+    folder, done = state_dir.recordings, state_dir.cache / "recordings-migrated"
+    with suppress(OSError):
+        has_files = any(folder.glob(_SINGLE_FILE)) or any(folder.glob(f"scenarios/{_SINGLE_FILE}"))
+        # A pack can hold old recordings too, which an earlier release pulled from a remote.
+        if has_files or (folder.is_dir() and not done.exists()):
+            store = RecordingStore(folder)
+            with store.locked():
+                _move_into_pack(store)
+            write_whole(done, "")
+    return folder
+
+
+def migrate_recordings(
+    store: RecordingStore, names: Iterable[str], sent: Iterable[Iterable[str]] = ()
+) -> None:
+    """Files those that have no `values`, and so a key that numbers no id, under today's key too.
+
+    Each stays under its old name, by which old runs and a remote know it. `sent` has the old
+    keys of some conversations, in order.
+    """
+    with store.locked():
+        old = {}
+        for name in names:
+            recording = store.read(name, with_request=False)
+            if recording and recording.values is None:
+                old[name] = store.read(name) or recording
+        # A copy that a scenario borrowed has no request of its own, so the lenders go first.
+        for name in sorted(old, key=lambda name: old[name].request is None):
+            lender = store.read(name_of(old[name].key, old[name].occurrence))
+            if numbered := _numbered(old[name], lender):
+                store.write(name, numbered)
+                old[name] = numbered
+        occurrences = _new_occurrences(store, sent)
+        for recording in old.values():
+            if recording.values:
+                slot = recording.key, recording.occurrence
+                renamed = _under_new_key(recording)
+                _file(store, replace(renamed, occurrence=occurrences.get(slot, slot[1])))
+
+
+def migrated_reply(store: RecordingStore, reply: Recording) -> Recording:
+    """A reply that a stopped run kept. Only the recording of the same call has its request."""
+    if reply.values is not None:
+        return reply
+    numbered = _numbered(reply, store.read(name_of(reply.key, reply.occurrence)))
+    return _under_new_key(numbered) if numbered else reply
+
+
+def _move_into_pack(store: RecordingStore) -> None:
+    """Takes in the file of each recording, and the file of each scenario's keys."""
+    files = list(store.folder.glob(_SINGLE_FILE))
+    for file in files:
+        recording, packed = Recording.of(parse(file.read_bytes())), store.read(file.stem)
+        if recording and not (packed and packed.at >= recording.at):
+            store.write(file.stem, recording)
+    index_files = list(store.folder.glob(f"scenarios/{_SINGLE_FILE}"))
+    indexes = {file.stem: mapping(parse(file.read_bytes())) for file in index_files}
+    sent = [mapping(index.get("requests")).values() for index in indexes.values()]
+    migrate_recordings(store, store.names(), sent)
+    for name, index in indexes.items():
+        if store.note(name) is None:
+            keys = mapping(index.get("requests"))
+            new_keys = {position: _new_key(store, key) for position, key in keys.items()}
+            store.write_note(name, {**index, "requests": new_keys})
+    for file in (*files, *index_files):
+        file.unlink(missing_ok=True)
+
+
+def _numbered(old: Recording, lender: Recording | None) -> Recording | None:
+    """With today's form of its request, and the values in that. None if the request is lost.
+
+    Masked text was never stored, so those values are empty.
+    """
+    if not old.request:
+        if lender and lender.request and lender.values is not None:
+            return replace(old, request=lender.request, values=lender.values)
+        return None
+    if digest(old.request) != old.key:  # a secret was taken out of it
+        return None
+    placeholders = Placeholders()
+    body = Body(mapping(old.request.get("body")), [MASKED], sort=False)
+    scan = Scan(body, lambda value: MASKED if value.text == MASKED else placeholders(value))
+    values = tuple("" if value.text == MASKED else value.text for value in scan.values)
+    return replace(old, request={**old.request, "body": scan.body}, values=values)
+
+
+def _under_new_key(numbered: Recording) -> Recording:
+    return replace(numbered, key=digest(numbered.request))
+
+
+def _new_key(store: RecordingStore, key: Any) -> str:
+    recording = store.read(name_of(str(key), 0))
+    return _under_new_key(recording).key if recording and recording.values else str(key)
+
+
+def _new_occurrences(
+    store: RecordingStore, sent: Iterable[Iterable[str]]
+) -> Mapping[tuple[str, int], int]:
+    """By old key and occurrence. Requests that differed only in their ids are now repeats."""
+    occurrences = {}
+    for keys in sent:
+        old: Counter[str] = Counter()
+        new: Counter[str] = Counter()
+        for key in map(str, keys):
+            new_key = _new_key(store, key)
+            occurrences[key, old[key]] = new[new_key]
+            old[key] += 1
+            new[new_key] += 1
+    return occurrences
+
+
+def _file(store: RecordingStore, recording: Recording) -> None:
+    """Stores it as the shared reply or as its scenario's own, unless a later one is there."""
+    name = name_of(recording.key, recording.occurrence)
+    shared = store.read(name)
+    if shared and shared.scenario != recording.scenario:
+        name = name_of(recording.key, recording.occurrence, recording.scenario)
+    present = store.read(name)
+    if present is None or present.at < recording.at:
+        store.write(name, recording)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+from orchestrator.history.migrations import migrated_recordings
 from orchestrator.history.run_folder import COMPARISONS, REPLIES, TRANSCRIPT_FILES
 from orchestrator.history.state_dir import StateDir, id_prefix
 from orchestrator.recordings.store import RecordingStore
@@ -31,5 +32,5 @@ def prune(state_dir: StateDir, before: datetime) -> Pruned:
         for path in present:
             freed += path.stat().st_size
             path.unlink(missing_ok=True)
-    recordings = RecordingStore(state_dir.recordings).prune(before)
+    recordings = RecordingStore(migrated_recordings(state_dir)).prune(before)
     return Pruned(runs, len(recordings), freed + sum(entry.size for entry in recordings))

@@ -24,6 +24,7 @@ from typing import Protocol
 from orchestrator.config.settings import HistorySettings
 from orchestrator.core.files import write_whole
 from orchestrator.core.serialization import document, fingerprint, to_json
+from orchestrator.history.migrations import migrate_recordings, migrated_recordings
 from orchestrator.history.run_folder import JOURNAL, SPEND_FILES, TRANSCRIPT_FILES
 from orchestrator.history.state_dir import StateDir, id_prefix, now
 from orchestrator.recordings.recording import Recording
@@ -151,7 +152,10 @@ class Remote:
         if self._settings.recordings:
             newer = _newer(_their_recordings(store), self._our_recordings(), recordings_since)
         # A recording that fails to arrive is only a miss.
-        return Transfer(runs, _transfer_each(newer, fetch)[0], problems)
+        fetched, _ = _transfer_each(newer, fetch)
+        if fetched:
+            migrate_recordings(self._recordings, [file[:64] for file in newer])
+        return Transfer(runs, fetched, problems)
 
     def _push(self, store: RemoteStore, theirs: set[str], recordings_since: datetime) -> Transfer:
         state_dir = self._state_dir
@@ -185,7 +189,7 @@ class Remote:
 
     @cached_property
     def _recordings(self) -> RecordingStore:
-        return RecordingStore(self._state_dir.recordings)
+        return RecordingStore(migrated_recordings(self._state_dir))
 
 
 def open_store(remote: str, root: Path, *, may_create: bool) -> RemoteStore:

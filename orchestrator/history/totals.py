@@ -70,6 +70,8 @@ class SpendTotals:
     def add(self, call: Call) -> None:
         self.usd += call.usd
         self._saved[call.scenario] += call.saved_usd
+        if call.scenario and call.request_key and not (call.reused or call.miss):
+            self._saved[call.scenario] = ZERO  # it was bought fresh, whatever had been replayed
         self.unattributed_usd += ZERO if call.scenario else call.usd
         self.calls += 1
         self.reused_calls += call.reused

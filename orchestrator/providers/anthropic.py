@@ -102,7 +102,6 @@ class Messages(PromptFormat):
             streamed=bool(asked.get("stream")),
             added_limit=added,
             temperature=requests.temperature_of(asked),
-            has_tools=bool(asked.get("tools")),
         )
 
     def read(self, body: bytes) -> ReportedUsage:

@@ -126,7 +126,6 @@ class Converse(_BedrockFormat):
             streamed=action.endswith("stream"),
             added_limit=added,
             temperature=requests.temperature_of(config),
-            has_tools=bool(asked.get("toolConfig")),
         )
 
     def read(self, body: bytes) -> ReportedUsage:

@@ -95,7 +95,6 @@ class GenerateContent(PromptFormat):
             streamed=streamed,
             added_limit=added,
             temperature=requests.temperature_of(config),
-            has_tools=bool(asked.get("tools")),
         )
 
     def read(self, body: bytes) -> ReportedUsage:

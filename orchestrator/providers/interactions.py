@@ -56,7 +56,6 @@ class Interactions(ApiFormat):
             streamed=bool(asked.get("stream")),
             added_limit=added,
             temperature=requests.temperature_of(config),
-            has_tools=bool(asked.get("tools")),
         )
 
     def references_in(self, request: Json) -> Json:

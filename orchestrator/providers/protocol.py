@@ -45,7 +45,6 @@ class PreparedRequest:
     added_limit: int | None = None  # the output limit, when it is ours and not the client's
     added_usage: bool = False  # the stream will carry a usage chunk that the client did not ask for
     temperature: float | None = None
-    has_tools: bool = False
 
     @cached_property
     def body(self) -> bytes:

@@ -6,7 +6,7 @@ scenario to borrow, and every other scenario that uses or pays for that request 
 """
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -39,11 +39,11 @@ class RecordingCache:
         borrowed = None
         for slot in query.slots:
             shared, own = _names(*slot, query.scenario)
-            recording = (own and self._current(own)) or self._current(shared)
-            if recording and query.accepts(recording):
-                if recording.scenario == query.scenario:
-                    return Hit(recording, "exact")
-                borrowed = borrowed or recording
+            for recording in map(self._current, filter(None, (own, shared))):
+                if recording and query.accepts(recording):
+                    if recording.scenario == query.scenario:
+                        return Hit(recording, "exact")
+                    borrowed = borrowed or recording
         if borrowed:
             return Hit(borrowed, "exact")
         last_key = self._index.read(query.scenario).get(query.position) if query.scenario else None
@@ -58,8 +58,15 @@ class RecordingCache:
                 billed = reply.usage.input if reply else 0
                 return Miss("changed", nearest.differences, request, billed)
         for name in (n for slot in query.slots for n in _names(*slot, query.scenario) if n):
-            if self._store.has(name):
-                return Miss("expired" if self._store.read(name) else "corrupt")
+            if not self._store.has(name):
+                continue
+            stored = self._store.read(name, with_request=False)
+            if stored is None:
+                return Miss("corrupt")
+            if query.accepts(stored):
+                return Miss("expired")
+            if stored.scenario == query.scenario:
+                return Miss("changed")
         if not last_key or query.occurrence:
             return Miss("never_recorded")
         return Miss("outgrown" if self._is_recent(self._store.note(_EVICTION)) else "evicted")
@@ -79,26 +86,27 @@ class RecordingCache:
         """Whether a conversation of this scenario has been recorded."""
         return bool(scenario and self._index.read(scenario))
 
-    def keep(self, recording: Recording, *, replacing: bool) -> bool:
-        """Stores a reply. False if it was not stored, as when the scenario has one that stays."""
+    def keep(self, recording: Recording, *, stays: Callable[[Recording], bool]) -> bool:
+        """Stores a reply. False if it was not stored, as when the scenario has one that `stays`."""
         if self.read_only:
             return False
         shared, own = _names(recording.key, recording.occurrence, recording.scenario)
         with self._store.locked():
             first = self._current(shared)
             is_anothers = bool(own and first and first.scenario != recording.scenario)
-            has_own = bool(own and self._current(own))
-            if not replacing and (has_own or (first and not is_anothers)):
+            own_copy = self._current(own) if own else None
+            if (own_copy and stays(own_copy)) or (first and not is_anothers and stays(first)):
                 return False
             self._store.write(own if own and is_anothers else shared, recording)
-            if own and has_own and not is_anothers:
+            if own and own_copy and not is_anothers:
                 self._store.remove(own)
         return True
 
-    def borrow(self, recording: Recording, scenario: str | None) -> None:
+    def borrow(self, recording: Recording, query: Query) -> None:
         """Copies another scenario's recording, so that renewing that one does not affect this."""
-        if scenario and scenario != recording.scenario:
-            self.keep(replace(recording, scenario=scenario, request=None), replacing=False)
+        if query.scenario and query.scenario != recording.scenario:
+            copy = replace(recording, scenario=query.scenario, request=None)
+            self.keep(copy, stays=query.accepts)
 
     def remember(self, scenario: str, keys: Mapping[str, str]) -> None:
         """Notes the keys of the requests that a scenario sent, by their position."""

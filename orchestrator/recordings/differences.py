@@ -189,12 +189,12 @@ def _tool_behind(old: Any, new: Any, messages: list[Any]) -> str | None:
         if _call_id(each)
         and (name := each.get("name") or mapping(each.get("function")).get("name"))
     }
-    unchanged = list(_objects(old))
+    unchanged = set(map(packed, _objects(old)))
     for each in _objects(new):
         is_call = _call_id(each) or "response" in each
         if (
             is_call
-            and each not in unchanged
+            and packed(each) not in unchanged
             and (name := names.get(_call_id(each)) or each.get("name"))
         ):
             return text(name)

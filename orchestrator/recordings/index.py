@@ -1,7 +1,5 @@
 """Which requests each scenario has sent, so that a miss has something to be compared with."""
 
-import json
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
@@ -56,24 +54,12 @@ class RequestIndex:
         self.store.write_note(_name(self.project, scenario), stored)
 
     def _keys(self, scenario: str) -> dict[str, list[str]]:
-        name = _name(self.project, scenario)
-        stored = mapping(self.store.note(name)) or self._from_file(name)
+        stored = mapping(self.store.note(_name(self.project, scenario)))
         earlier = mapping(stored.get("earlier"))
         return {
             position: [str(key), *_strings(earlier.get(position))]
             for position, key in mapping(stored.get("requests")).items()
         }
-
-    def _from_file(self, name: str) -> Mapping[str, Any]:
-        """Format 1 has a file for each scenario."""
-        path = f"{self.store.folder}/scenarios/{name}.json"
-        if not os.access(path, os.F_OK):
-            return {}
-        try:
-            with open(path, "rb") as file:
-                return mapping(json.load(file))
-        except (OSError, ValueError, RecursionError):
-            return {}
 
 
 @lru_cache(maxsize=1024)  # a conversation asks for it at each miss, and at its end

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
 
-from orchestrator.core.lenient_json import mapping
 from orchestrator.providers.protocol import PreparedRequest
 from orchestrator.recordings.scan import COMPACT, MASKED, Body, Scan
 from orchestrator.recordings.values import Translation, Value, is_reading, quotable
@@ -25,7 +24,6 @@ class Identity:
     key: str  # the `digest` of that
     values: Sequence[Value] = ()
     masks_used: frozenset[str] = frozenset()
-    _asked: Body | None = None
     _unquoted: Mapping[str, Any] | None = None
 
     @property
@@ -35,16 +33,10 @@ class Identity:
     @cached_property
     def unquoted_key(self) -> str:
         """The key if no text quotes a masked value: an old reply can name today by chance."""
-        return self._key_with(self._unquoted) if self._unquoted else self.key
-
-    @cached_property
-    def released_key(self) -> str:
-        """The key of a recording that holds no values: it numbers no id."""
-        return self._key_with(self._asked.masked()) if self._asked and self.values else self.key
-
-    def _key_with(self, body: Mapping[str, Any]) -> str:
-        model = self.document["body"]["model"]
-        return digest({**self.document, "body": {**body, "model": model}})
+        if not self._unquoted:
+            return self.key
+        body = {**self._unquoted, "model": self.document["body"]["model"]}
+        return digest({**self.document, "body": body})
 
 
 def identity_of(
@@ -61,9 +53,9 @@ def identity_of(
     that can change a reply, in a fixed order.
     """
     asked = Body(request.canonical, masks, sort=True)
-    scan = unquoted = Scan(asked, _Placeholders(), in_sealed=MASKED)
+    scan = unquoted = Scan(asked, Placeholders(), in_sealed=MASKED)
     if quoted := _quotations(scan.values):
-        scan = Scan(asked, _Placeholders(), quoted, in_sealed=MASKED)
+        scan = Scan(asked, Placeholders(), quoted, in_sealed=MASKED)
     head = {
         "source": _source_digest(source),
         "path": path,
@@ -76,19 +68,13 @@ def identity_of(
     body = ",".join([f"{COMPACT.encode(field)}:{value}" for field, value in fields.items()])
     key = hashlib.sha256(f'[{COMPACT.encode(head)[:-1]},"body":{{{body}}}}}]'.encode()).hexdigest()
     other = None if scan is unquoted else unquoted.body
-    return Identity(document, key, scan.values, frozenset(scan.masks_used), asked, other)
+    return Identity(document, key, scan.values, frozenset(scan.masks_used), other)
 
 
 _source_digest = lru_cache(digest)  # an address can hold a password
 
 
-def numbered(document: Mapping[str, Any]) -> dict[str, Any]:
-    """A request that was stored under its released key, in the form that `identity_of` gives."""
-    body = Body(mapping(document.get("body")), (), sort=False)
-    return {**document, "body": Scan(body, _Placeholders()).body}
-
-
-class _Placeholders:
+class Placeholders:
     """Names values by their first appearance, so that two different ids never become one."""
 
     def __init__(self) -> None:

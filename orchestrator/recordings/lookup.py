@@ -1,11 +1,13 @@
 """The question put to the recordings, and its two answers: a hit or a miss."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from orchestrator.recordings.differences import Difference
 from orchestrator.recordings.recording import Recording
+from orchestrator.recordings.supplied import Supplied
+from orchestrator.recordings.values import Value
 
 # exact: the cache holds a current reply to a request with the same key.
 # resumed: the stopped run that this one resumes paid for this very call.
@@ -47,24 +49,22 @@ class Query:
     scenario: str | None = None  # None if the call cannot be tied to one
     position: str = ""  # in the conversation, as "bot 2.1": role, turn and call
     attempts: tuple[tuple[str, int], ...] = ()  # that it may be for, by scenario and iteration
-    # Other keys and occurrences under which its reply may be stored; see `Identity`.
-    # They take time to work out, and most replies are found without them.
-    unquoted: Callable[[], tuple[str, int]] | None = None
-    released: Callable[[], tuple[str, int]] | None = None
+    # Another key under which its reply may be stored; see `Identity`. It takes time to work out,
+    # and most replies are found without it.
+    unquoted: Callable[[], str] | None = None
+    values: Sequence[Value] = ()  # those that the key leaves out
+    supplied: Supplied = field(default_factory=Supplied)
 
     @property
     def slots(self) -> Iterator[tuple[str, int]]:
         """Each key and occurrence to look under, the likeliest first."""
-        first = self.key, self.occurrence
-        yield first
-        others = dict.fromkeys(slot() for slot in (self.unquoted, self.released) if slot)
-        yield from (slot for slot in others if slot != first)
+        yield self.key, self.occurrence
+        if self.unquoted and self.unquoted() != self.key:
+            yield self.unquoted(), self.occurrence
 
     def accepts(self, recording: Recording) -> bool:
-        """The released key cannot tell two ids from one, so it finds only what it recorded."""
-        if recording.values is None or recording.key == self.key:
-            return True
-        return self.unquoted is not None and recording.key == self.unquoted()[0]
+        """Whether a recording with its key was also made for the values that the scenario fixes."""
+        return self.supplied.allows(self.values, recording.values, recording.context)
 
 
 @dataclass(frozen=True, slots=True)

@@ -44,8 +44,9 @@ class Recording:
     request: Mapping[str, Any] | None = None  # kept only to explain a miss
     cancelled: Cancelled | None = None
     overtaken: Overtaken | None = None
-    # The request's ids and masked texts as the provider got them. None if its key numbers no id.
+    # The request's ids and masked texts as the provider got them. An empty one is not known.
     values: tuple[str, ...] | None = None
+    context: str | None = None  # the hash of the `context` from which those may have come
 
     def document(self) -> dict[str, Any]:
         """The whole stored form. The time comes first, where a listing of files finds it."""
@@ -68,6 +69,8 @@ class Recording:
                 reply[name] = fields_of(lost)
         if self.values is not None:
             reply["values"] = list(self.values)
+        if self.values and self.context:
+            reply["context"] = self.context
         return {"format": FORMAT, **reply, "checksum": _checksum(reply), "request": self.request}
 
     @staticmethod
@@ -89,6 +92,7 @@ class Recording:
                 Cancelled(**document["cancelled"]) if "cancelled" in document else None,
                 Overtaken(**document["overtaken"]) if "overtaken" in document else None,
                 tuple(document["values"]) if "values" in document else None,
+                document.get("context"),
             )
         except (ValueError, KeyError, TypeError):
             return None

@@ -1,7 +1,7 @@
 """The replies that one run paid for, so that resuming it pays for none of them twice."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from pathlib import Path
 from typing import Any, Self
@@ -15,7 +15,12 @@ from orchestrator.recordings.recording import Recording
 class ResumeLog:
     """Appends this run's replies to `own`, and hands out those of the runs that it resumes."""
 
-    def __init__(self, own: Path, inherited: Sequence[Path] = ()) -> None:
+    def __init__(
+        self,
+        own: Path,
+        inherited: Sequence[Path] = (),
+        migrate: Callable[[Recording], Recording] = lambda reply: reply,
+    ) -> None:
         self._own = own
         # By request and occurrence: each reply, with the attempts that it may have been for.
         self._inherited: dict[tuple[str, int], list[tuple[Any, Recording]]] = defaultdict(list)
@@ -23,6 +28,7 @@ class ResumeLog:
             document = mapping(parse(line))
             reply, attempts = Recording.of(document), document.get("attempts")
             if reply and isinstance(attempts, list):
+                reply = migrate(reply)
                 self._inherited[reply.key, reply.occurrence].append((attempts, reply))
 
     @property

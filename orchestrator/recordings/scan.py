@@ -21,7 +21,6 @@ from orchestrator.recordings.values import (
     is_sealed,
     map_strings,
     spans_in,
-    without_masked,
 )
 
 MASKED = "<masked>"
@@ -63,11 +62,6 @@ class _Part:
     def text(self) -> str:
         return " ".join(string.text for string in self.strings)
 
-    @cached_property
-    def masked(self) -> Any:
-        """With one mark for whatever a mask matches, and with its ids as they are."""
-        return _masked(self._value, self._masks) if self._masks else self._value
-
     def changed(self, texts: tuple[tuple[int, str], ...]) -> _Version:
         """With these texts in place of the strings of the same numbers."""
         if texts not in self._versions:
@@ -107,10 +101,6 @@ class Body:
             ]
             for field in sorted(body)
         }
-
-    def masked(self) -> dict[str, Any]:
-        """With one mark for whatever a mask matches. Raises Malformed."""
-        return self.joined({f: [p.masked for p in parts] for f, parts in self.parts.items()})
 
     def joined(self, values: Mapping[str, list[Any]]) -> dict[str, Any]:
         """The body that has these values for its parts."""
@@ -198,11 +188,3 @@ def _sorted(value: Any, *, keep_order: bool = False) -> Any:
         keys = value if keep_order else sorted(value)
         return {key: _sorted(value[key], keep_order=key == "properties") for key in keys}
     return value
-
-
-def _masked(value: Any, masks: Sequence[str]) -> Any:
-    if isinstance(value, list):
-        return [_masked(item, masks) for item in value]
-    if isinstance(value, dict):
-        return {key: _masked(item, masks) for key, item in value.items()}
-    return without_masked(value, masks, MASKED) if isinstance(value, str) else value

@@ -1,12 +1,9 @@
 """The folder of recordings, each named by a SHA-256.
 
-They are written to packs, with their requests and long replies split into parts. The single files
-of format 1 are read, evicted and replaced beside them.
+They are written to packs, with their requests and long replies split into parts.
 """
 
-import json
 import os
-import re
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -21,16 +18,13 @@ from typing import Any, TypeVar
 from filelock import lock_descriptor, unlock_descriptor
 
 from orchestrator.core.lenient_json import mapping
-from orchestrator.recordings.key import digest, numbered
+from orchestrator.recordings.key import digest
 from orchestrator.recordings.packs import Label, Packs
 from orchestrator.recordings.parts import Splitter, joined, names_in
 from orchestrator.recordings.recording import Recording
 
 _T = TypeVar("_T")
 
-_FILE_NAME = re.compile(r"[0-9a-f]{64}\.json")
-_TIME = re.compile(rb'"at":\s*"([^"]+)"')
-_HEAD_BYTES = 96
 _UNDATED = datetime.min.replace(tzinfo=UTC)
 _SHRINK_TO = 0.9  # of the bound, so that the next run need not evict again
 _MOST_PACKS = 24  # each lookup checks the size of every one
@@ -46,7 +40,7 @@ class Entry:
     name: str
     at: datetime  # when the reply was paid for; a damaged one counts as the oldest of all
     size: int  # with the parts that no newer recording needs
-    lines: Sequence[Label] = ()  # those that the size counts. A file of format 1 has none
+    lines: Sequence[Label] = ()  # those that the size counts
 
 
 @lru_cache(maxsize=1024)  # one call asks for its names several times
@@ -80,11 +74,8 @@ class RecordingStore:
 
     def read(self, name: str, *, with_request: bool = True) -> Recording | None:
         """The recording, whatever its age. None if it is absent or damaged."""
-        if ("reply", name) not in self._packs.lines and not self._has_file(name):
-            return None
-        copies = (self._from_pack(name, with_request), self._from_file(name))
-        found = [each for each in copies if each and _is_named(each, name)]
-        return max(found, key=lambda each: each.at, default=None)
+        recording = self._from_pack(name, with_request)
+        return recording if recording and _is_named(recording, name) else None
 
     def request(self, key: str) -> Mapping[str, Any] | None:
         """The identity of the request with this key, if a reply to it is still stored."""
@@ -92,12 +83,16 @@ class RecordingStore:
         line = self._packs.lines.get(("reply", name))
         return (line and self._request_in(name, line)) or self._request(name)
 
+    def names(self) -> list[str]:
+        """Those of all recordings, and of some that have been removed."""
+        return [name for kind, name in self._packs.lines if kind == "reply"]
+
     def has(self, name: str) -> bool:
         in_pack = ("reply", name) in self._packs.lines
         if in_pack:
             with self._thread_lock, suppress(*_DAMAGE):
                 in_pack = bool(self._packs.content(("reply", name)))  # it may have been removed
-        return in_pack or self._has_file(name)
+        return in_pack
 
     def write(self, name: str, recording: Recording) -> None:
         with self.locked():
@@ -109,12 +104,10 @@ class RecordingStore:
             }
             parts = [(("part", part), node) for part, node in splitter.parts.items()]
             self._append(*parts, (("reply", name), document))
-            self._remove_file(name)
 
     def remove(self, name: str) -> None:
         with self.locked():
             self._append((("reply", name), None))
-            self._remove_file(name)
 
     def note(self, name: str) -> Any:
         """A small document that is kept with the recordings and never evicted, or None."""
@@ -129,7 +122,7 @@ class RecordingStore:
     def entries(self) -> list[Entry]:
         """Every recording, oldest first."""
         with self._thread_lock:
-            entries = list(self._file_entries())
+            entries = []
             seen: set[str] = set()
             replies = {
                 name: self._reply(name) for kind, name in self._packs.lines if kind == "reply"
@@ -158,7 +151,7 @@ class RecordingStore:
         """Removes, and returns, the oldest until the rest fit. It also joins many packs in one."""
         self.refresh()
         notes = sum(line.size for (kind, _), line in self._packs.lines.items() if kind == "note")
-        size = sum(self._packs.sizes.values()) - notes + sum(self._file_sizes().values())
+        size = sum(self._packs.sizes.values()) - notes
         if size <= most_bytes and not (self._has_written and len(self._packs.sizes) > _MOST_PACKS):
             return []
         with self.locked():
@@ -192,10 +185,7 @@ class RecordingStore:
 
     def _request(self, name: str) -> Mapping[str, Any] | None:
         recording = self.read(name)
-        if recording is None:
-            return None
-        request = mapping(recording.request)
-        return numbered(request) if request and recording.values is None else request
+        return mapping(recording.request) if recording else None
 
     def _append(self, *contents: tuple[Label, Any]) -> None:
         self._packs.append(contents)
@@ -205,9 +195,6 @@ class RecordingStore:
         """Rewrites the packs without the first `count` entries and what has been replaced."""
         notes = [label for label in self._packs.lines if label[0] == "note"]
         self._packs.rewrite([*notes, *(line for entry in entries[count:] for line in entry.lines)])
-        for entry in entries[:count]:
-            if not entry.lines:
-                self._remove_file(entry.name)
         self._packs.refresh()
         return entries[:count]
 
@@ -258,41 +245,6 @@ class RecordingStore:
                     with suppress(*_DAMAGE):
                         nodes.append(self._part(name))
                         yield "part", name
-
-    def _from_file(self, name: str) -> Recording | None:
-        if not self._has_file(name):
-            return None
-        try:
-            with open(self._path(name), "rb") as file:
-                return Recording.of(json.load(file))
-        except _DAMAGE:
-            return None
-
-    def _file_entries(self) -> Iterator[Entry]:
-        for name, size in self._file_sizes().items():
-            with suppress(OSError), open(self._path(name), "rb") as file:
-                found = _TIME.search(file.read(_HEAD_BYTES))
-                yield Entry(name, _time_of(found and found[1].decode(errors="replace")), size)
-
-    def _file_sizes(self) -> dict[str, int]:
-        sizes = {}
-        with suppress(OSError):
-            for file in list(os.scandir(self.folder)):
-                if _FILE_NAME.fullmatch(file.name):
-                    with suppress(OSError):  # another run has just evicted it
-                        sizes[file.name[:64]] = file.stat().st_size
-        return sizes
-
-    def _remove_file(self, name: str) -> None:
-        if self._has_file(name):
-            with suppress(FileNotFoundError):
-                os.unlink(self._path(name))
-
-    def _has_file(self, name: str) -> bool:
-        return os.access(self._path(name), os.F_OK)  # mostly there is none, and raising is slower
-
-    def _path(self, name: str) -> str:
-        return f"{self.folder}{os.sep}{name}.json"  # a Path takes longer to make than to open
 
 
 def _is_named(recording: Recording, name: str) -> bool:

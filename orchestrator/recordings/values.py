@@ -121,12 +121,14 @@ def spans_in(text: str, masks: Sequence[str], *, ids: bool) -> list[Span]:
     searches = [(n, mask_matches(mask, text)) for n, mask in enumerate(masks)]
     if ids and _UUID_END in text.encode(errors="replace").translate(_HEX_AS_ZERO):
         searches.append((-1, [match.span() for match in _UUID.finditer(text)]))
+    taken = bytearray(len(text) if len(searches) > 1 else 0)  # the first mask to match has it
     for index, spans in searches:
-        found += [
-            (start, end, index)
-            for start, end in spans
-            if not any(start < to and at < end for at, to, _ in found)
-        ]
+        for start, end in spans:
+            if taken:
+                if 1 in taken[start:end]:
+                    continue
+                taken[start:end] = b"\1" * (end - start)
+            found.append((start, end, index))
     return sorted(found)
 
 
@@ -136,16 +138,6 @@ def mask_matches(mask: str, text: str) -> list[tuple[int, int]]:
         return [m.span() for m in _compiled(mask).finditer(text, timeout=_MASK_TIME_LIMIT) if m[0]]
     except TimeoutError:
         raise Malformed(f"the recordings.mask pattern {mask!r} takes too long") from None
-
-
-def without_masked(text: str, masks: Sequence[str], mark: str) -> str:
-    """The text with `mark` for each match of one mask after another. Raises Malformed."""
-    for mask in masks:
-        try:
-            text = _compiled(mask).sub(mark, text, timeout=_MASK_TIME_LIMIT)
-        except TimeoutError:
-            raise Malformed(f"the recordings.mask pattern {mask!r} takes too long") from None
-    return text
 
 
 @cache
@@ -165,9 +157,11 @@ class Translation:
         return bool(self._changed)
 
     def __call__(self, text: str) -> str:
-        for start, end, new in reversed(self.edits(text)):
-            text = text[:start] + new + text[end:]
-        return text
+        pieces, position = [], 0
+        for start, end, new in self.edits(text):
+            pieces += [text[position:start], new]
+            position = end
+        return "".join([*pieces, text[position:]])
 
     def may_change(self, text: str) -> bool:
         return any(map(text.__contains__, self._changed))
@@ -175,7 +169,7 @@ class Translation:
     def edits(self, text: str) -> list[tuple[int, int, str]]:
         """The start and the end of each value in the text, and what takes its place, in order."""
         # A pattern of all the values would take longer to compile than this takes to search.
-        found = [(at, old) for old in self._changed if old in text for at in _places(old, text)]
+        found = [(at, old) for old in self._changed if old in text for at in places_of(old, text)]
         edits: list[tuple[int, int, str]] = []
         for start, old in sorted(found, key=lambda each: (each[0], -len(each[1]))):
             if not edits or start >= edits[-1][1]:
@@ -188,7 +182,7 @@ class Translation:
         return [old for old, new in self.pairs.items() if old != new and len(old) > 2]
 
 
-def _places(value: str, text: str) -> Iterator[int]:
+def places_of(value: str, text: str) -> Iterator[int]:
     """Where the value starts, if it is not part of a longer word or number."""
     is_uuid, start = _UUID.fullmatch(value), -1
     while (start := text.find(value, start + 1)) >= 0:

@@ -107,9 +107,10 @@ class Workspace(ProjectRoot):
     @cached_property
     def recordings(self) -> "RecordingStore":
         """For reading. Opening it scans every pack, and `refresh` only what has been added."""
+        from orchestrator.history.migrations import migrated_recordings
         from orchestrator.recordings.store import RecordingStore
 
-        return RecordingStore(self.state_dir.recordings)
+        return RecordingStore(migrated_recordings(self.state_dir))
 
     @cached_property
     def places(self) -> "Places":

@@ -31,7 +31,7 @@ def second_request(model, reply):
     prompt = Prompt(model, "Be brief", (Message("user", "Hi"), message, *answers), tools, 0, 50)
     path, body = api_format.compose(prompt)
     request = registry.format_for("POST", path).prepare(path, "", body, 4096)
-    assert (request.usage_bound.output, request.added_limit, request.has_tools) == (50, None, True)
+    assert (request.usage_bound.output, request.added_limit) == (50, None)
     assert request.temperature == (0 if takes_temperature(model) else None)
     return json.loads(request.body)
 

@@ -27,7 +27,7 @@ REPLY = Recording(
 @pytest.fixture
 def cache(tmp_path):
     cache = RecordingCache(tmp_path, RecordingSettings())
-    cache.keep(REPLY, replacing=False)
+    cache.keep(REPLY, stays=bool)
     cache.remember("a", {"bot 1.1": REPLY.key})
     return cache
 
@@ -61,7 +61,7 @@ def test_a_resumed_run_gets_each_reply_once_and_only_for_its_attempt(tmp_path):
 
 
 def record(cache, asked, position):
-    cache.keep(replace(REPLY, key=asked.key, request=asked.identity), replacing=False)
+    cache.keep(replace(REPLY, key=asked.key, request=asked.identity), stays=bool)
     cache.remember("a", {position: asked.key})
 
 

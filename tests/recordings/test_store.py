@@ -3,7 +3,6 @@ import random
 import shutil
 import subprocess
 import sys
-from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from orchestrator.core.usage import Usage
@@ -58,13 +57,10 @@ def test_a_recording_under_another_name_answers_nothing(tmp_path):
     assert got(tmp_path, "other") is None
 
 
-def test_pruning_and_shrinking_take_the_oldest_of_packs_and_files(tmp_path):
-    store = stocked(tmp_path, [3, 9, 1, 5, 2, 4])
-    old = replace(reply("6"), at=days_ago(6))
-    (tmp_path / f"{name_of('6', 0)}.json").write_text(json.dumps(old.document()))
-    (tmp_path / f"{'0' * 64}.json").write_text("damaged")
+def test_pruning_and_shrinking_take_the_oldest(tmp_path):
+    store = stocked(tmp_path, [3, 9, 1, 5, 2, 4, 6])
     (tmp_path / "notes.txt").write_text("not ours")
-    assert len(store.prune(days_ago(7))) == 2
+    assert len(store.prune(days_ago(7))) == 1
     sizes = [entry.size for entry in store.entries()]
     assert (store.shrink(sum(sizes)), ages_in(store)) == ([], [6, 5, 4, 3, 2, 1])
     store.shrink(sum(sizes[-3:]))

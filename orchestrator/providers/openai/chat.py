@@ -62,7 +62,6 @@ class ChatCompletions(OpenAIFormat, PromptFormat):
             added_limit=added,
             added_usage=adds_usage,
             temperature=requests.temperature_of(asked),
-            has_tools=bool(asked.get("tools") or asked.get("functions")),
         )
 
     def read(self, body: bytes) -> ReportedUsage:

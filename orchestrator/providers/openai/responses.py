@@ -47,7 +47,6 @@ class Responses(OpenAIFormat, PromptFormat):
             streamed=bool(asked.get("stream")),
             added_limit=added,
             temperature=requests.temperature_of(asked),
-            has_tools=bool(asked.get("tools")),
         )
 
     def read(self, body: bytes) -> ReportedUsage:

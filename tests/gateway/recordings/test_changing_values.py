@@ -5,20 +5,18 @@ import json
 import random
 import re
 import uuid
-from dataclasses import replace
 
 import pytest
 from botocore.eventstream import EventStreamBuffer
 
 from orchestrator.core.reuse import ReuseMode
 from orchestrator.gateway.translator import _MOVED
-from orchestrator.recordings.key import identity_of
-from orchestrator.recordings.recording import Recording
 from orchestrator.recordings.replies import translate_reply
 from orchestrator.recordings.values import Translation
 from tests.gateway.test_bedrock import frame
 from tests.support import provider_wires
 from tests.support.provider import Answer
+from tests.support.released import replies_in, restore
 
 A, B, C, D = (str(uuid.UUID(int=random.Random(n).getrandbits(128), version=4)) for n in range(4))
 
@@ -72,26 +70,12 @@ async def test_a_uuid_that_names_content_counts(bench):
         assert not await is_free(bench, text=[image])
 
 
-async def test_a_recording_under_the_released_key_answers(open_run, provider, monkeypatch):
-    async def converse():
-        async with open_run() as bench:
-            with bench.conversation() as (_, env):
-                turns = tool_turn("call_1"), tool_turn("call_2"), tool_turn("call_2")
-                return [(await bench.ask(env, messages=turn))[1] for turn in turns]
-
-    def under_released_key(*request):
-        identity = identity_of(*request)
-        return replace(identity, key=identity.released_key)
-
-    with monkeypatch.context() as released:
-        released.setattr("orchestrator.gateway.request_builder.identity_of", under_released_key)
-        released.setattr(
-            "orchestrator.gateway.recorder.Recording",
-            lambda *args, **named: replace(Recording(*args, **named), values=None),
-        )
-        recorded = await converse()
-    assert await converse() == recorded
-    assert len(provider.requests) == len(set(recorded)) == 3
+def test_recordings_that_hold_no_values_answer_as_they_did(folder):
+    """The sample's bot has a masked clock, a UUID, and calls that differ only in an id."""
+    (old,) = restore("masked-c344740", folder)
+    run = folder.cli("run", "--flow", "desk", "--recorded-only", "--json").json
+    assert [(r["status"], r["reused"]) for r in run["results"]] == [("passed", True)] * 4
+    assert replies_in(folder.run_folder(run["run_id"])) == replies_in(old)
 
 
 @pytest.mark.parametrize("mask", [r"Order: \w+", r"(?<=Order: )\w+", r"\bK\d{4}\b"])

@@ -1,4 +1,3 @@
-import json
 import os
 import uuid
 from dataclasses import replace
@@ -32,28 +31,12 @@ def edited(old, new):
     return damage
 
 
-def as_file(change):
-    """The recording becomes a file of format 1, with this change to its bytes."""
-
-    def damage(folder):
-        store = RecordingStore(folder)
-        (entry,) = store.entries()
-        content = json.dumps(store.read(entry.name).document()).encode()
-        store.remove(entry.name)
-        (folder / f"{entry.name}.json").write_bytes(change(content))
-
-    return damage
-
-
 @pytest.mark.parametrize(
     ("damage", "miss"),
     [
         (aged(7.1), "expired"),
         (aged(-2), "expired"),
         (lambda folder: RecordingStore(folder).prune(days_ago(0)), "no longer kept"),
-        (as_file(lambda content: content[:200]), "corrupt"),
-        (as_file(lambda content: b"\xff\x00"), "corrupt"),
-        (as_file(lambda content: b"[]"), "corrupt"),
         (edited("reply 1", "reply 9"), "corrupt"),
         (edited('"checksum":', '"checksum";'), "corrupt"),
         (edited('{"format":1,"at"', '{"format":2,"at"'), "corrupt"),
