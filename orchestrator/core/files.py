@@ -9,9 +9,12 @@ from pathlib import Path
 
 Where = str | PathLike[str]
 
-_NOT_SOURCE_FOLDERS = {"node_modules", "__pycache__", "site-packages"}
-# A folder with one of these is an environment or a moved state folder.
-_NOT_SOURCE_SIGNS = ("pyvenv.cfg", "conda-meta", "locks/allowance.lock")
+# Every report ends with this, which is a comment in HTML, XML and Markdown.
+REPORT_MARK = b"<!-- orchestrator:report -->\n"
+
+_NOT_SOURCE_FOLDERS = {"node_modules", "__pycache__", "site-packages", ".git", ".orchestrator"}
+# A folder with one of these is an environment, a tool's cache or a moved state folder.
+_NOT_SOURCE_SIGNS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", "locks/allowance.lock")
 
 
 def relative_name(path: Path, root: Path) -> str:
@@ -34,11 +37,23 @@ def source_files(top: Path) -> Iterator[Path]:
 
 
 def may_hold_source(folder: Path) -> bool:
-    return not (
-        folder.name.startswith(".")
-        or folder.name in _NOT_SOURCE_FOLDERS
-        or any(os.path.exists(folder / sign) for sign in _NOT_SOURCE_SIGNS)
+    return not (folder.name.startswith(".") or holds_packages(folder))
+
+
+def holds_packages(folder: Path) -> bool:
+    """Whether a tool fills the folder, with installed packages, a cache or its own state."""
+    return folder.name in _NOT_SOURCE_FOLDERS or any(
+        os.path.exists(folder / sign) for sign in _NOT_SOURCE_SIGNS
     )
+
+
+def is_our_report(path: Path) -> bool:
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb", buffering=0) as file:
+                file.seek(-len(REPORT_MARK), os.SEEK_END)
+                return file.read() == REPORT_MARK
+    return False
 
 
 def blob_hash(path: Path) -> str | None:

@@ -59,6 +59,11 @@ class Repository:
         entries = (entry.partition(" ") for entry in self._names(*log, f"-{limit}", "HEAD", "--"))
         return [(commit, subject) for commit, _, subject in entries]
 
+    def reflog(self) -> Path | None:
+        """The file to which git adds a line whenever this worktree's HEAD moves."""
+        name = self._line("rev-parse", "--git-path", "logs/HEAD")
+        return self.top / name if name else None
+
     def user(self) -> str | None:
         return self._line("config", "user.name")
 
@@ -203,6 +208,9 @@ class Export(Repository):
         listed = self.origin._names("ls-tree", "-r", "-z", "--full-tree", self.commit)
         entries = (entry.split("\t", 1) for entry in listed)
         return {name: details.split()[2] for details, name in entries}
+
+    def reflog(self) -> None:
+        return None
 
     def unstaged(self) -> list[str]:
         return []

@@ -159,6 +159,7 @@ class ActiveRun:
     ) -> None:
         """Saves an attempt, then publishes it. `unseen`: the bot answered with no model call."""
         assert self._writer
+        self.workspace.watch.look()
         kept = replace(attempt.trace, turns=(), findings=(), output="")
         self.attempts.append(replace(attempt, trace=kept))
         if unseen:
@@ -268,6 +269,8 @@ class ActiveRun:
         workspace, spec, resumed = self.workspace, self.spec, self.spec.resumed
         replies = writer.folder.path / REPLIES
         self._listener.starting(self.plan)
+        workspace.watch.on_news = self._note_version
+        self._services.callback(setattr, workspace.watch, "on_news", None)
         self._context = await self._services.enter_async_context(
             open_context(
                 workspace,
@@ -282,6 +285,8 @@ class ActiveRun:
                 catalog=self._catalog,
             )
         )
+        if workspace.watch.edited:
+            self._note_version()
         self._confirmation = self._open_confirmation(writer)
         if spec.command == "run":
             with suppress(OSError):
@@ -289,6 +294,20 @@ class ActiveRun:
         writer.has_results = True
         if (frozen := self._catalog.fingerprint) not in (None, writer.started.catalog):
             self._notes.append(f"After setup, the catalog's fingerprint is {frozen}.")
+
+    def _note_version(self) -> None:
+        """Journals what the watch has seen, and stops paying for results that will not count."""
+        assert self._writer
+        with suppress(OSError):  # then no further result can be journalled either
+            self._writer.note_version(self.workspace.watch.version)
+        if self._context and (reason := self._bot_changed):
+            self._context.guard.stop(reason)
+
+    @property
+    def _bot_changed(self) -> str | None:
+        """Why the run has no verdict, if it is one that gives evidence and its bot has changed."""
+        gives_evidence = self.spec.command in ("run", "measure", "bisect")
+        return self.workspace.watch.reason if gives_evidence else None
 
     def _open_confirmation(self, writer: RunWriter) -> Confirmation | None:
         """What holds the run to `usd.confirm_above`, unless it has had its yes."""
@@ -356,6 +375,8 @@ class ActiveRun:
             return replace(run, stopped=INTERRUPTED, interrupted=True)
         self.events.flush()
         run = self._summarise(writer)
+        if reason := self._bot_changed:
+            run = replace(run, verdict="incomplete", stopped=reason, resumable=False)
         try:
             unfinished = any(attempt.unfinished for attempt in self.attempts)
             writer.finish(run, resumable=bool(run.stopped or unfinished))

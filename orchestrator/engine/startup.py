@@ -11,6 +11,7 @@ from typing import Any
 from orchestrator.bots.opening import BotWithHooks, Executor, open_bot, run_locally
 from orchestrator.config.project import Project
 from orchestrator.config.secrets import redacting
+from orchestrator.config.project import Project
 from orchestrator.core.errors import BadInput, Diagnostic
 from orchestrator.core.events import Emit, Event
 from orchestrator.core.usage import ZERO
@@ -77,13 +78,17 @@ def _sources(workspace: Workspace) -> list[str]:
 
 @asynccontextmanager
 async def _open_gateway(
-    workspace: Workspace, request: RunRequest, guard: Guard, emit: Emit, replies: ResumeLog | None
+    workspace: Workspace,
+    project: Project,
+    request: RunRequest,
+    guard: Guard,
+    emit: Emit,
+    replies: ResumeLog | None,
 ) -> AsyncIterator[Gateway]:
     """Starts the gateway with the project's recordings and stand-ins.
 
     Without `replies` there is no run, as in a probe, and nothing is written.
     """
-    project = workspace.project
     settings = project.settings.recordings
     cache = None
     if settings.enabled:
@@ -174,8 +179,10 @@ async def open_context(
     guard = Guard(cap, publishing, spent)
     async with AsyncExitStack() as stack:
         stack.enter_context(redacting(Credentials(project).redact_error))
+        watching = workspace.watch.running(has_bot=needs_bot, is_local=not request.executor)
+        project = await stack.enter_async_context(watching)
         gateway = await stack.enter_async_context(
-            _open_gateway(workspace, request, guard, publishing.record, replies)
+            _open_gateway(workspace, project, request, guard, publishing.record, replies)
         )
         functions = await stack.enter_async_context(open_case_functions(project, gateway))
         await functions.prove(scenarios)

@@ -87,6 +87,13 @@ class Attempted:
 
 
 @dataclass(frozen=True, slots=True)
+class Watched:
+    """What watching the bot's files showed. The last such record overrules `Started`."""
+
+    bot_version: str | None  # without the bot's outputs; None if it changed under the run
+
+
+@dataclass(frozen=True, slots=True)
 class Finished:
     """The journal's last record. It repeats the totals, so the allowance need not read the rest."""
 
@@ -106,6 +113,7 @@ Record = (
     | Settled
     | Notice
     | Attempted
+    | Watched
     | Finished
 )
 
@@ -122,6 +130,7 @@ _EVENTS: dict[type, str] = {
     Settled: "settled",
     Notice: "notice",
     Attempted: "attempted",
+    Watched: "watched",
     Finished: "finished",
 }
 

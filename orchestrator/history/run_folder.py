@@ -12,7 +12,7 @@ from orchestrator.core.events import Held, Released, Settled
 from orchestrator.core.result import Run, Trace
 from orchestrator.core.serialization import FORMAT, from_json
 from orchestrator.core.usage import Call
-from orchestrator.history.journal import Attempted, Finished, Planned, R, Started, decode
+from orchestrator.history.journal import Attempted, Finished, Planned, R, Started, Watched, decode
 from orchestrator.history.summary import summarise
 from orchestrator.history.totals import SpendTotals, calls_in
 
@@ -58,9 +58,12 @@ class RunFolder:
             return None
 
     def evidence_for(self) -> str | None:
-        """The version of the bot that the run's results count for; None if there is none."""
-        started = self.started()
-        return started.bot_version if started else None
+        """The version of the bot that the run's results count for.
+
+        None if the bot changed while the run was under way.
+        """
+        versions = [record.bot_version for record in self.records(Started, Watched)]
+        return versions[-1] if versions else None
 
     def calls(self) -> list[Call]:
         """This run's own calls, without those of a run that it resumes."""
@@ -104,6 +107,8 @@ class RunFolder:
         stopped = None if has_ended else "The run is still going, or its process was killed."
         unmetered = not (plan.cap_is_hard or totals.calls)
         run = summarise(started, plan, results, totals, stopped=stopped, unmetered=unmetered)
+        if self.evidence_for() is None:
+            return replace(run, verdict="incomplete", stopped="The bot changed during the run.")
         if has_ended:
             return run
         return replace(

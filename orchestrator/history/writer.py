@@ -24,6 +24,7 @@ from orchestrator.history.journal import (
     Leased,
     Planned,
     Started,
+    Watched,
     encode,
 )
 from orchestrator.history.run_folder import RunFolder
@@ -122,6 +123,10 @@ class RunWriter:
     def note_confirmed(self) -> None:
         with suppress(OSError):  # at worst, a resume asks again
             self._journal(encode(Confirmed(now())))
+
+    def note_version(self, bot_version: str | None) -> None:
+        """Journals which version of the bot the results count for. Raises OSError if it cannot."""
+        self._journal(encode(Watched(bot_version)))
 
     def lease(self, usd: Decimal) -> bool:
         """Extends the run's lease to at least `usd` in all. False if the allowance has no room."""

@@ -9,7 +9,7 @@ from orchestrator.config.settings import Settings
 
 # These cannot change what a bot says.
 _NEVER_MATTER = (
-    *("/budget.yaml", "/budget.lock", "__pycache__/", "*.pyc", ".DS_Store"),
+    *("/budget.yaml", "/budget.lock", "/coverage.lock", "__pycache__/", "*.pyc", ".DS_Store"),
     # `init` writes these, for editors.
     *(f"/schemas/{name}.schema.json" for name in ("orchestrator", "budget", "scenarios")),
 )
@@ -29,15 +29,6 @@ class Patterns:
 
     def __contains__(self, path: str) -> bool:
         return self._spec.match_file(_composed(path))
-
-
-# Of the files that git does not track, only these count as the bot: a run itself leaves logs
-# and reports behind, and they must not look like an edit.
-SOURCES = Patterns(
-    [f"*.{end}" for end in ("py", "js", "mjs", "cjs", "ts", "go", "rb", "rs", "java", "sh")]
-    + [f"*.{end}" for end in ("prompt", "j2", "jinja", "jinja2", "yaml", "yml", "toml", "csv")]
-    + ["*prompt*", "system*", "instructions*"]
-)
 
 
 class Ownership:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from orchestrator.core.errors import BadInput, Diagnostic
+from orchestrator.core.files import REPORT_MARK
 from orchestrator.core.serialization import fields_of
 
 if TYPE_CHECKING:
@@ -60,7 +61,7 @@ class ReportFiles:
 def write_report(path: Path, text: str) -> None:
     """Writes in place, not by renaming, since the path may be a link, a pipe or /dev/stdout."""
     try:
-        path.write_bytes(text.encode())
+        path.write_bytes(text.encode() + b"\n" + REPORT_MARK)
     except OSError as error:
         raise BadInput(Diagnostic(f"could not be written ({error.strerror})", str(path))) from None
 

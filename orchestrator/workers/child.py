@@ -20,6 +20,8 @@ import sys
 import traceback
 from typing import Any
 
+WRITING_EVENTS = {"open", "os.remove", "os.rename", "os.system", "subprocess.Popen"}
+
 
 def load_adapters() -> Any:
     """Imports `adapters/` by its path, under a name that no module of the user's has."""
@@ -209,9 +211,41 @@ def private_descriptors() -> tuple[Any, Any]:
     return requests, answers
 
 
+def report_writes(listing: str) -> None:
+    """Lists in a file each path that this process writes, before it does so.
+
+    That is how a run tells the bot's own output from an edit that somebody makes meanwhile.
+    """
+    report = os.open(listing, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+    seen = set()
+
+    def note(how: str, path: Any) -> None:
+        with contextlib.suppress(OSError, TypeError, ValueError):  # a descriptor is no path
+            entry = f"{how} {os.path.realpath(os.fsdecode(path))}\0"
+            if entry not in seen:
+                seen.add(entry)
+                os.write(report, os.fsencode(entry))
+
+    def hear(event: str, given: tuple[Any, ...]) -> None:
+        if event not in WRITING_EVENTS:
+            return
+        if event == "open":
+            if given[2] & (os.O_WRONLY | os.O_RDWR):
+                note("append" if given[2] & os.O_APPEND else "write", given[0])
+        elif event in ("os.remove", "os.rename"):
+            for path in given[:2]:
+                note("write", path)
+        elif given[0] not in ("uname", "file"):  # which the `platform` module runs for SDKs
+            note("spawn", "")
+
+    sys.addaudithook(hear)
+
+
 def serve(preloaded: Any = None) -> None:
     """Answers requests until the input ends, and then exits."""
     requests, answers = private_descriptors()
+    with contextlib.suppress(KeyError, OSError):  # no run is watching, or it is on another machine
+        report_writes(os.environ.pop("ORCHESTRATOR_WRITES"))
     worker, pid = FunctionServer(preloaded), os.getpid()
     while line := worker.next_line(requests):
         answer = worker.answer(json.loads(line))

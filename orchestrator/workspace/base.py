@@ -115,7 +115,8 @@ def _open_base(head: Workspace, export: Export, config: Path) -> Workspace:
     base = _sharing_state(head, _runnable_here(head, project, export), corpus)
     base.repository = export
     # From its own settings, so that its version is the one that a checkout of it gets.
-    base.files = ProjectFiles(project, corpus, base.bot, export)
+    outputs = head.files.outputs.copied_to(project.root.resolve())
+    base.files = ProjectFiles(project, corpus, base.bot, export, outputs)
     return base
 
 

@@ -1,38 +1,66 @@
-"""The bot's files: its prompts, for estimates, and a version that changes when any of it does."""
+"""The bot's files: its prompts, for estimates, and a version that changes when any of it does.
+
+The bot is every file that git does not ignore, the inputs in `hidden.py`, and the settings that
+alter replies. Left out are `ignore_paths`, scenario files, our own files and the bot's outputs.
+"""
 
 import json
-from collections.abc import Mapping
+import os
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from orchestrator.bots.describe import BotFacts
 from orchestrator.config.project import Project
+from orchestrator.config.snapshot import blanked_variable
 from orchestrator.core.errors import BadInput, Diagnostic
-from orchestrator.core.files import blob_hash, relative_name, source_files
+from orchestrator.core.files import (
+    REPORT_MARK,
+    blob_hash,
+    holds_packages,
+    is_our_report,
+    relative_name,
+    source_files,
+)
 from orchestrator.core.git import Repository
-from orchestrator.core.serialization import fields_of, fingerprint
+from orchestrator.core.serialization import fields_of, fingerprint, to_json
 from orchestrator.corpus.scenario import Corpus
+from orchestrator.gateway.endpoints import endpoints_of
 from orchestrator.history.run_folder import is_part_of_a_run
 from orchestrator.planning.counting import FlowPrompt
-from orchestrator.planning.ownership import SOURCES, Ownership, Patterns
-from orchestrator.workspace.hidden import hidden_inputs
+from orchestrator.planning.ownership import Ownership, Patterns
+from orchestrator.workspace import hidden
+from orchestrator.workspace.outputs import Outputs, Stamp, stamp_of
+from orchestrator.workspace.source_words import SourceWords
 
 _PROMPTS = Patterns(
     ["*.md", "*.txt", "*.prompt", "*.j2", "*.jinja", "*.jinja2", "!README*", "!requirements*"]
 )
+# Past this much, hidden files are known by their size and time, and are not read.
+_MOST_BYTES_HASHED = 200 * 2**20
 
 
 class ProjectFiles:
     """A project's files, with the prompts and the version that are worked out from them."""
 
     def __init__(
-        self, project: Project, corpus: Corpus, bot: BotFacts, repository: Repository | None
+        self,
+        project: Project,
+        corpus: Corpus,
+        bot: BotFacts,
+        repository: Repository | None,
+        outputs: Outputs,
     ) -> None:
+        self.outputs = outputs
         self._project = project
         self._corpus = corpus
         self._bot = bot
         self._repository = repository
         self._root = project.root.resolve()
+        self._stamps: dict[str, Stamp | None] = {}
+        self._installed: dict[str, bool] = {}
 
     @cached_property
     def ownership(self) -> Ownership:
@@ -41,58 +69,215 @@ class ProjectFiles:
     @cached_property
     def names(self) -> Mapping[str, str | None]:
         """Every file, relative to the project, with git's hash of it where that is current."""
+        _ = self._checkouts  # before any file is read
         if self._repository is None:
-            return {relative_name(path, self._root): None for path in source_files(self._root)}
+            return dict.fromkeys(self._untracked())
         files: dict[str, str | None] = {**self._tracked}
-        files.update(dict.fromkeys(self._repository.unstaged()))
-        files.update(dict.fromkeys(self._repository.untracked()))
-        return {self._from_top(name): blob for name, blob in files.items()}
+        files.update(dict.fromkeys(map(self._from_top, self._repository.unstaged())))
+        return {**files, **dict.fromkeys(self._untracked())}
 
     def is_input(self, name: str) -> bool:
         """Whether the bot may depend on this path, given from the project's folder.
 
         False for what `ignore_paths` lists, scenario files, our own files and the bot's outputs.
         """
-        if name in self._corpus.files or self.ownership.is_ignored(name):
+        if name in self._scenario_files or self.ownership.is_ignored(name):
             return False
-        return not is_part_of_a_run(self._root / name)
+        if name in self.outputs or self._is_ours(name):
+            return False
+        # The variables of .env count one by one, so that a new key is no change.
+        return self.is_tracked(name) or not (name == ".env" or self._is_installed(name))
+
+    def is_tracked(self, name: str) -> bool:
+        return name in self._tracked
 
     @cached_property
     def bot_version(self) -> str:
         """A fingerprint of the bot's files, settings and hidden inputs."""
-        visible = self.visible_version
-        return fingerprint([visible, self.hidden]) if self.hidden else visible
+        return fingerprint([self._visible, self.hidden, self._settings])
 
     @cached_property
     def hidden(self) -> Mapping[str, str]:
         """The hash of each input whose changes git's diff does not show, by its name."""
-        found = hidden_inputs(self._project, self.ownership, self._repository)
-        return {name: content for name, content in found.items() if name not in self._corpus.files}
-
-    @cached_property
-    def visible_version(self) -> str:
-        """The version without hidden inputs, which is what runs of older releases stored."""
-        settings = self._project.settings
-        parts = [settings.bot, settings.models, settings.catalog, self._bot.mocks_tools]
-        if self._project.draft_prompt is not None:
-            parts.append(self._project.draft_prompt)
-        return fingerprint([self.source_version, *parts])
+        return dict(sorted({**self._variables, **self._hidden_files}.items()))
 
     @cached_property
     def source_version(self) -> str:
-        """A fingerprint of the bot's files alone. Committing them does not change it."""
-        tracked = set(map(self._from_top, self._tracked))
-        not_bot = {*self._corpus.files, self._project.file.name}
+        """A fingerprint of the bot's tracked and listed files, which every CI shard agrees on.
+
+        What a job leaves in its checkout, or has learned of the bot's outputs, plays no part.
+        """
+        hashes = {}
+        for name, content in self._visible.items():
+            if self.is_tracked(name) or name in self._bot.files:
+                hashes[name] = content
+        for name in self.outputs.known.keys() & self._tracked.keys():
+            hashes[name] = self._tracked[name]
+        return fingerprint(hashes)
+
+    @property
+    def stamps(self) -> Mapping[str, Stamp | None]:
+        """Each input file's stamp, from when the version was worked out."""
+        _ = self.bot_version
+        return self._stamps
+
+    def is_as_read(self, name: str) -> bool:
+        """Whether a file holds what it did when the version was worked out."""
+        if name in self._hidden_files:
+            return hidden.content_of(self._root / name) == self._hidden_files[name]
+        if name in self._tracked and os.path.isdir(self._root / name):
+            return True  # a submodule or a link, whose files are watched one by one
+        return blob_hash(self._root / name) == self._visible.get(name)
+
+    def was_checked_out(self, name: str) -> bool:
+        """Whether git has moved since the files were read, and so may have written this one."""
+        if not (self._repository and self._checkouts):
+            return False
+        reflog, before = self._checkouts
+        if stamp_of(reflog) == before:
+            return False
+        return self.is_tracked(name) or name in map(self._from_top, self._repository.staged_blobs())
+
+    def list_again(self) -> Iterator[str]:
+        """The input files that are there now, and were not when the version was worked out."""
+        names = set(self._untracked())
+        if self._repository:
+            names.update(map(self._from_top, self._repository.staged_blobs()))
+        names.update(self._list_hidden(names))
+        for name in names - self._stamps.keys() - {self._project.file.name}:
+            if os.path.exists(self._root / name) and self.is_input(name):
+                yield name
+
+    def leave_out(self, outputs: Collection[str]) -> None:
+        """Takes files that have turned out to be outputs out of the version."""
+        for name in outputs:
+            self._visible.pop(name, None)
+            self._hidden_files.pop(name, None)
+        for derived in ("bot_version", "hidden") if outputs else ():
+            vars(self).pop(derived, None)
+
+    @cached_property
+    def _visible(self) -> dict[str, str]:
+        """The hash of each input that git's diff would show."""
         hashes = {}
         for name, blob in {**dict.fromkeys(self._bot.files), **self.names}.items():
-            if name in not_bot or self.ownership.is_ignored(name):
+            if name in (self._project.file.name, ".env") or not self._take_in(name):
                 continue
-            if name not in tracked and is_part_of_a_run(self._root / name):
-                continue
-            is_bot = name in tracked or name in SOURCES or self.ownership.is_owned(name)
-            if is_bot and (content := blob or blob_hash(self._root / name)):
+            if content := blob or blob_hash(self._root / name):
                 hashes[name] = content
-        return fingerprint(hashes)
+        return hashes
+
+    @cached_property
+    def _hidden_files(self) -> dict[str, str]:
+        hashes, room = {}, _MOST_BYTES_HASHED
+        for name in self._list_hidden(self.names):
+            if name == ".env" or not self._take_in(name):
+                continue
+            size, written_at, _ = self._stamps[name] or (0, 0, 0)
+            if size > room:
+                hashes[name] = fingerprint([size, written_at])
+            else:
+                room -= size
+                hashes[name] = hidden.content_of(self._root / name) or "missing"
+        return hashes
+
+    def _list_hidden(self, visible: Iterable[str]) -> list[str]:
+        paths: list[Path] = []
+        for name in visible:
+            if not self.is_tracked(name) and os.path.isdir(self._root / name):
+                paths += hidden.files_under(self._root / name)  # a link, or a nested checkout
+        if repository := self._repository:
+            paths += hidden.unwatched_files(repository)
+            paths += hidden.ignored_files(repository, self._project, self.ownership, self._source)
+        return sorted({relative_name(path, self._root) for path in paths})
+
+    def _take_in(self, name: str) -> bool:
+        """Stamps a file before it is read. False if it is no input."""
+        if not self.is_input(name):
+            return False
+        stamp = stamp_of(f"{self._root}/{name}")
+        if stamp and stamp[2] in self._streams:  # as in `run > run.txt`
+            self.outputs.note_printout(name)
+            return False
+        self._stamps.setdefault(name, stamp)
+        return True
+
+    @cached_property
+    def _variables(self) -> Mapping[str, str]:
+        found = hidden.variables(self._project, self._source)
+        return {name: found[name] for name in found if not self.ownership.is_ignored(name)}
+
+    @cached_property
+    def _source(self) -> SourceWords:
+        """The words of the bot's files. Dot files, like .gitignore and CI's, are other tools'."""
+        paths = [self._project.file]
+        for name in self._visible:
+            is_dotted = any(part.startswith(".") and part != ".." for part in name.split("/"))
+            if not is_dotted or self.ownership.is_owned(name):
+                paths.append(self._root / name)
+        return SourceWords(paths)
+
+    @cached_property
+    def _settings(self) -> str:
+        """The settings that alter replies, with the name of each key in place of its value."""
+        project, settings = self._project, self._project.settings
+        providers = {}
+        for name, endpoint in endpoints_of(project).items():
+            given = settings.providers.get(name)
+            if given or endpoint.base_url != endpoint.provider.default_url({}):
+                providers[name] = [endpoint.base_url, given and given.stand_in]
+        parts = [settings.bot, settings.models, settings.catalog, dict(sorted(providers.items()))]
+        parts += [settings.gateway.output_limit, self._bot.mocks_tools, project.draft_prompt]
+        text = to_json(parts)
+        for name in sorted(hidden.variables_in_config(project)):
+            value = project.environment.get(name)
+            if value and blanked_variable(name, value) != value:
+                text = text.replace(to_json(value)[1:-1], f"${name}")
+        return text
+
+    def _is_ours(self, name: str) -> bool:
+        """Whether it is a report, or a copy of a run."""
+        path = self._root / name
+        if is_part_of_a_run(path) or is_our_report(path):
+            return True
+        if self._repository and self.is_tracked(name) and not os.path.lexists(path):
+            # A run removes its old reports when it starts.
+            return (self._repository.read("HEAD", path) or b"").endswith(REPORT_MARK)
+        return False
+
+    def _is_installed(self, name: str) -> bool:
+        """Whether it is in a virtualenv or node_modules that .gitignore has forgotten."""
+        folder = name.rpartition("/")[0]
+        if folder not in self._installed:
+            is_inside = bool(folder) and not folder.endswith("..")
+            self._installed[folder] = is_inside and (
+                self._is_installed(folder) or holds_packages(self._root / folder)
+            )
+        return self._installed[folder]
+
+    def _untracked(self) -> list[str]:
+        if self._repository is None:
+            names = [relative_name(path, self._root) for path in source_files(self._root)]
+        else:
+            names = [self._from_top(name.rstrip("/")) for name in self._repository.untracked()]
+        return [name for name in names if not self._is_installed(name)]
+
+    @cached_property
+    def _scenario_files(self) -> frozenset[str]:
+        return frozenset(self._corpus.files)
+
+    @cached_property
+    def _checkouts(self) -> tuple[Path, Stamp | None] | None:
+        """The file in which git logs each move of HEAD, and its stamp."""
+        reflog = self._repository.reflog() if self._repository else None
+        return (reflog, stamp_of(reflog)) if reflog else None
+
+    @cached_property
+    def _streams(self) -> set[int]:
+        """The inodes of this process's standard output and error."""
+        with suppress(OSError):
+            return {os.fstat(1).st_ino, os.fstat(2).st_ino}
+        return set()
 
     @cached_property
     def prompts(self) -> Mapping[str, FlowPrompt]:
@@ -121,7 +306,8 @@ class ProjectFiles:
 
     @cached_property
     def _tracked(self) -> Mapping[str, str]:
-        return self._repository.staged_blobs() if self._repository else {}
+        blobs = self._repository.staged_blobs() if self._repository else {}
+        return {self._from_top(name): blob for name, blob in blobs.items()}
 
     def _from_top(self, name: str) -> str:
         """A name relative to the repository, made relative to the project."""

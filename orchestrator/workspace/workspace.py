@@ -23,6 +23,7 @@ from orchestrator.money.prices import PriceBook
 from orchestrator.planning.estimator import Estimator
 from orchestrator.planning.measurements import Measurement
 from orchestrator.workspace.files import ProjectFiles
+from orchestrator.workspace.outputs import Outputs
 
 if TYPE_CHECKING:
     from orchestrator.history.cache import ScenarioHistory
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from orchestrator.workers.fork_parent import ForkParent
     from orchestrator.workspace.places import Places
     from orchestrator.workspace.sharing import Sharing
+    from orchestrator.workspace.watch import BotWatch
 
 
 class ProjectRoot:
@@ -98,11 +100,21 @@ class Workspace(ProjectRoot):
 
     @cached_property
     def files(self) -> ProjectFiles:
-        return ProjectFiles(self.project, self.corpus, self.bot, self.repository)
+        return self._read_files()
+
+    @cached_property
+    def watch(self) -> "BotWatch":
+        from orchestrator.workspace.watch import BotWatch
+
+        return BotWatch(self.project, self.files)
+
+    def _read_files(self) -> ProjectFiles:
+        outputs = Outputs(self.root.resolve(), self.state_dir)
+        return ProjectFiles(self.project, self.corpus, self.bot, self.repository, outputs)
 
     def read_bot_version(self) -> str:
         """The version of the bot's files as they are now. `files` keeps what it first read."""
-        return ProjectFiles(self.project, self.corpus, self.bot, self.repository).bot_version
+        return self._read_files().bot_version
 
     @cached_property
     def recordings(self) -> "RecordingStore":

@@ -1,0 +1,103 @@
+"""The files that runs were seen to write. They are the bot's output, and so no part of it."""
+
+import json
+import os
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from orchestrator.core.files import write_whole
+from orchestrator.core.serialization import document, fingerprint, from_json, to_json
+from orchestrator.history.state_dir import StateDir
+
+Stamp = tuple[int, int, int]
+
+EVERY_RUN = 2  # this many runs in a row show that every run rewrites a file
+
+
+def stamp_of(path: Path | str) -> Stamp | None:
+    """A file's size, time and inode, which change when it is written. None if it is missing."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_size, status.st_mtime_ns, status.st_ino
+
+
+@dataclass(frozen=True, slots=True)
+class Output:
+    """What is known of one file that a run wrote."""
+
+    left: Stamp | None = None  # as the last run left it; None while a run may be writing it
+    runs: int = 0  # how many of the latest runs in a row rewrote it
+    is_printout: bool = False  # a shell sent what we print to it
+
+
+@dataclass(frozen=True, slots=True)
+class _Stored:
+    files: Mapping[str, Output] = field(default_factory=dict)
+
+
+class Outputs:
+    """One working tree's outputs, by their paths from the project.
+
+    A file that every run rewrites is always output. One that was written only now and then, such
+    as a database that the bot seeds once, is output until somebody else changes it.
+    """
+
+    def __init__(self, root: Path, state_dir: StateDir | None) -> None:
+        """Without a `state_dir`, what is learned is not stored."""
+        self._root = root
+        self._state_dir = state_dir
+        self.known: dict[str, Output] = {}
+        self.reload()
+
+    def __contains__(self, name: str) -> bool:
+        output = self.known.get(name)
+        if output is None:
+            return False
+        if output.is_printout or output.runs >= EVERY_RUN or output.left is None:
+            return True
+        return stamp_of(self._root / name) in (output.left, None)
+
+    def copied_to(self, root: Path) -> "Outputs":
+        """The same outputs, for an export of another commit."""
+        copy = Outputs(root, None)
+        copy.known = {name: Output(runs=EVERY_RUN) for name in self.known if name in self}
+        return copy
+
+    def reload(self) -> None:
+        """Takes in what other processes have learned."""
+        if self._state_dir:
+            with suppress(OSError, ValueError):
+                stored = json.loads(self._file(self._state_dir).read_bytes())
+                self.known.update(from_json(_Stored, stored).files)
+
+    def note_printout(self, name: str) -> None:
+        self._update({name: Output(is_printout=True)})
+
+    def begin(self, names: Collection[str]) -> None:
+        """Notes that a run may be writing these, so that they stay output if it is killed."""
+        self._update({n: replace(self.known.get(n, Output()), left=None) for n in names})
+
+    def end(self, runs: Mapping[str, int]) -> None:
+        """Notes how a run left these files, and how many runs in a row have rewritten each."""
+        ended = {}
+        for name, count in runs.items():
+            left = stamp_of(self._root / name) or (0, 0, 0)
+            ended[name] = replace(self.known.get(name, Output()), left=left, runs=count)
+        self._update(ended)
+
+    def _update(self, changes: Mapping[str, Output]) -> None:
+        if all(self.known.get(name) == output for name, output in changes.items()):
+            return
+        self.reload()
+        self.known.update(changes)
+        if self._state_dir:
+            with suppress(OSError):  # the next run learns it again
+                self._state_dir.create()
+                write_whole(self._file(self._state_dir), to_json(document(_Stored(self.known))))
+
+    def _file(self, state_dir: StateDir) -> Path:
+        return state_dir.path / "outputs" / f"{fingerprint(str(self._root))}.json"

@@ -1,0 +1,197 @@
+"""Watches the bot's files while it runs, and tells what it writes itself from an outside edit."""
+
+import asyncio
+import os
+import tempfile
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from orchestrator.config.project import Project
+from orchestrator.core.errors import BadInput
+from orchestrator.core.files import relative_name
+from orchestrator.workspace.files import ProjectFiles
+from orchestrator.workspace.outputs import EVERY_RUN, Stamp, stamp_of
+
+_WRITES = "ORCHESTRATOR_WRITES"  # the file in which `workers/child.py` lists what it writes
+_PAUSE_SECONDS = 0.1
+_FEW_FILES = 200  # are looked at before every result is saved
+_TIME_SHARE = 0.05  # of a run, that looking at a large project's files may take
+
+
+class BotWatch:
+    """Follows the bot's files from when they were first read, through each start of the bot."""
+
+    def __init__(self, project: Project, files: ProjectFiles) -> None:
+        self.edited: str | None = None  # the first input that somebody else changed
+        self.on_news: Callable[[], None] | None = None  # called after an edit or a new output
+        self._project = project
+        self._files = files
+        self._root = project.root.resolve()
+        self._stamps = dict(files.stamps)
+        self._folders = self._stamp_folders()
+        self._outputs: dict[str, Stamp | None] = {}  # as they were when the bot started
+        self._writes = ""
+        self._written: dict[str, bool] = {}  # by Python code; True if it was appended to
+        self._sees_all_writes = False
+        self._next_look = self._next_listing = 0.0
+
+    @property
+    def version(self) -> str | None:
+        """The bot's version without its outputs, or None if it changed while it was in use."""
+        return None if self.edited else self._files.bot_version
+
+    @property
+    def reason(self) -> str | None:
+        """Why results count for no version, if that is so."""
+        if self.edited is None:
+            return None
+        return (
+            f"{self.edited} changed while the run was under way, so its results count for neither "
+            "version of the bot. Run it again. If that file is not something that the bot reads, "
+            "list it under ignore_paths."
+        )
+
+    @asynccontextmanager
+    async def running(self, *, has_bot: bool, is_local: bool) -> AsyncIterator[Project]:
+        """Watches for the length of the block. Yields the project to start the workers from."""
+        outputs = self._files.outputs
+        self._outputs = {n: stamp_of(self._root / n) for n in outputs.known if n in outputs}
+        self._sees_all_writes = is_local and _runs_only_python(self._project)
+        outputs.begin(self._outputs)
+        with tempfile.TemporaryDirectory(prefix="orchestrator-") as scratch:
+            self._writes = os.path.join(scratch, "writes")
+            polling = asyncio.create_task(self._poll())
+            try:
+                environment = {**self._project.environment, _WRITES: self._writes}
+                yield replace(self._project, environment=environment)
+            finally:
+                polling.cancel()
+                self._judge([*self._touched(), *self._new()])
+                outputs.end(self._runs_in_a_row(has_bot))
+
+    def look(self) -> None:
+        """Looks for changes, unless the project is so large that it must wait its turn."""
+        began = time.monotonic()
+        if began >= self._next_look:
+            touched = self._touched()
+            took = time.monotonic() - began
+            self._next_look = began + took / _TIME_SHARE if len(self._stamps) > _FEW_FILES else 0
+            self._judge(touched)
+
+    async def _poll(self) -> None:
+        while True:
+            await asyncio.sleep(_PAUSE_SECONDS)
+            self.look()
+            began = time.monotonic()
+            if began >= self._next_listing:
+                before, self._folders = self._folders, self._stamp_folders()
+                self._judge(self._new() if before != self._folders else [])
+                self._next_listing = began + (time.monotonic() - began) / _TIME_SHARE
+
+    def _stamp_folders(self) -> dict[str, Stamp | None]:
+        folders = {"", *map(os.path.dirname, self._stamps)}
+        return {name: stamp_of(self._root / name) for name in folders}
+
+    def _touched(self) -> list[str]:
+        """The inputs that have been written or removed since the last look."""
+        touched = []
+        for name, before in self._stamps.items():
+            if (stamp := stamp_of(f"{self._root}/{name}")) != before:
+                self._stamps[name] = stamp
+                touched.append(name)
+        return touched
+
+    def _new(self) -> list[str]:
+        """The files that have appeared among the inputs."""
+        try:
+            new = [name for name in self._files.list_again() if name not in self._stamps]
+        except BadInput:  # git is busy; the files that were there are still watched
+            return []
+        self._stamps.update({name: stamp_of(self._root / name) for name in new})
+        return new
+
+    def _judge(self, names: list[str]) -> None:
+        """Takes each of these files for an output or for an edit, if it has changed."""
+        if not names:
+            return
+        files, outputs = self._files, self._files.outputs
+        self._read_writes()
+        outputs.reload()
+        written, edited = [], []
+        for name in names:
+            was, now = files.stamps.get(name), self._stamps[name]
+            if name in self._written or not files.is_input(name):
+                written.append(name)
+            elif files.was_checked_out(name):
+                edited.append(name)
+            elif files.is_as_read(name) or (was is None and (now is None or not now[0])):
+                continue
+            elif was and not was[0] and not files.is_tracked(name):
+                outputs.note_printout(name)  # as by `| tee`, which first empties its file
+                written.append(name)
+            elif self._may_be_the_bots(name):
+                written.append(name)
+            else:
+                edited.append(name)
+        for name in written:
+            del self._stamps[name]
+            self._outputs.setdefault(name, files.stamps.get(name))
+        outputs.begin(written)
+        files.leave_out(written)
+        self.edited = self.edited or min(edited, default=None)
+        if self.on_news and (written or edited):
+            self.on_news()
+
+    def _may_be_the_bots(self, name: str) -> bool:
+        """Whether the bot may have made a change that no Python code of its own reported."""
+        if _is_binary(self._root / name):
+            return True  # a database, which a library writes unseen
+        if self._sees_all_writes or (self._root / name).is_dir():
+            return False
+        files = self._files
+        if name in files.outputs.known:
+            return True
+        is_listed = name in files.stamps and files.ownership.is_owned(name)
+        return not (files.is_tracked(name) or is_listed)
+
+    def _read_writes(self) -> None:
+        with suppress(OSError):
+            for entry in os.fsdecode(Path(self._writes).read_bytes()).split("\0"):
+                how, _, path = entry.partition(" ")
+                if how == "spawn":
+                    self._sees_all_writes = False
+                elif path:
+                    self._written[relative_name(Path(path), self._root)] = how == "append"
+
+    def _runs_in_a_row(self, has_bot: bool) -> dict[str, int]:
+        """For each output, how many of the latest runs in a row rewrote it, this one included."""
+        self._read_writes()
+        counts = {}
+        for name, before in self._outputs.items():
+            runs = self._files.outputs.known[name].runs
+            if self._written.get(name):
+                counts[name] = EVERY_RUN  # what is appended to is a log
+            elif stamp_of(self._root / name) != before:
+                counts[name] = min(runs + 1, EVERY_RUN)
+            else:
+                counts[name] = 0 if has_bot else runs
+        return counts
+
+
+def _runs_only_python(project: Project) -> bool:
+    """Whether all of the bot's code runs in our workers, which report what it writes."""
+    bot = project.settings.bot
+    hooks = (bot.setup.run, bot.setup.scenario, bot.teardown.run, bot.teardown.scenario)
+    return bool(bot.python or bot.chat) and not any(hooks) and not project.settings.catalog.command
+
+
+def _is_binary(path: Path) -> bool:
+    """Git's own test: a NUL near the start."""
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return b"\0" in file.read(8000)
+    return False
