@@ -32,7 +32,7 @@ def check(
     """
     from orchestrator.features.budget.check import check_budget, run_of_this_commit
     from orchestrator.features.budget.output import show_budget
-    from orchestrator.reports.files import ReportFiles
+    from orchestrator.reports.files import ReportFiles, write_report
     from orchestrator.workspace.workspace import Workspace
 
     ReportFiles(markdown=markdown).clear()
@@ -42,7 +42,7 @@ def check(
     if markdown:
         from orchestrator.features.budget.output import budget_comment
 
-        markdown.write_bytes(budget_comment(result, run_of_this_commit(workspace)).encode())
+        write_report(markdown, budget_comment(result, run_of_this_commit(workspace)))
     if as_json:
         print_json(result)
     return ExitCode.FAILED if result.violations else ExitCode.PASSED

@@ -3,7 +3,7 @@
 import os
 import subprocess
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -117,15 +117,6 @@ class Repository:
         listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
         return self._names(*listing)
 
-    def mentioned(self, words: Iterable[str]) -> set[str]:
-        """Those of `words` that stand in the source, as opposed to the docs or .gitignore."""
-        if not (wanted := set(words)):
-            return set()
-        search = ("grep", "--untracked", "--no-color", "-I", "-h", "-o", "-w", "-F", "-f", "-")
-        paths = (".", ":!*.md", ":!*.gitignore", ":!*.dockerignore", ":!*.lock", ":!*.example")
-        found = _git(self.top, *search, "--", *paths, stdin=os.fsencode("\n".join(wanted)))
-        return wanted & {line.rpartition(":")[2] for line in os.fsdecode(found or b"").splitlines()}
-
     def uncommitted(self) -> list[str]:
         return self._names(*_DIFF, "HEAD", "--")
 
@@ -224,9 +215,6 @@ class Export(Repository):
     def ignored(self) -> list[str]:
         return self.origin.ignored()
 
-    def mentioned(self, words: Iterable[str]) -> set[str]:
-        return self.origin.mentioned(words)
-
 
 def _in_shallow(problem: str) -> Diagnostic:
     return Diagnostic(f"{problem}: this is a shallow clone", fix=_DEEPEN)
@@ -246,9 +234,7 @@ def git_folder_above(folder: Path) -> Path | None:
     return None
 
 
-def _git(
-    folder: Path, *args: str, env: Mapping[str, str] | None = None, stdin: bytes = b""
-) -> bytes | None:
+def _git(folder: Path, *args: str, env: Mapping[str, str] | None = None) -> bytes | None:
     """What a git command prints; None if it fails."""
     environment = {**os.environ, "GIT_OPTIONAL_LOCKS": "0", **(env or {})}
     if "GIT_DIR" in environment and "GIT_WORK_TREE" not in environment:
@@ -259,7 +245,7 @@ def _git(
             ["git", *args],
             cwd=folder,
             env=environment,
-            input=stdin,
+            input=b"",
             capture_output=True,
         )
     except OSError:

@@ -11,7 +11,7 @@ from orchestrator.core.plan import Plan, Refusal
 from orchestrator.core.result import Attempt, Result, Run, Trace
 from orchestrator.core.usage import ZERO, Call, dollars
 from orchestrator.history.journal import Attempted, Confirmed, Planned, Started
-from orchestrator.history.migrations import migrated_reply
+from orchestrator.history.migrations import migrated_reply, old_bot_version
 from orchestrator.history.run_folder import REPLIES, TRACES, RunFolder
 from orchestrator.history.state_dir import StateDir
 from orchestrator.history.writer import check_not_resumed
@@ -157,12 +157,9 @@ def what_changed(workspace: Workspace, started: Started, planned: Planned) -> Re
         if i not in by_id
         or (by_id[i].fingerprint, by_id[i].tier) != (fingerprint, tiers.get(i, by_id[i].tier))
     ]
-    then = started.bot_version, started.simulated
-    files = workspace.files
-    version = files.visible_version if planned.hidden is None else files.bot_version
     if edited:
         what = f"scenario {edited[0]} has"
-    elif then != (version, workspace.project.simulated):
+    elif not _is_same_bot(workspace, started, planned):
         what = "the bot has"
     else:
         return None
@@ -170,6 +167,21 @@ def what_changed(workspace: Workspace, started: Started, planned: Planned) -> Re
         "changed",
         f"{what} changed since run {started.run_id}, so it cannot be resumed. Start a new run; "
         "it reuses every recording that still fits.",
+    )
+
+
+def _is_same_bot(workspace: Workspace, started: Started, planned: Planned) -> bool:
+    then = RunFolder(workspace.state_dir.runs / started.run_id).evidence_for()
+    project, files = workspace.project, workspace.files
+    if started.simulated != project.simulated:
+        return False
+    return then == files.bot_version or then == old_bot_version(
+        project,
+        workspace.bot,
+        workspace.repository,
+        files.names,
+        workspace.corpus.files,
+        planned.hidden,
     )
 
 

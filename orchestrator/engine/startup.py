@@ -11,7 +11,6 @@ from typing import Any
 from orchestrator.bots.opening import BotWithHooks, Executor, open_bot, run_locally
 from orchestrator.config.project import Project
 from orchestrator.config.secrets import redacting
-from orchestrator.config.project import Project
 from orchestrator.core.errors import BadInput, Diagnostic
 from orchestrator.core.events import Emit, Event
 from orchestrator.core.usage import ZERO

@@ -4,15 +4,22 @@
 """
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from orchestrator.core.files import write_whole
+from orchestrator.bots.describe import BotFacts
+from orchestrator.config.project import Project
+from orchestrator.config.snapshot import blanked_variable
+from orchestrator.config.variables import dotenv_of
+from orchestrator.core.files import blob_hash, relative_name, write_whole
+from orchestrator.core.git import Repository
 from orchestrator.core.lenient_json import mapping, parse
+from orchestrator.core.serialization import fingerprint
 from orchestrator.history.state_dir import StateDir
+from orchestrator.planning.ownership import Ownership, Patterns
 from orchestrator.recordings.key import Placeholders, digest
 from orchestrator.recordings.recording import Recording
 from orchestrator.recordings.scan import MASKED, Body, Scan
@@ -146,3 +153,67 @@ def _file(store: RecordingStore, recording: Recording) -> None:
     present = store.read(name)
     if present is None or present.at < recording.at:
         store.write(name, recording)
+
+
+# Of the files that git did not track, only these were taken for the bot.
+_OLD_SOURCES = Patterns(
+    [f"*.{end}" for end in ("py", "js", "mjs", "cjs", "ts", "go", "rb", "rs", "java", "sh")]
+    + [f"*.{end}" for end in ("prompt", "j2", "jinja", "jinja2", "yaml", "yml", "toml", "csv")]
+    + ["*prompt*", "system*", "instructions*"]
+)
+
+
+def old_bot_version(
+    project: Project,
+    bot: BotFacts,
+    repository: Repository | None,
+    files: Mapping[str, str | None],
+    scenario_files: Collection[str],
+    hidden: Mapping[str, str] | None,
+) -> str:
+    """The version that an earlier release would give the bot as it stands.
+
+    `files` has git's hash of each, where that is current. `hidden` is what the run stored of the
+    inputs that git does not show; the first release stored none.
+    """
+    root, settings = project.root.resolve(), project.settings
+    ownership = Ownership(settings, bot.files, project.file.name)
+    tracked = set()
+    if repository:
+        tracked = {relative_name(repository.top / n, root) for n in repository.staged_blobs()}
+    hashes = {}
+    for name, blob in {**dict.fromkeys(bot.files), **files}.items():
+        is_ignored = ownership.is_ignored(name)
+        if hidden is None and name.startswith("schemas/") and not ownership.is_owned(name):
+            is_ignored = name in Patterns(settings.ignore_paths)  # ours were not yet told apart
+        if is_ignored or name in scenario_files or name == project.file.name:
+            continue
+        is_copy = name.endswith("config.yaml") and (root / name).with_name("journal.jsonl").exists()
+        is_bot = ownership.is_owned(name) or name in _OLD_SOURCES
+        counts = name in tracked or (is_bot and not is_copy)
+        if counts and (content := blob or blob_hash(root / name)):
+            hashes[name] = content
+    parts = [fingerprint(hashes), settings.bot, settings.models, settings.catalog, bot.mocks_tools]
+    if hidden is None:
+        return fingerprint(parts)
+    names = {*hidden, *(f"${name}" for name in dotenv_of(root))}
+    now = {name: content for name in names if (content := _old_hidden_hash(project, name))}
+    now = {name: now[name] for name in now if not ownership.is_ignored(name)}
+    return fingerprint([fingerprint(parts), now]) if now else fingerprint(parts)
+
+
+def _old_hidden_hash(project: Project, name: str) -> str | None:
+    """Of a "$VARIABLE", a file, or the edits in a submodule."""
+    if name.startswith("$"):
+        variable = name[1:]
+        if variable not in project.environment or variable.startswith("ORCHESTRATOR_"):
+            return None
+        value = blanked_variable(variable, project.environment[variable])
+        return None if value is None else fingerprint([variable, value])
+    path = project.root / name
+    inner = Repository.around(path) if path.is_dir() else None
+    if inner is None:
+        return blob_hash(path)
+    edited = (*inner.uncommitted(), *inner.untracked())
+    edits = {each: blob_hash(path / each) for each in edited if "__pycache__" not in each}
+    return fingerprint([inner.head(), edits])

@@ -62,8 +62,9 @@ class RunFolder:
 
         None if the bot changed while the run was under way.
         """
-        versions = [record.bot_version for record in self.records(Started, Watched)]
-        return versions[-1] if versions else None
+        watched = list(self.records(Watched))
+        last = watched[-1] if watched else self.started()
+        return last.bot_version if last else None
 
     def calls(self) -> list[Call]:
         """This run's own calls, without those of a run that it resumes."""

@@ -1,0 +1,256 @@
+"""What counts as the bot, and which version a run's results count for."""
+
+import sqlite3
+import subprocess
+import sys
+import time
+from contextlib import closing
+
+import pytest
+
+from orchestrator.history.run_folder import RunFolder
+from orchestrator.workspace.workspace import Workspace
+from tests.support.paid import Paid, scenario
+from tests.support.provider import Provider
+
+BOT = """
+import json, os, pathlib, sqlite3, sys, time
+
+def reply(message, session):
+    uses = ["policy.md", "prompts", "shop.db", "NEW_ROUTER", "HOME", "VENDOR_API_KEY"]
+    if message == "wait":
+        signals = pathlib.Path("..")
+        (signals / "waiting").touch()
+        while not (signals / "go").exists():
+            time.sleep(0.01)
+    if message == "write":
+        with open("prompts/said.md", "a") as log:
+            log.write(message)
+        pathlib.Path("orders.json").write_text(json.dumps(time.time()))
+        with sqlite3.connect("shop.db") as db:
+            db.execute("create table if not exists orders (at)")
+            db.execute("insert into orders values (?)", [time.time()])
+    return message
+
+if __name__ == "__main__":
+    for line in sys.stdin:
+        print(json.dumps({"text": reply(json.loads(line)["message"], None)}), flush=True)
+
+def never_called():
+    import local_rules
+"""
+
+
+@pytest.fixture
+def shop(tmp_path):
+    with Provider() as provider:
+        shop = Paid(tmp_path / "shop", provider)
+    shop.configure({"usd_per_turn": 0}, ignore_paths=["/README.md"], parallel=1)
+    shop.write("bot.py", BOT)
+    shop.write("rules.md", "Be kind.")
+    shop.flow("shop", scenario("greets"))
+    ignored = ["prompts/", "*.db", "local_rules.py", "notes.txt", ".env", "node_modules/"]
+    shop.write(".gitignore", "\n".join(ignored))
+    shop.write("prompts/order_history.md", "Be brief.")
+    shop.commit()
+    return shop
+
+
+def as_a_command(shop):
+    bot = {"command": [sys.executable, "bot.py"], "usd_per_turn": 0}
+    shop.write("orchestrator.yaml", {"bot": bot, "parallel": 1})
+    shop.commit()
+
+
+def files(shop):
+    return Workspace.open(shop.root).files
+
+
+def last_run(shop):
+    state_dir = Workspace.open(shop.root).state_dir
+    return RunFolder(state_dir.runs / state_dir.run_ids()[-1])
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def start_and_hold(shop):
+    shop.flow("shop", scenario("waits", "wait"))
+    shop.commit()
+    process = shop.start("run", "--all", "--yes")
+    wait_for((shop.root.parent / "waiting").exists)
+    return process
+
+
+def add_a_row(shop):
+    with closing(sqlite3.connect(shop.root / "shop.db")) as db, db:
+        db.execute("create table if not exists prices (usd)")
+        db.execute("insert into prices values (1)")
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("policy.md", "notes/today.log", "prompts/order_history.md", "prompts/logs/state.bin"),
+        *("shop.db", "local_rules.py", "server/.env"),
+    ],
+)
+def test_a_file_counts_whatever_its_name(shop, name):
+    before = files(shop).bot_version
+    shop.write(name, "MODE=new")
+    assert files(shop).bot_version != before
+    assert files(shop).is_input(name)
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["README.md", "notes.txt", "budget.lock", "scenarios/shop.yaml", "node_modules/a/policy.md"],
+)
+def test_a_file_that_is_not_the_bots_does_not(shop, name):
+    before = files(shop).bot_version
+    shop.write(name, [scenario("other")])
+    assert files(shop).bot_version == before
+
+
+def test_a_virtualenv_that_git_does_not_ignore_is_not_the_bot(shop):
+    before = files(shop).bot_version
+    shop.write("env/pyvenv.cfg", "")
+    shop.write("env/lib/a.py", "x = 1")
+    assert files(shop).bot_version == before
+
+
+@pytest.mark.parametrize(
+    ("name", "counts"),
+    [("NEW_ROUTER", True), ("CHAT_MODEL", False), ("HOME", False), ("VENDOR_API_KEY", False)],
+)
+def test_a_variable_counts_if_the_source_names_it(shop, monkeypatch, tmp_path, name, counts):
+    before = files(shop).bot_version
+    monkeypatch.setenv(name, str(tmp_path))
+    assert (files(shop).bot_version != before) == counts
+
+
+def test_a_providers_address_counts_and_a_key_in_the_config_does_not(shop, monkeypatch):
+    versions = []
+    for port, key in [(1, "first-key"), (1, "second-key"), (2, "second-key")]:
+        monkeypatch.setenv("CRM_TOKEN", key)
+        providers = {"openai": {"base_url": f"http://127.0.0.1:{port}/v1"}}
+        shop.configure({"env": {"CRM": "${CRM_TOKEN}"}}, providers=providers)
+        versions.append(files(shop).bot_version)
+    assert versions[0] == versions[1] != versions[2]
+
+
+@pytest.mark.parametrize("kind", ["python", "command"])
+@pytest.mark.parametrize("was_there", [False, True])
+def test_what_the_bot_writes_is_no_input_from_its_first_run(shop, kind, was_there):
+    if kind == "command":
+        as_a_command(shop)
+    shop.flow("shop", scenario("books", "write"))
+    if was_there:
+        shop.write("prompts/said.md", "earlier")
+        shop.write("orders.json", "[]")
+        add_a_row(shop)
+    if kind == "python":
+        shop.commit()  # even a file that git tracks
+    source = files(shop).source_version
+    versions = set()
+    for _ in range(2):
+        assert shop.cli("run", "--all", "--yes").code == 0
+        versions |= {last_run(shop).evidence_for(), files(shop).bot_version}
+    assert len(versions) == 1
+    assert not files(shop).is_input("orders.json")
+    assert files(shop).source_version == source
+
+
+def test_a_database_that_the_bot_wrote_once_counts_when_somebody_else_changes_it(shop):
+    shop.flow("shop", scenario("books", "write"))
+    shop.run(all=True, yes=True)
+    shop.flow("shop", scenario("greets"))
+    shop.run(all=True, yes=True)
+    assert last_run(shop).evidence_for() == files(shop).bot_version
+    add_a_row(shop)
+    assert last_run(shop).evidence_for() != files(shop).bot_version
+    assert "shop.db" in files(shop).hidden
+
+
+def test_our_reports_are_not_the_bot(shop):
+    before = files(shop).bot_version
+    reports = ("--junit", "j.xml", "--markdown", "m.md", "--html", "h.html", "--output-dir", "out")
+    for _ in range(2):
+        assert shop.cli("run", "--all", "--yes", *reports).code == 0
+        assert last_run(shop).evidence_for() == files(shop).bot_version == before
+        shop.commit()
+
+
+def test_a_file_that_takes_our_printout_is_not_the_bot(shop):
+    before = files(shop).bot_version
+    with (shop.root / "run.json").open("w") as printout:
+        command = [sys.executable, "-m", "orchestrator", "run", "--all", "--yes", "--json"]
+        subprocess.run(command, cwd=shop.root, stdout=printout, check=True)
+    assert last_run(shop).evidence_for() == files(shop).bot_version == before
+
+
+def switch_and_back(shop):
+    shop.git("checkout", "-b", "other")
+    shop.write("rules.md", "Be rude.")
+    shop.commit()
+    shop.git("checkout", "-")
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"),
+    [
+        *(("python", name) for name in ("rules.md", "policy.md", "prompts/order_history.md")),
+        ("command", "rules.md"),
+        ("command", None),
+    ],
+)
+def test_a_run_whose_bot_changed_is_evidence_for_neither_version(shop, kind, name):
+    if kind == "command":
+        as_a_command(shop)
+    process = start_and_hold(shop)
+    if name:
+        shop.write(name, "Be rude.")
+    else:
+        switch_and_back(shop)
+    (shop.root.parent / "go").touch()
+    process.communicate()
+    assert process.returncode == 4
+    assert last_run(shop).evidence_for() is None
+    assert f"{name or 'rules.md'} changed while" in last_run(shop).run().stopped
+    assert files(shop).is_input(name or "rules.md")
+
+
+def test_a_commit_or_an_edit_of_the_readme_during_a_run_is_no_change(shop):
+    process = start_and_hold(shop)
+    shop.write("README.md", "A shop.")
+    shop.commit()
+    (shop.root.parent / "go").touch()
+    process.communicate()
+    assert process.returncode == 0
+
+
+def test_a_killed_run_remembers_that_its_bot_changed(shop):
+    process = start_and_hold(shop)
+    shop.write("rules.md", "Be rude.")
+    wait_for(lambda: last_run(shop).evidence_for() is None)
+    process.kill()
+    process.communicate()
+    shop.write("rules.md", "Be kind.")
+    assert last_run(shop).evidence_for() is None
+    assert "the bot has changed" in shop.run(resume=True).plan.refusal.message
+
+
+def test_a_killed_run_that_wrote_its_outputs_resumes(shop):
+    shop.flow("shop", scenario("books", "write"), scenario("then", "write", "wait"))
+    process = shop.start("run", "--all", "--yes")
+    wait_for((shop.root.parent / "waiting").exists)
+    wait_for(lambda: last_run(shop).evidence_for() == files(shop).bot_version)
+    process.kill()
+    process.communicate()
+    (shop.root.parent / "go").touch()
+    resumed = shop.run(resume=True)
+    assert (resumed.plan.refusal, resumed.results[0].status) == (None, "passed")
