@@ -37,7 +37,7 @@ def test_it_names_the_commit_and_pays_only_where_no_recording_fits(shop):
     for n in range(3):
         commit(shop, f"tidy again {n}")
     shop.run(flow="shop")
-    shop.write("notes.md", "not committed")
+    shop.write("scenarios/other.yaml", [SCENARIO | {"name": "not committed"}])
     status, bill = shop.git("status", "--porcelain"), shop.provider.bill
 
     done = shop.cli("bisect", "kind", "--json")
