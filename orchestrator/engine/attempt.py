@@ -127,7 +127,7 @@ async def _run_conversation(
     body: Dialogue, call_log: CallLog, run_context: RunContext, state: AttemptState
 ) -> ConversationDriver:
     """Holds the conversation, and adds a finding if the bot or one of its model calls failed."""
-    call_log.supplied = Supplied((body,), fingerprint(body.setting.context))
+    call_log.supply(Supplied((body,), fingerprint(body.setting.context)))
     driver = ConversationDriver(run_context, body.setting, call_log)
     error = None
     try:

@@ -156,6 +156,7 @@ class _LogState:
     cache_miss: CacheMiss | None = None
     paid_edits: dict[str, Hunk] = field(default_factory=dict)
     timed_out: bool = False
+    supplied: Supplied = field(default_factory=Supplied)
     first_replay: Callable[[], CacheMiss] | None = None  # describes the first reused call
     has_other_date: bool = False
     received: list[Callable[[], bytes]] = field(default_factory=list)  # for each call of this turn
@@ -165,7 +166,7 @@ class _LogState:
     wait_timer: _WaitTimer = field(default_factory=_WaitTimer)
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class CallLog:
     """The model calls of one attempt, while it runs. Its properties return copies."""
 
@@ -176,7 +177,6 @@ class CallLog:
     # The keys of the latest reply for which an HTTP bot's paths found nothing, and what did come.
     unmatched: dict[str, str] = field(default_factory=dict, init=False)
     tools: ToolLog = field(default_factory=ToolLog, init=False)
-    supplied: Supplied = field(default_factory=Supplied, init=False)
     _state: _LogState = field(default_factory=_LogState, init=False)
 
     @property
@@ -232,6 +232,9 @@ class CallLog:
     def dropped(self) -> Sequence[Dropped]:
         return list(self._state.dropped.values())
 
+    def supply(self, supplied: Supplied) -> None:
+        self._state.supplied = supplied
+
     def start_turn(self, number: int) -> None:
         self._state.turn, self._state.received = number, []
 
@@ -252,7 +255,10 @@ class CallLog:
     def start_afresh(self) -> None:
         """Readies it for the same conversation on new replies. Only what was paid for stays."""
         paid = [call for call in self._state.calls if not call.reused]
-        self.mode, self.tools, self._state = ReuseMode.FRESH, ToolLog(), _LogState(calls=paid)
+        # In place, since whoever started the attempt reads this very log.
+        object.__setattr__(self, "mode", ReuseMode.FRESH)
+        object.__setattr__(self, "tools", ToolLog())
+        object.__setattr__(self, "_state", _LogState(calls=paid))
 
     def mark_timed_out(self) -> None:
         self._state.timed_out = True
@@ -346,8 +352,8 @@ class Attribution:
     def supplied(self) -> Supplied:
         """What the payer's scenario supplies, or else what any of the scenarios does."""
         if self.payer:
-            return self.payer.supplied
-        return Supplied(tuple(part for log in self.call_logs for part in log.supplied.parts))
+            return self.payer._state.supplied
+        return Supplied(tuple(part for state in self._states for part in state.supplied.parts))
 
     @property
     def _states(self) -> list[_LogState]:

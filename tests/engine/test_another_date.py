@@ -5,6 +5,8 @@ from datetime import date, timedelta
 
 import pytest
 
+from orchestrator.engine import scheduler
+from orchestrator.engine.attempt import attempt
 from tests.support.paid import BOT, scenario
 
 BOOKING = """
@@ -58,6 +60,23 @@ def test_without_money_it_is_not_run(paid):
     run = run_at(paid, "2026-03-04 10:00", recorded_only=True)
     assert (booking(run).status, run.exit_code, len(paid.provider.requests)) == ("not_run", 4, 3)
     assert "needs fresh replies" in booking(run).notes[0]
+
+
+def test_without_money_the_whole_conversation_is_left_to_be_priced(paid, monkeypatch):
+    record(paid)
+    seen = {}
+
+    async def watched(scenario, call_log, *args, **options):
+        made = await attempt(scenario, call_log, *args, **options)
+        seen[scenario.name] = made.needs_fresh_replies, call_log.record()
+        return made
+
+    monkeypatch.setattr(scheduler, "attempt", watched)
+    run_at(paid, "2026-03-04 10:00", recorded_only=True)
+    needs_fresh_replies, calls = seen["books"]
+    assert (needs_fresh_replies, calls.cache_miss.turn, calls.calls) == (True, 1, ())
+    assert calls.cache_miss.input_tokens > 0
+    assert not seen["z"][0]
 
 
 def test_a_true_red_stands_and_gets_no_second_chance_on_the_same_day(paid):

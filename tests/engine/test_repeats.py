@@ -75,3 +75,19 @@ def test_a_run_that_evicts_says_so(paid):
     paid.flow("orders", *numbered(3))
     (note,) = paid.run(all=True, yes=True).notes
     assert note.startswith("This run evicted")
+
+
+@pytest.mark.parametrize(
+    "row", ['{"id": n, "stock": stock}', '{"id": str(uuid.uuid4()), "n": stock}']
+)
+def test_a_long_result_in_which_every_row_changes_is_compared(paid, row):
+    """Cubic work would block the gateway for minutes, and `spawn` would give up."""
+    rows = f"json.dumps([{row} for n in range(3000)], indent=2)"
+    added = f"stock = pathlib.Path('stock').read_text()\n    message += {rows}\n    turn = "
+    paid.write("bot.py", "import uuid\n" + BOT.replace("turn = ", added))
+    paid.provider.answer = lambda request: "hello"
+    paid.flow("a", scenario("rows", "hello"))
+    for stock in ("1", "2"):
+        paid.write("stock", stock)
+        assert paid.spawn("run", "--flow", "a").code == 0
+    assert len(paid.provider.requests) == 2

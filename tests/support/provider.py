@@ -175,7 +175,7 @@ class Provider:
 def _counted(request, answer):
     written = json.dumps(answer.tools) if answer.tools else answer.text
     output = len(written) // 4 + 1 + answer.reasoning if answer.output is None else answer.output
-    if request.wire == "embeddings":
+    if request.wire.endswith("embeddings"):
         output = 0
     if request.limit and output > request.limit:
         output = request.limit

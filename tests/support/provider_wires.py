@@ -8,6 +8,7 @@ ENDINGS = {
     "/responses": "responses",
     "/embeddings": "embeddings",
     "/messages": "anthropic",
+    ":batchEmbedContents": "gemini embeddings",
     ":generateContent": "gemini",
     ":streamGenerateContent": "gemini",
 }
@@ -128,6 +129,10 @@ def _embeddings(request, answer):
     }
 
 
+def _gemini_embeddings(request, answer):
+    return {"embeddings": [{"values": [0.5]} for _ in request.body["requests"]]}
+
+
 def _anthropic(request, answer):
     calls = [
         {"type": "tool_use", "id": f"toolu_{n}", "name": name, "input": arguments}
@@ -203,6 +208,7 @@ WHOLE = {
     "chat": _chat,
     "responses": _responses,
     "embeddings": _embeddings,
+    "gemini embeddings": _gemini_embeddings,
     "anthropic": _anthropic,
     "gemini": _gemini,
 }
