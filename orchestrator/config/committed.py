@@ -1,4 +1,7 @@
-"""The limits on spend that git holds, which stand wherever the files on disk do not set them."""
+"""The limits on spend that git holds, which stand wherever the files on disk do not set them.
+
+Prices come only from the project's own file, since a wrong price would switch every limit off.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -27,41 +30,69 @@ def in_force(file: Path, written: Budget, read: Reader) -> tuple[Budget, tuple[s
     repository = Repository.around(file.parent)
     if repository is None:
         return written, (_UNREAD,) if git_folder_above(file.parent) else ()
-    committed = _committed(repository, file, read, anywhere=not _limits(written))
-    if not committed:
+    if nearest := next(_committed(repository, _at_or_above(repository, file), read), None):
+        return _under_nearest(file, written, *nearest, read)
+    if _limits(written):
         return written, ()
+    return _under_lowest(repository, file, written, read)
+
+
+def _under_nearest(
+    file: Path, written: Budget, path: Path, then: Budget, read: Reader
+) -> tuple[Budget, tuple[str, ...]]:
+    """Fills what `written` leaves out from the budget that is committed at `path`."""
+    if path == file:
+        budget = _filled(written, then)
+        budget = budget.model_copy(update={"prices": {**then.prices, **written.prices}})
+        repriced = [name for name, price in budget.prices.items() if then.prices.get(name) != price]
+    else:
+        budget, repriced = _filled(written, _as_it_stands(path, then, read)), []
+    notes = [*_still_holds(path, file, written, budget), *_raises(then, budget)]
+    if repriced:
+        notes.append(f"The price of {', '.join(repriced)} is an uncommitted edit.")
+    return budget, tuple(notes)
+
+
+def _under_lowest(
+    repository: Repository, file: Path, written: Budget, read: Reader
+) -> tuple[Budget, tuple[str, ...]]:
+    """Lowers the default limits to those of any other folder, which a moved config left behind.
+
+    That folder may be a fixture or another project, so it can raise nothing.
+    """
     budget, notes = written, []
-    for path, then in committed.items():
-        name = relative_name(path, file.parent)
-        today = written
-        if path != file:  # its uncommitted edits count too
-            with suppress(BadInput, OSError):
-                today = _filled(written, read(path.read_bytes()))
-        filled = _filled(today, then)
-        if held := _held(written, filled):
-            notes.append(f"The committed {name} still holds: {held}.")
-        notes += _uncommitted(then, filled)
-        budget = _stricter(budget, filled, beyond=written)
-    return budget, tuple(dict.fromkeys(notes))
+    for path, then in _committed(repository, repository.committed_as(file.name), read):
+        ours = _limits(budget, defaults=True)
+        theirs = _limits(_as_it_stands(path, then, read))
+        lower = {key: value for key, value in theirs.items() if _is_above(ours[key], value)}
+        lower.pop("production_week", None)
+        notes += _still_holds(path, file, written, _with(written, lower))
+        budget = _with(budget, lower)
+    return budget, tuple(notes)
+
+
+def _at_or_above(repository: Repository, file: Path) -> list[Path]:
+    return [folder / file.name for folder in file.parents if folder.is_relative_to(repository.top)]
 
 
 def _committed(
-    repository: Repository, file: Path, read: Reader, *, anywhere: bool
-) -> dict[Path, Budget]:
-    """The nearest committed budget at or above `file`; failing that, with `anywhere`, all."""
+    repository: Repository, paths: list[Path], read: Reader
+) -> Iterator[tuple[Path, Budget]]:
+    """The budgets that the last commit has at these paths."""
+    for path in paths:
+        with suppress(BadInput):  # another tool's file, or one that is being mended
+            if content := repository.read("HEAD", path):
+                budget = read(content)
+                if budget.model_fields_set:
+                    yield path, budget
 
-    def budgets(paths: list[Path]) -> Iterator[tuple[Path, Budget]]:
-        for path in paths:
-            with suppress(BadInput):  # another tool's file, or one that is being mended
-                if content := repository.read("HEAD", path):
-                    budget = read(content)
-                    if budget.model_fields_set:
-                        yield path, budget
 
-    above = [folder / file.name for folder in file.parents if folder.is_relative_to(repository.top)]
-    if nearest := next(budgets(above), None):
-        return dict([nearest])
-    return dict(budgets(repository.committed_as(file.name))) if anywhere else {}
+def _as_it_stands(path: Path, then: Budget, read: Reader) -> Budget:
+    """Another folder's committed budget, with its uncommitted edits."""
+    try:
+        return _filled(read(path.read_bytes()), then)
+    except (BadInput, OSError):
+        return then
 
 
 def _limits(budget: Budget, *, defaults: bool = False) -> Limits:
@@ -70,45 +101,37 @@ def _limits(budget: Budget, *, defaults: bool = False) -> Limits:
     return {**given.pop("usd", {}), **given}
 
 
-def _with(budget: Budget, limits: Limits, other: Budget) -> Budget:
-    """`budget` with these limits, and with the prices that only `other` has."""
+def _with(budget: Budget, limits: Limits) -> Budget:
     usd = {key: value for key, value in limits.items() if key != _FULL_RUNS}
     update: dict[str, Any] = {key: limits[key] for key in limits.keys() - usd.keys()}
     update["usd"] = budget.usd.model_copy(update=usd)
-    update["prices"] = {**other.prices, **budget.prices}
     return budget.model_copy(update=update)
 
 
 def _filled(budget: Budget, other: Budget) -> Budget:
-    return _with(budget, {**_limits(other), **_limits(budget)}, other)
-
-
-def _stricter(budget: Budget, other: Budget, *, beyond: Budget) -> Budget:
-    """`budget` with each limit of `other` that it lacks or has higher, unless `beyond` sets it."""
-    ours, own = _limits(budget), _limits(beyond)
-    lower = {
-        key: value
-        for key, value in _limits(other).items()
-        if key not in own and (key not in ours or _is_above(ours[key], value))
-    }
-    return _with(budget, lower, other)
+    """`budget`, with the limits that only `other` sets."""
+    return _with(budget, {**_limits(other), **_limits(budget)})
 
 
 def _is_above(limit: Decimal | int | None, other: Decimal | int | None) -> bool:
     return other is not None and (limit is None or limit > other)
 
 
-def _held(written: Budget, budget: Budget) -> str:
+def _still_holds(path: Path, file: Path, written: Budget, budget: Budget) -> Iterator[str]:
+    """A note on what `budget` has taken from `path`, if anything."""
     own = _limits(written)
     held = [
         f"{_name(key)} {_amount(value)}"
         for key, value in _limits(budget).items()
         if key not in own and value is not None
     ]
-    return ", ".join([*held, *(["prices"] if budget.prices != written.prices else [])])
+    if budget.prices != written.prices:
+        held.append("prices")
+    if held:
+        yield f"The committed {relative_name(path, file.parent)} still holds: {', '.join(held)}."
 
 
-def _uncommitted(then: Budget, budget: Budget) -> Iterator[str]:
+def _raises(then: Budget, budget: Budget) -> Iterator[str]:
     before = _limits(then, defaults=True)
     for key, value in _limits(budget, defaults=True).items():
         # Without usd.change, the smoke set is run in its place.
@@ -116,10 +139,6 @@ def _uncommitted(then: Budget, budget: Budget) -> Iterator[str]:
         if is_limit and _is_above(value, before[key]):
             change = f"from {_amount(before[key])} to {_amount(value)}"
             yield f"This is an uncommitted raise of {_name(key)}, {change}."
-    if repriced := [
-        name for name, price in budget.prices.items() if then.prices.get(name) != price
-    ]:
-        yield f"The price of {', '.join(repriced)} is an uncommitted edit."
 
 
 def _name(key: str) -> str:

@@ -74,6 +74,7 @@ class Attempt:
     trace: Trace
     unfinished: bool = False  # stopped by money or an outage, so a resumed run takes it up
     needs_change: bool = False  # the provider would refuse the same request again
+    over_change_budget: bool = False  # usd.change kept it from starting, or cut it off
     # It failed on replies that were recorded for another date, which only new ones can settle.
     needs_fresh_replies: bool = False
 

@@ -29,7 +29,7 @@ from orchestrator.engine.context import RunContext
 from orchestrator.engine.conversation import converse
 from orchestrator.engine.driver import ConversationDriver
 from orchestrator.engine.grader import AttemptState
-from orchestrator.gateway.attribution import CallFailed, CallLog, CallRecord
+from orchestrator.gateway.attribution import CallFailed, CallLog, CallRecord, Fault
 from orchestrator.gateway.credentials import TOKEN_REFUSED, Credentials, refused_our_token
 from orchestrator.judges.conversation import CHECK as RUBRIC
 from orchestrator.recordings.supplied import Supplied
@@ -228,7 +228,7 @@ def conclude(
         scores=scores,
     )
     # What the bot prints then is its SDK's traceback for our own refusal, which explains nothing.
-    only_unrecorded = status == "not_run" and any(fault.kind == "unrecorded" for fault in faults)
+    only_refused = status == "not_run" and any(f.kind in ("unrecorded", "change") for f in faults)
     trace = Trace(
         id=scenario.id,
         iteration=call_record.iteration,
@@ -238,14 +238,23 @@ def conclude(
         turns=tuple(turns),
         findings=tuple(findings),
         calls=tuple(call_record.calls),
-        output="" if status == "passed" or only_unrecorded else output,
+        output="" if status == "passed" or only_refused else output,
         persona=_persona(scenario.body),
         offered_tools=call_record.offered_tools,
     )
     cut_short = any(fault.kind in ("cap", "provider", "fatal") for fault in faults)
     unfinished = cut_short and status not in ("passed", "failed")
     needs_change = unfinished and any(fault.lasting for fault in faults)
-    return Attempt(result, trace, unfinished, needs_change)
+    is_over_budget = status == "not_run" and any(fault.kind == "change" for fault in faults)
+    return Attempt(result, trace, unfinished, needs_change, over_change_budget=is_over_budget)
+
+
+def left_unpaid(scenario: Scenario, call_log: CallLog, why: str) -> Attempt:
+    """The attempt of a conversation that `usd.change` keeps from starting."""
+    call_log.add_fault(Fault("change", why))
+    state = AttemptState()
+    state.findings.append(Finding("model", "not_run", why))
+    return conclude(scenario, call_log.record(), state)
 
 
 def with_known_tools(made: Attempt, known_tools: Set[str]) -> Attempt:
@@ -301,6 +310,8 @@ def _fault_finding(call_record: CallRecord, turns: Sequence[Turn]) -> Finding:
             f"needs a paid call in turn {call_record.turn}{why}",
             call_record.turn,
         )
+    if fault.kind == "change":
+        return Finding("model", "not_run", fault.message, call_record.turn or None)
     if answered_anyway:
         message = f"the bot answered although its model call failed: {fault.message}"
         return Finding("model", "errored", message, call_record.turn)

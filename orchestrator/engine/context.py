@@ -10,6 +10,7 @@ from orchestrator.corpus.role_models import RoleModels
 from orchestrator.engine.case_functions import CaseFunctions
 from orchestrator.engine.catalog import FrozenCatalog
 from orchestrator.engine.known_tools import KnownTools
+from orchestrator.engine.projection import Projection
 from orchestrator.engine.unmetered import UnmeteredWatch
 from orchestrator.gateway.gateway import Gateway
 from orchestrator.money.guard import Guard
@@ -21,6 +22,7 @@ class RunContext:
 
     project: Project
     guard: Guard
+    projection: Projection
     gateway: Gateway
     functions: CaseFunctions
     bot: Bot | None  # None when nothing in the plan talks to it

@@ -67,7 +67,7 @@ class ConversationDriver:
         call_log = self.call_log
         number = len(self.turns) + 1
         call_log.start_turn(number)
-        self._run_context.watch.before_turn(call_log)
+        await self._run_context.watch.before_turn(call_log)
         self.turns.append(Turn(number, message, None))
         reply, seconds = await self._timed_reply(message)
         call_log.end_turn()

@@ -39,7 +39,7 @@ class Unanswered(Exception):
         if self.fault.kind == "unrecorded":
             message = f"{self._who} needs a paid call in turn {self._turn}"
             return Finding(check, "not_run", message, self._turn)
-        if self.fault.kind == "cap":
+        if self.fault.kind in ("cap", "change"):
             return Finding(check, "not_run", self.fault.message, self._turn)
         message = f"{self._who}'s model call failed: {self.fault.message}"
         return Finding(check, "errored", message, self._turn)

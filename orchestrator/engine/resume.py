@@ -57,7 +57,9 @@ def resume_state_of(
     for record in (record for folder in chain for record in folder.records(Attempted)):
         key = record.result.id, record.result.iteration
         if not record.unfinished:
-            carried[key] = Attempt(record.result, traces.get(key) or _bare_trace(workspace, key))
+            trace = traces.get(key) or _bare_trace(workspace, key)
+            over_budget = record.over_change_budget
+            carried[key] = Attempt(record.result, trace, over_change_budget=over_budget)
     # Read here and kept, so that what is decided below holds if the files are then removed.
     logs = [folder.path / REPLIES for folder in chain]
     replies = ResumeLog(parent.path / REPLIES, logs, partial(migrated_reply, workspace.recordings))

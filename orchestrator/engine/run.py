@@ -16,13 +16,13 @@ from orchestrator.core.usage import ZERO
 from orchestrator.corpus.scenario import Scenario
 from orchestrator.engine.approval import seek_approval
 from orchestrator.engine.catalog import FrozenCatalog
-from orchestrator.engine.confirmation import Confirmation
 from orchestrator.engine.context import RunContext
 from orchestrator.engine.kept_attempt import KeptAttempt
 from orchestrator.engine.listener import EventStream, Listener
 from orchestrator.engine.memoised import MemoWatch
 from orchestrator.engine.notes import cache_notes, money_notes, repeat_notes, scenario_notes
 from orchestrator.engine.planning import planner_for
+from orchestrator.engine.projection import Projection, Unconfirmed
 from orchestrator.engine.resume import ResumeState, would_help
 from orchestrator.engine.scheduler import Job, Scheduler
 from orchestrator.engine.startup import open_context
@@ -94,7 +94,6 @@ class ActiveRun:
         self._services = AsyncExitStack()  # the gateway, the workers and the bot
         self._writer: RunWriter | None = None
         self._context: RunContext | None = None
-        self._confirmation: Confirmation | None = None
         self._result: Run | None = None
         self._notes: list[str] = []
         self._unseen: set[str] = set()
@@ -149,7 +148,6 @@ class ActiveRun:
             parallel=parallel,
             fail_fast=request.fail_fast,
             room=self.room,
-            confirmation=self._confirmation,
         )
         if reason := await scheduler.run(jobs):
             self.stop(reason)
@@ -271,23 +269,30 @@ class ActiveRun:
         self._listener.starting(self.plan)
         workspace.watch.on_news = self._note_version
         self._services.callback(setattr, workspace.watch, "on_news", None)
-        self._context = await self._services.enter_async_context(
-            open_context(
-                workspace,
-                spec.request,
-                writer,
-                self.events.publish,
-                cap=self.plan.cap_usd,
-                spent=SpendTotals(resumed.calls if resumed else ()).usd,
-                needs_bot=spec.needs_bot,
-                replies=resumed.replies.continued_in(replies) if resumed else ResumeLog(replies),
-                scenarios=_scenarios_of(workspace, self.plan),
-                catalog=self._catalog,
-            )
+        projection = self._projection(writer)
+        context = open_context(
+            workspace,
+            spec.request,
+            writer,
+            self.events.publish,
+            cap=self.plan.cap_usd,
+            spent=SpendTotals(resumed.calls if resumed else ()).usd,
+            needs_bot=spec.needs_bot,
+            replies=resumed.replies.continued_in(replies) if resumed else ResumeLog(replies),
+            scenarios=_scenarios_of(workspace, self.plan),
+            catalog=self._catalog,
+            projection=projection,
         )
+        try:
+            self._context = await self._services.enter_async_context(context)
+        except BadInput:
+            if projection.declined:  # the bot's own error would name only an HTTP status
+                raise BadInput(
+                    f"the bot was stopped as it started: {projection.declined}"
+                ) from None
+            raise
         if workspace.watch.edited:
             self._note_version()
-        self._confirmation = self._open_confirmation(writer)
         if spec.command == "run":
             with suppress(OSError):
                 workspace.state_dir.set_last_run(workspace.config, writer.started.run_id)
@@ -309,7 +314,15 @@ class ActiveRun:
         gives_evidence = self.spec.command in ("run", "measure", "bisect")
         return self.workspace.watch.reason if gives_evidence else None
 
-    def _open_confirmation(self, writer: RunWriter) -> Confirmation | None:
+    def _projection(self, writer: RunWriter) -> Projection:
+        http = self.workspace.project.settings.bot.http
+        is_shared = http is not None and not http.takes_a_port
+        projection = Projection(self.plan, self._unconfirmed(writer), shared_server=is_shared)
+        if resumed := self.spec.resumed:
+            projection.resume(resumed.attempts, resumed.calls, resumed.paid)
+        return projection
+
+    def _unconfirmed(self, writer: RunWriter) -> Unconfirmed | None:
         """What holds the run to `usd.confirm_above`, unless it has had its yes."""
         spec, plan, budget = self.spec, self.plan, self.workspace.project.budget
         if self._listener.yes or plan.confirm or (spec.resumed and spec.resumed.confirmed):
@@ -323,18 +336,16 @@ class ActiveRun:
 
         request = spec.request
         cap = policy.ceiling(budget, request.max_usd, smoke=request.selection.is_smoke_only)
-        confirmation = Confirmation(
-            self.context.guard,
-            policy.unasked_limit(budget, plan, cap),
+        limit = policy.unasked_limit(budget, plan, cap)
+        if limit is None:
+            return None
+        return Unconfirmed(
+            limit,
             ask,
             resumable=spec.command == "run",
             repeatable=self.workspace.can_run_for_free,
             spent_before=spec.spent_before,
         )
-        expected = {row.id: row.expected_usd for row in plan.scenarios}
-        for result in (each.result for each in (spec.resumed.attempts if spec.resumed else ())):
-            confirmation.learn(expected.get(result.id, ZERO), result.spent_usd or ZERO)
-        return confirmation
 
     async def _close(self, error: BaseException | None) -> None:
         """Stops the services and saves the run. Raises `error`, unless the run itself caused it."""
@@ -422,7 +433,8 @@ class ActiveRun:
         unfinished = any(attempt.unfinished for attempt in self.attempts)
         was_cut_short = interrupted or (fault and not bypass_reported) or (unfinished and not limit)
         attempts = (*(resumed.attempts if resumed else ()), *self.attempts)
-        lacks_a_yes = self._confirmation and self._confirmation.declined
+        notes += context.projection.notes(attempts) if context else ()
+        lacks_a_yes = context and context.projection.declined
         can_resume = (was_cut_short or lacks_a_yes) and self.spec.command == "run"
         return replace(
             run,

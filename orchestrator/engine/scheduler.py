@@ -11,13 +11,10 @@ from orchestrator.core.result import Attempt
 from orchestrator.core.reuse import ReuseMode
 from orchestrator.core.usage import ZERO
 from orchestrator.corpus.scenario import Corpus, Scenario
-from orchestrator.engine.attempt import attempt, with_known_tools
-from orchestrator.engine.confirmation import Confirmation
+from orchestrator.engine.attempt import attempt, left_unpaid, with_known_tools
 from orchestrator.engine.context import RunContext
 from orchestrator.engine.kept_attempt import KeptAttempt
 from orchestrator.gateway.attribution import CallLog, CallRecord
-
-_HIGH_FACTOR = Decimal("1.6")  # one conversation's high figure, over its estimate
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,12 +76,11 @@ class Scheduler:
         parallel: int,
         fail_fast: bool = False,
         room: Callable[[], Decimal] | None = None,
-        confirmation: Confirmation | None = None,
         keep_in: MutableMapping[str, KeptAttempt] | None = None,
     ) -> None:
         """`keep_in` is given the attempts that a run could use as they are, by scenario id."""
         self._keep_in = keep_in
-        self._confirmation = confirmation
+        self._projection = run_context.projection
         self._run_context = run_context
         self._finished = finished
         self._parallel = parallel
@@ -99,11 +95,10 @@ class Scheduler:
         self._paid_keys: set[str | None] = set()
         self._may_pay = False
         self._first_failure: str | None = None
-        self._expected = self._spent = ZERO
 
     async def run(self, jobs: Iterable[Job]) -> str | None:
         """Gives each job at most one verdict. Returns why it stopped early, if it did."""
-        jobs = list(jobs)
+        jobs = sorted(jobs, key=lambda job: self._projection.is_optional(job.scenario.id))
         self._may_pay = any(job.may_pay and job.scenario.turns for job in jobs)
         try:
             stopped = await self._run_all(jobs)
@@ -124,11 +119,18 @@ class Scheduler:
         for priority, job in enumerate(jobs):
             while self._running and not (self._done.empty() and self._admits(job)):
                 await self._collect()
-            if stopped := self._reason_to_stop() or await self._unconfirmed(job):
+            if stopped := self._reason_to_stop():
                 break
             call_log = CallLog(job.scenario.id, job.iteration, job.mode, priority)
-            if self._confirmation:
-                self._confirmation.started(call_log, job.expected_usd, job.scenario.turns)
+            key = job.scenario.id, job.iteration
+            expected = job.expected_usd if job.may_pay else ZERO
+            if why := self._projection.over_change_budget(key, expected):
+                self._hand_on(left_unpaid(job.scenario, call_log, why), call_log)
+                continue
+            if job.may_pay and not await self._projection.is_confirmed(key, expected):
+                stopped = self._projection.declined
+                break
+            self._projection.started(call_log, expected, job.scenario.turns)
             task = asyncio.create_task(self._attempt(job, call_log))
             task.add_done_callback(self._done.put_nowait)
             self._running[task] = job, call_log
@@ -158,13 +160,6 @@ class Scheduler:
             return f"--fail-fast: {self._first_failure} failed."
         return self._run_context.stop_reason
 
-    async def _unconfirmed(self, job: Job) -> str | None:
-        """Why the job may not start, if it needs a yes and gets none."""
-        confirmation = self._confirmation
-        if confirmation and job.may_pay and not await confirmation.allows(job.expected_usd):
-            return confirmation.declined
-        return None
-
     def _admits(self, job: Job) -> bool:
         """Whether the job may start beside those that are running."""
         if len(self._running) >= self._parallel:
@@ -172,28 +167,21 @@ class Scheduler:
         # A bot's shared server cannot tell a swept conversation's calls from a paying one's.
         if self._running and next(iter(self._running.values()))[0].mode is not job.mode:
             return False
-        if job.may_pay and self._confirmation and not self._confirmation.has_room(job.expected_usd):
-            return False
-        if job.is_free:
+        if not job.may_pay:
             return True
-        if self._fail_fast and any(other.is_free for other, _ in self._running.values()):
+        # Under --fail-fast, a free failure saves the price of the rest.
+        waits_for_free = self._fail_fast and not job.is_free
+        if waits_for_free and any(other.is_free for other, _ in self._running.values()):
             return False
-        # A conversation cut off by the cap costs money and gives no verdict, so leave room for
-        # those that have started.
-        overrun = max(self._spent, self._expected) / self._expected if self._expected else 1
-        owed = job.expected_usd + sum(other.expected_usd for other, _ in self._running.values())
-        return owed * overrun * _HIGH_FACTOR + self._run_context.guard.largest_hold <= self._room()
+        key = job.scenario.id, job.iteration
+        return self._projection.has_room(key, job.expected_usd, self._room())
 
     async def _collect(self) -> None:
         """Waits for the next attempt to finish, and hands it on."""
         task = await self._done.get()
         job, call_log = self._running.pop(task)
         made = task.result()
-        if self._confirmation:
-            self._confirmation.ended(call_log)
-        if job.expected_usd and made.result.spent_usd:
-            self._expected += job.expected_usd
-            self._spent += made.result.spent_usd
+        self._projection.ended(call_log, made)
         if made.result.blocks:
             self._first_failure = self._first_failure or made.result.id
         if self._uncovered:
@@ -217,6 +205,7 @@ class Scheduler:
             task.cancel()
         outcomes = await asyncio.gather(*self._running, return_exceptions=True)
         for (_, call_log), outcome in zip(self._running.values(), outcomes, strict=True):
+            self._projection.ended(call_log, outcome if isinstance(outcome, Attempt) else None)
             if isinstance(outcome, Attempt):
                 self._uncovered.pop(outcome.result.id, None)
                 self._hand_on(outcome, call_log)

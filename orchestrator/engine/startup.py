@@ -20,6 +20,7 @@ from orchestrator.engine.case_functions import open_case_functions
 from orchestrator.engine.catalog import FrozenCatalog
 from orchestrator.engine.context import RunContext
 from orchestrator.engine.known_tools import KnownTools
+from orchestrator.engine.projection import Projection
 from orchestrator.engine.unmetered import MeteredCalls, UnmeteredWatch
 from orchestrator.gateway.credentials import Credentials
 from orchestrator.gateway.endpoints import missing_keys
@@ -167,6 +168,7 @@ async def open_context(
     replies: ResumeLog | None = None,
     scenarios: Sequence[Scenario] = (),
     catalog: FrozenCatalog | None = None,
+    projection: Projection | None = None,
 ) -> AsyncIterator[RunContext]:
     """Starts the guard, the gateway, the workers and the bot.
 
@@ -176,6 +178,8 @@ async def open_context(
     catalog = catalog or FrozenCatalog(project)
     publishing = _PublishingLedger(ledger, emit)
     guard = Guard(cap, publishing, spent)
+    projection = projection or Projection()
+    projection.watch(guard)
     async with AsyncExitStack() as stack:
         stack.enter_context(redacting(Credentials(project).redact_error))
         watching = workspace.watch.running(has_bot=needs_bot, is_local=not request.executor)
@@ -214,6 +218,7 @@ async def open_context(
         yield RunContext(
             project,
             guard,
+            projection,
             gateway,
             functions,
             bot,

@@ -13,8 +13,8 @@ from orchestrator.core.events import Event, Held, Settled
 from orchestrator.core.reuse import ReuseMode
 from orchestrator.core.transcript import Reply
 from orchestrator.core.usage import ZERO, Call, Usage, dollars
-from orchestrator.gateway.attribution import CallFailed, CallLog, Fault
-from orchestrator.money.guard import Guard
+from orchestrator.gateway.attribution import CallFailed, CallLog, Fault, FaultKind
+from orchestrator.money.guard import Guard, OverChangeBudget, Refused
 from orchestrator.money.prices import PriceBook, Unpriced
 from orchestrator.providers import registry
 
@@ -135,7 +135,7 @@ class UnmeteredWatch:
         # A call that no recording answered has reached the gateway too.
         return not any(call_log.cache_miss for call_log in self._recorded_only)
 
-    def before_turn(self, call_log: CallLog) -> None:
+    async def before_turn(self, call_log: CallLog) -> None:
         """Charges `usd_per_turn`. Raises CallFailed if the turn's likely cost may not be spent."""
         price = self.facts.usd_per_turn
         likely = self._dearest_turn if price is None else price
@@ -144,6 +144,7 @@ class UnmeteredWatch:
                 raise _failed(call_log, Fault("unrecorded", "the bot pays outside the gateway"))
             if not self.metered.any:
                 self._recorded_only.add(call_log)
+        await self._wait_for_turn(call_log, likely)
         if likely and likely > self.guard.room:
             self.guard.stop(
                 f"The cap is reached: {dollars(max(self.guard.room, ZERO))} is left, and a turn "
@@ -192,12 +193,24 @@ class UnmeteredWatch:
             self._charge(call_log, replace(report, usd=round(report.usd * share, 12)))
         return True
 
+    async def _wait_for_turn(self, call_log: CallLog, likely: Decimal) -> None:
+        """Puts a turn to the limits on the bill, as the gateway would a call."""
+        turn = _tied(call_log, Call("bot", self.model or "unknown", likely))
+        try:
+            await self.guard.wait_for_turn(turn)
+        except Refused as refusal:
+            kind: FaultKind = "change" if isinstance(refusal, OverChangeBudget) else "cap"
+            raise _failed(call_log, Fault(kind, str(refusal))) from refusal
+
     def _charge(self, call_log: CallLog, call: Call) -> None:
-        call = replace(
-            call, scenario=call_log.scenario, iteration=call_log.iteration, turn=call_log.turn
-        )
+        call = _tied(call_log, call)
         call_log.add_call(call)
         self.guard.charge(call)
+
+
+def _tied(call_log: CallLog, call: Call) -> Call:
+    scenario, iteration = call_log.scenario, call_log.iteration
+    return replace(call, scenario=scenario, iteration=iteration, turn=call_log.turn)
 
 
 def _failed(call_log: CallLog, fault: Fault) -> CallFailed:

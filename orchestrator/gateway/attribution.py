@@ -24,7 +24,8 @@ from orchestrator.recordings.supplied import Supplied
 # cap: no money left. unrecorded: a miss under RECORDED_ONLY. forbidden: a call under FORBIDDEN.
 # cut: the reply met the output limit that we added. provider: an outage or a rejected request.
 # fatal: nothing later can work either (bad key, no quota, no price, no way to record spend).
-FaultKind = Literal["cap", "unrecorded", "forbidden", "cut", "provider", "fatal"]
+# change: usd.change has no money left for this conversation, and the run goes on.
+FaultKind = Literal["cap", "change", "unrecorded", "forbidden", "cut", "provider", "fatal"]
 
 # What calls that one reply can answer have in common: the request's key, and its occurrence.
 Slot = tuple[str, int]

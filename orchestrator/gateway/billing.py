@@ -17,7 +17,7 @@ from orchestrator.gateway.credentials import Credentials
 from orchestrator.gateway.pending_call import PendingCall, Rejected
 from orchestrator.gateway.references import ReferenceSizes
 from orchestrator.gateway.transport import ModelRequest, NoReply, Transport, UpstreamResponse
-from orchestrator.money.guard import Guard, Refused
+from orchestrator.money.guard import Guard, OverChangeBudget, Refused
 from orchestrator.money.metering import ReportedUsage, UsageBound
 from orchestrator.money.prices import PriceBook, Unpriced
 from orchestrator.providers.failures import Failure, classify, is_filtered_prompt
@@ -289,11 +289,13 @@ class MeteredSender:
                 )
                 try:
                     await limiter.wait_for_start(self._guard.check)
-                    self._guard.check()
+                    await self._guard.before_send(worst)
                 except BaseException:
                     self._guard.release(held)
                     raise
                 return held
+        except OverChangeBudget as refusal:
+            raise CallFailed(Fault("change", str(refusal))) from refusal
         except Refused as refusal:
             fault = Fault("fatal" if self._guard.fatal else "cap", str(refusal))
             raise CallFailed(fault) from refusal

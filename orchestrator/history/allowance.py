@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
+from orchestrator.core.events import Held, Released, Settled
 from orchestrator.core.plan import Shard
 from orchestrator.core.usage import ZERO
 from orchestrator.history.journal import Finished, Leased, Started
@@ -66,9 +67,8 @@ class SpendRecords:
     def _read(self, run_id: str, copies: list[RunFolder], now: datetime) -> RunSpend | None:
         # Checked first, so that a run which ends between the two checks is seen as finished.
         live = self._state_dir.is_live(run_id)
-        found = [spend for folder in copies if (spend := _spend_in(folder, now, live=live))]
-        # A copy that was cut short or damaged has less, never more.
-        spend = max(found, key=lambda each: each.usd, default=None)
+        fullest = copies[0] if len(copies) == 1 else max(copies, key=_progress)
+        spend = _spend_in(fullest, now, live=live)
         if spend is None or live:
             return spend
         self._ended[run_id] = spend
@@ -78,6 +78,18 @@ class SpendRecords:
                 end = Finished(spend.until, spend.spent_usd, spend.paid_turns or 0)
                 keep_totals(record, run_id, spend.started, spend.folder.calls(), end)
         return spend
+
+
+def _progress(copy: RunFolder) -> tuple[Decimal, bool, int]:
+    """How far a copy of a journal goes: its settled real spend, whether it ends, and its lines.
+
+    Open holds do not count: a copy that was cut short has some that the run went on to settle.
+    """
+    if end := copy.finished():
+        return end.real_usd, True, 0
+    records = list(copy.records(Started, Leased, Held, Released, Settled))
+    settled = SpendTotals(record.call for record in records if isinstance(record, Settled))
+    return settled.real_usd, False, len(records)
 
 
 def _spend_in(folder: RunFolder, now: datetime, *, live: bool) -> RunSpend | None:

@@ -84,6 +84,7 @@ class Attempted:
     carried: bool = False  # copied from the run that this one resumes
     offered_tools: tuple[str, ...] = ()
     widgets: tuple[str, ...] = ()  # the names of those that its replies showed
+    over_change_budget: bool = False  # as in `Attempt`
 
 
 @dataclass(frozen=True, slots=True)

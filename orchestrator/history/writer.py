@@ -160,6 +160,7 @@ class RunWriter:
             carried,
             trace.offered_tools,
             tuple(sorted(widgets)),
+            over_change_budget=attempt.over_change_budget,
         )
         self._journal(encode(record))
 

@@ -3,7 +3,6 @@
 import asyncio
 import heapq
 import itertools
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Protocol
@@ -40,6 +39,23 @@ class Refused(Exception):
     """The call may not be sent, now or later in this run. It says why."""
 
 
+class OverChangeBudget(Refused):
+    """`usd.change` has no money for the call. The rest of the run goes on."""
+
+
+class Watcher(Protocol):
+    """Holds paid calls to the limits that go by the bill, and not by the worst case."""
+
+    async def before_hold(self, worst: Call) -> None:
+        """May keep the call waiting. Raises Refused."""
+
+    async def before_send(self, worst: Call) -> None:
+        """Raises Refused if the bill has reached a limit."""
+
+    def settled(self, call: Call) -> None:
+        """Counts what a call cost."""
+
+
 @dataclass(order=True, slots=True)
 class _Waiter:
     """A call that is waiting for its hold. The lowest `priority` goes first, then the earliest."""
@@ -59,8 +75,7 @@ class Guard:
 
     def __init__(self, cap: Decimal, ledger: Ledger, spent: Decimal = ZERO) -> None:
         """`spent` is by the run being resumed, which the allowance has counted already."""
-        # Awaited before each hold. It may keep the call waiting, or raise what `refuse` returns.
-        self.before_hold: Callable[[Call], Awaitable[None]] | None = None
+        self.watcher: Watcher | None = None
         self._cap = cap
         self._ledger = ledger
         self._spent = spent
@@ -107,8 +122,7 @@ class Guard:
 
     async def hold(self, worst: Call, priority: int = 0, *, open_input: str = "") -> Held:
         """Reserves `worst.usd`, waiting while only other holds are in the way. Raises Refused."""
-        if self.before_hold:
-            await self.before_hold(worst)
+        await self.wait_for_turn(worst)
         granted: asyncio.Future[Held] = asyncio.get_running_loop().create_future()
         advice = _OPEN_INPUT.format(open_input) if open_input else _SHRINK_HOLD
         waiter = _Waiter(priority, worst, next(self._arrivals), granted, advice)
@@ -125,8 +139,20 @@ class Guard:
             self._admit()
             raise
 
+    async def wait_for_turn(self, worst: Call) -> None:
+        """Waits for the watcher's leave to spend, which `hold` does too. Raises Refused."""
+        if self.watcher and worst.usd:
+            await self.watcher.before_hold(worst)
+
+    async def before_send(self, worst: Call) -> None:
+        """Raises Refused if spending stopped, or a limit was reached, while a hold waited."""
+        self.check()
+        if self.watcher and worst.usd:
+            await self.watcher.before_send(worst)
+            self.check()
+
     def check(self) -> None:
-        """Raises Refused after `stop`. Ask just before sending, since a hold may have waited."""
+        """Raises Refused after `stop`."""
         if self._halt:
             raise Refused(self._halt)
 
@@ -258,6 +284,8 @@ class Guard:
         self._spent += call.usd
         self._real_spent += _real(call)
         self._record(Settled(hold, call))
+        if self.watcher and call.usd:
+            self.watcher.settled(call)
 
     def refuse(self, reason: str, *, by_cap: bool = False) -> Refused:
         """Notes why nothing new should start, and returns the error for the call in question."""

@@ -42,15 +42,38 @@ def test_limits_hold_when_the_file_is_gone_or_leaves_them_out(shop, content):
 @pytest.mark.parametrize("beside", [False, True], ids=["below", "beside"])
 def test_limits_hold_for_a_config_elsewhere_in_the_repository(shop, beside):
     shutil.copytree(shop.root, shop.root / "copy", ignore=shutil.ignore_patterns(".git", "budget*"))
+    shop.write("copy/budget.yaml", {"prices": PRICES})
     if beside:
         (shop.root / "bot").mkdir()
         shop.git("mv", "budget.yaml", "bot")
         shop.write("cloud/budget.yaml", "another: tool")
         shop.write("other/budget.yaml", {"usd": {"run": 3, "week": 9, "day": 4}})
-        shop.commit()
+        shop.git("add", "cloud", "other")
+        shop.git("commit", "-m", "Move the budget")
     plan = orchestrator.plan(config=shop.root / "copy", flow="a")
     assert (plan.refusal.rule, plan.cap_usd) == ("week", 2)
     assert "budget.yaml still holds" in plan.notes[0]
+
+
+@pytest.mark.parametrize("folder", ["", "tools/other-bot/tests/"], ids=["above", "elsewhere"])
+def test_another_folders_prices_never_apply(shop, folder):
+    shutil.copytree(shop.root, shop.root / "copy", ignore=shutil.ignore_patterns(".git", "budget*"))
+    shop.git("rm", "budget.yaml")
+    shop.write(f"{folder}budget.yaml", {"prices": {MODEL: {"input": 0, "output": 0}}})
+    shop.commit()
+    options = {"config": shop.root / "copy", "flow": "a"}
+    assert orchestrator.plan(**options, max_usd=0.005).refusal.rule == "ceiling"
+    assert orchestrator.run(**options).spent_usd == shop.provider.bill > 0
+
+
+def test_an_unrelated_folder_raises_no_limit(shop):
+    shop.git("rm", "budget.yaml")
+    shop.write("fixtures/budget.yaml", {"usd": {"run": 500, "confirm_above": 500}})
+    shop.commit()
+    shop.configure({"estimate": {"reply_tokens": 100_000}})
+    plan = shop.plan(flow="a")
+    assert (plan.cap_usd, plan.notes) == (5, ())
+    assert "usd.confirm_above" in plan.confirm
 
 
 @pytest.mark.parametrize(("week", "shown"), [(1, "$1.00"), (None, "no limit")])

@@ -1,6 +1,8 @@
 """`usd.confirm_above` bounds the bill of a run whose estimate was far too low."""
 
+import cProfile
 import os
+import pstats
 import subprocess
 import sys
 from collections import Counter
@@ -8,11 +10,17 @@ from decimal import Decimal
 
 import pytest
 
+import orchestrator
 from orchestrator.api.public import run_with
 from orchestrator.engine.listener import Listener
+from orchestrator.money import bill
+from tests.bots.serving import SERVER
+from tests.bots.test_servers import BOT, free_port, started_on
 from tests.support.paid import MODEL, numbered, scenario, statuses
 from tests.support.project import COMMAND
 from tests.support.provider import Answer
+
+SOURCE = os.path.dirname(orchestrator.__file__)
 
 
 @pytest.fixture
@@ -81,6 +89,109 @@ def test_a_bot_that_reports_its_own_spend_is_held_too(dear):
     dear.write("bot.py", "def reply(message):\n  return {'text': message, 'usage': {'usd': 0.1}}")
     assert dear.run(flow="a", parallel=1).exit_code == 4
     assert dear.week_spent() == 0.4
+
+
+@pytest.mark.parametrize("parallel", [1, 4])
+def test_conversations_that_grow_dear_half_way_are_stopped_and_can_be_resumed(dear, parallel):
+    dear.configure({"estimate": {"reply_tokens": 10}, "repeatable": True})
+    dear.provider.answer = lambda request: Answer(
+        request.said, output=10 if request.said.endswith("0") else 1000, delay=0.02
+    )
+    dear.flow("a", *numbered(4, turns=8))
+    run = dear.run(flow="a", parallel=parallel)
+    assert (run.exit_code, run.resumable) == (4, True)
+    assert Decimal("0.5") <= dear.provider.bill < Decimal("0.51") + parallel * Decimal("0.1")
+    assert any("dearer than planned" in note for note in run.notes)
+    assert dear.run(resume=True, yes=True).verdict == "passed"
+    assert len(dear.provider.requests) == 32
+
+
+ENDLESS = """
+def endless(message="start"):
+    for n in range(40):
+        ask([{"role": "user", "content": f"{message} {n}"}])
+"""
+
+
+@pytest.mark.parametrize("command", [("run", "--flow", "a"), ("measure", "s0", "--trials", "2")])
+def test_an_endless_loop_is_stopped_at_the_figure(dear, command):
+    dear.write("bot.py", dear.read("bot.py") + ENDLESS + "reply = endless")
+    dear.flow("a", *numbered(1))
+    assert "$0.50 is spent, which reaches" in dear.cli(*command).text
+    assert dear.provider.bill == Decimal("0.5")
+
+
+def test_what_a_bot_spends_as_it_starts_is_held_too(dear):
+    dear.write("bot.py", dear.read("bot.py") + ENDLESS + "endless()")
+    done = dear.cli("run", "--flow", "a", "--parallel", "1")
+    assert dear.provider.bill == Decimal("0.5")
+    assert "usd.confirm_above" in done.text
+
+
+def test_a_call_that_waited_for_the_rate_limit_is_not_sent_past_the_figure(dear):
+    fan_out = """
+from concurrent.futures import ThreadPoolExecutor
+def reply(message):
+    asked = [[{"role": "user", "content": str(n)}] for n in range(9)]
+    return "".join(ThreadPoolExecutor(9).map(ask, asked))
+"""
+    dear.write("bot.py", dear.read("bot.py") + fan_out)
+    dear.configure({"estimate": {"reply_tokens": 10}}, gateway={"requests_per_minute": 300})
+    dear.provider.answer = lambda request: Answer(output=1000)
+    dear.flow("a", *numbered(1))
+    assert dear.run(flow="a").exit_code == 4
+    assert dear.provider.bill <= Decimal("0.6")
+
+
+def test_a_shared_servers_calls_are_held_too(dear):
+    dear.write("bot.py", BOT)
+    dear.write("server.py", SERVER)
+    dear.configure(
+        {"python": None, "http": started_on(free_port()), "estimate": {"reply_tokens": 10}}
+    )
+    dear.flow("a", *numbered(3, turns=10, expect={"outcome": "answer"}))
+    assert "usd.confirm_above" in dear.run(flow="a", parallel=3).stopped
+    assert Decimal("0.5") <= dear.provider.bill <= Decimal("0.7")
+
+
+def test_a_call_does_not_wait_for_a_conversation_that_is_waiting_for_it(dear, monkeypatch):
+    monkeypatch.setattr(bill, "_STALL_SECONDS", 0.1)
+    one_at_a_time = """
+unlocked = reply
+def reply(message, session):
+    # s0 begins, and then cannot go on until s1 has had a reply.
+    first, second = pathlib.Path("first"), pathlib.Path("second")
+    while message == "s1 turn 0" and not first.exists():
+        time.sleep(0.01)
+    while message == "s0 turn 1" and not second.exists():
+        time.sleep(0.01)
+    try:
+        return unlocked(message, session)
+    finally:
+        (first if message.startswith("s0") else second).touch()
+"""
+    dear.write("bot.py", dear.read("bot.py") + one_at_a_time)
+    dear.provider.answer = lambda request: Answer(
+        request.said, output=1000 if request.said.endswith("0") else 10
+    )
+    dear.configure({"estimate": {"reply_tokens": 10}}, timeout=10)
+    dear.flow("a", *numbered(2, turns=3))
+    assert statuses(dear.run(flow="a", parallel=2)) == {"s0": "passed", "s1": "passed"}
+
+
+def test_having_no_yes_adds_no_work(paid):
+    paid.budget({"confirm_above": 1})
+    paid.configure({"python": None, "chat": {"system": "system.md"}})
+    paid.flow("a", *numbered(200))
+
+    def work(**options):
+        with cProfile.Profile() as profile:
+            assert paid.run(flow="a", parallel=128, fresh=True, **options).verdict == "passed"
+        calls = pstats.Stats(profile).stats.items()
+        return sum(counts[1] for (file, *_), counts in calls if file.startswith(SOURCE))
+
+    paid.run(flow="a", yes=True)
+    assert work() < 1.1 * work(yes=True)
 
 
 def test_samples_are_held_too(dear):

@@ -228,3 +228,21 @@ def test_a_stopped_full_run_is_not_resumed_past_the_weeks_full_runs(shop):
     first, second = shop.run(**options), shop.run(**options)
     assert shop.run(resume=first.run_id).verdict == "failed"
     assert shop.run(resume=second.run_id).plan.refusal.rule == "full_runs_per_week"
+
+
+@pytest.mark.parametrize("killed", [False, True])
+def test_a_journal_that_lost_its_tail_does_not_outweigh_the_whole_record(shop, killed):
+    limit(shop, {"week": 1})
+    shop.commit()
+    shop.provider.answer = lambda request: Answer(request.said, output=100)
+    shop.run(flow="a", parallel=1)
+    journal = shop.run_folder() / "journal.jsonl"
+    lines = journal.read_text().splitlines(keepends=True)
+    if killed:  # the record is then a second journal, with no end
+        (copy,) = (shop.root / ".git/orchestrator").rglob("journal.jsonl")
+        copy.write_text("".join(lines[:-1]))
+    last_hold = max(n for n, line in enumerate(lines) if json.loads(line)["event"] == "held")
+    journal.write_text("".join(lines[: last_hold + 1]))
+    assert shop.week_spent() == 0.02
+    shop.git("clean", "-fdx")
+    assert shop.week_spent() == 0.02
