@@ -60,7 +60,8 @@ def _under_lowest(
 
     That folder may be a fixture or another project, so it can raise nothing.
     """
-    budget, notes = written, []
+    budget = written
+    notes: list[str] = []
     for path, then in _committed(repository, repository.committed_as(file.name), read):
         ours = _limits(budget, defaults=True)
         theirs = _limits(_as_it_stands(path, then, read))

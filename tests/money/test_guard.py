@@ -1,6 +1,7 @@
 import asyncio
 from dataclasses import replace
 from decimal import Decimal
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -194,13 +195,13 @@ async def test_a_refusal_names_input_of_unknown_size(cap, spent, usd, open_input
         await guard_of(cap, spent=spent).hold(call(usd), open_input=open_input)
 
 
-async def test_a_hold_waits_for_the_hook_which_may_refuse_it():
+async def test_a_hold_waits_for_the_watcher_which_may_refuse_it():
     guard = guard_of("1")
 
     async def decline(worst):
         raise guard.refuse(f"No yes for {worst.usd}.")
 
-    guard.before_hold = decline
+    guard.watcher = SimpleNamespace(before_hold=decline)
     assert not await pay(guard, "0.1", "0.1")
     assert (guard.stopped, guard.stopped_by_cap) == ("No yes for 0.1.", False)
 
