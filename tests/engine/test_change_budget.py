@@ -1,11 +1,13 @@
 """`usd.change` bounds the bill of the scenarios that it pays for, whatever their estimates were."""
 
+import random
 from collections import Counter
 from dataclasses import replace
 from decimal import Decimal
 
 import pytest
 
+from orchestrator.core.events import Held, Settled
 from orchestrator.core.plan import ChangeSpend
 from orchestrator.engine.listener import Listener
 from orchestrator.engine.run import RunSpec
@@ -168,3 +170,26 @@ def test_a_prompt_edit_that_lengthens_the_replies_stays_within_usd_change(shop):
     run = shop.run(affected=True, yes=True)
     assert shop.provider.bill - before == Decimal("0.1")
     assert any("400% more" in note for note in run.notes)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_whatever_calls_cost_none_is_sent_once_the_budget_is_spent(shop, seed):
+    chance = random.Random(seed)
+    chat = {"python": None, "chat": {"system": "system.md"}, "estimate": {"reply_tokens": 100}}
+    shop.configure(chat)
+    turns, parallel = chance.randint(1, 5), chance.choice([1, 3, 12])
+    shop.flow("a", *numbered(12, turns=turns))
+    dearest = chance.choice([1, 2, 9])
+    shop.provider.answer = lambda request: Answer(
+        request.said, output=chance.randint(50, 100 * dearest), delay=chance.random() / 50
+    )
+    budget = Decimal(12 * turns) / 100
+    run = run_within(shop, budget, required=["s0", "s1"], parallel=parallel)
+    spent = 0
+    for event in RunFolder(shop.run_folder()).records(Held, Settled):
+        if isinstance(event, Settled):
+            spent += event.call.usd
+        else:
+            assert spent < budget
+    assert (spent, run.stopped) == (shop.provider.bill, None)
+    assert left_out(shop) == {name for name, status in statuses(run).items() if status != "passed"}

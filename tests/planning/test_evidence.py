@@ -185,7 +185,8 @@ def test_what_an_outage_left_unchecked_is_still_paid_for(recorded):
 
 @pytest.mark.parametrize("repeatable", [True, False])
 def test_with_no_requests_to_compare_gits_diff_is_the_query(shop, repeatable):
-    shop.configure(bot={"repeatable": repeatable}, shared_paths=[], parallel=1)
+    bot = {"repeatable": repeatable, "estimate": {"reply_tokens": 300}}
+    shop.configure(bot=bot, shared_paths=[], parallel=1)
     afford(shop, 3, probe=repeatable)
     shop.commit()
     shop.replace("bot.py", "Give the carrier's name.", "Find the parcel first.")
