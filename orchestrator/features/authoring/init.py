@@ -74,7 +74,7 @@ def write_starter(
     }
     if bot:
         templates = {
-            CONFIG: (CONFIG_HEADING + write_yaml({"bot": bot.settings})).encode(),
+            CONFIG: _config_for(bot, folder).encode(),
             # The starter's turn budget is just what its own scenarios take.
             BUDGET: templates[BUDGET].replace(b"total: 22 ", b"total: 200"),
             "scenarios/greeting.yaml": _first_scenario(bot).encode(),
@@ -100,6 +100,16 @@ def write_starter(
         raise BadInput(Diagnostic(problem, file=str(folder), fix=fix)) from error
     return Starter(
         tuple(names), bot=bot, other_bots=tuple(each for each in candidates if each != bot)
+    )
+
+
+def _config_for(bot: EntryPoint, folder: Path) -> str:
+    readmes = sorted(path.name for path in folder.glob("[Rr][Ee][Aa][Dd][Mm][Ee]*"))
+    prose = [f"/{name}" for name in (*(readmes or ["README.md"]), "docs/")]
+    return (
+        f"{CONFIG_HEADING}{write_yaml({'bot': bot.settings})}"
+        "# A change to any other file is paid for. Take out one that the bot reads.\n"
+        f"ignore_paths: {json.dumps(prose)}\n"
     )
 
 

@@ -249,7 +249,7 @@ def test_init_wires_in_the_likeliest_without_running_it_and_lists_the_rest(folde
     assert "{python: shop.llm:ask, env: {PYTHONPATH: src}}" in done.err
     assert done.err.endswith("Next: orchestrator doctor\n")
     assert not {"imported", "starter_bot"} & {path.name for path in folder.root.iterdir()}
-    assert len(folder.read("orchestrator.yaml").splitlines()) <= 5
+    assert len(folder.read("orchestrator.yaml").splitlines()) <= 7
     assert folder.cli("budget", "check").code == 0
 
     run = folder.cli("run", "--smoke", "--json", env={"OPENAI_API_KEY": "unused"})

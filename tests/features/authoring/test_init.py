@@ -5,6 +5,7 @@ import pytest
 from orchestrator.core.errors import BadInput
 from orchestrator.corpus.loading import load
 from orchestrator.features.authoring.init import write_starter
+from orchestrator.workspace.workspace import Workspace
 
 
 def contents(folder):
@@ -84,3 +85,15 @@ def test_config_names_the_file_or_its_folder(folder, config, written):
     assert f"run --smoke --config {config}" in folder.cli("init", "--config", config).text
     assert load(folder.root / config)[0].file == (folder.root / written).resolve()
     assert not (folder.root / "orchestrator.yaml").exists()
+
+
+def test_an_edit_of_the_readme_or_the_docs_is_no_change_to_the_projects_own_bot(folder):
+    folder.write(
+        "bot.py", "def reply(message):\n    return client.responses.create(input=message)\n"
+    )
+    folder.write("README.rst", "A shop.")
+    assert folder.cli("init").code == 0
+    files = Workspace.open(folder.root).files
+    assert files.is_input("bot.py")
+    assert not files.is_input("README.rst")
+    assert not files.is_input("docs/setup.md")
