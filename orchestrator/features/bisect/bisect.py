@@ -68,6 +68,7 @@ class Bisector:
         self._head, self._scenario, self._listener = head, scenario, listener
         self._request = RunRequest(Selection(scenarios=(scenario.id,)), max_usd, parallel=1)
         self._steps: list[Step] = []
+        self._versions: dict[int, str] = {}  # of the bot, at each position that was tried
         history = head.histories.get(scenario.id)
         attempts = history.attempts if history else ()
         self._records = [each for each in attempts if each.fingerprint == scenario.fingerprint]
@@ -104,6 +105,7 @@ class Bisector:
         doubt = self._confirm_red(group, reds)
         while not doubt and group.may_go_on and (position := self._search.next()) is not None:
             self._search.learn(position, self._passes_at(position, group))
+        doubt = doubt or self._confirm_edge(group)
         if refusal := group.plan.refusal:
             doubt = "unknown", refusal.message
         return replace(
@@ -120,7 +122,8 @@ class Bisector:
         head, once = self._head, make_plan(self._head, self._request)
         if once.estimate_usd is None:
             return once
-        most = with_iterations(once, max(samples_needed + self._search.most_tries, 1))
+        confirmations = 1 if samples_needed else 2
+        most = with_iterations(once, samples_needed + self._search.most_tries + confirmations)
         return policy.apply(
             replace(most, refusal=None, full_run=False),
             head.project.budget,
@@ -163,21 +166,60 @@ class Bisector:
                 break  # no model was called, so every attempt would be the same
         return None
 
+    def _confirm_edge(self, group: RunGroup) -> tuple[Verdict, str] | None:
+        """Why the edge that was found blames no commit, unless fresh replies bear it out.
+
+        A stored pass shows only what the model said then, and the model may since have moved.
+        """
+        good, bad = self._search.good, self._search.bad
+        if good != bad + 1 or not self._scenario.turns or self._has_passed_since_the_red(good):
+            return None
+        edge = [(good, "passed")]
+        if not any((step.status, step.source) == ("failed", "paid") for step in self._steps):
+            edge.append((bad, "failed"))
+        for position, expected in reversed(edge):  # the pass last, so that a repeat is free
+            commit = self._commits[position][0][:7] or "the working tree"
+            step = self._result_at(position, ReuseMode.SAMPLE, group) if group.may_go_on else None
+            if step is None or step.status == "skipped":
+                why = step.detail if step else group.stopped
+                return "unknown", f"It {expected} at {commit}, but that was not confirmed. {why}"
+            if step.status != expected:
+                return "unknown", (
+                    f"It once {expected} at {commit}, and has {step.status} there today, so no "
+                    "commit can be blamed. Look outside git: the model, .env, the data."
+                )
+        return None
+
+    def _has_passed_since_the_red(self, position: int) -> bool:
+        """Whether this commit's last fresh attempt passed, and came after today's bot failed."""
+        fresh = [record for record in self._records if not record.reused]
+        versions = (self._head.files.bot_version, self._versions[position])
+        either = [record for record in fresh if record.bot_version in versions]
+        if not any(record.bot_version == versions[0] for record in either):
+            return False
+        return either[-1].bot_version == versions[1] and either[-1].passed
+
     def _passes_at(self, position: int, group: RunGroup) -> bool | None:
         """None if it reached no verdict there, or the search was stopped."""
-        step: Step | None
+        step = self._result_at(position, ReuseMode.REUSE, group)
+        return None if step is None or step.status == "skipped" else step.status == "passed"
+
+    def _result_at(self, position: int, mode: ReuseMode, group: RunGroup) -> Step | None:
+        """The scenario's result at a commit. The history may answer, unless `mode` is a sample."""
+        if position == 0:
+            return self._attempt(0, self._head, mode, group)
         try:
             with base_of(self._head, self._commits[position][0]) as workspace:
-                if len(outcomes := set(self._outcomes(workspace))) == 1:
+                self._versions[position] = workspace.files.bot_version
+                outcomes = set(self._outcomes(workspace))
+                if mode == ReuseMode.REUSE and len(outcomes) == 1:
                     status: Status = "passed" if outcomes.pop() else "failed"
-                    step = self._report(Step(*self._commits[position], status, "history"))
-                else:
-                    check_runnable(workspace)
-                    step = self._attempt(position, workspace, ReuseMode.REUSE, group)
+                    return self._report(Step(*self._commits[position], status, "history"))
+                check_runnable(workspace)
+                return self._attempt(position, workspace, mode, group)
         except BadInput as error:
             why = error.diagnostics[0].message
-            step = self._report(Step(*self._commits[position], "skipped", "history", why))
-        return None if step is None or step.status == "skipped" else step.status == "passed"
+            return self._report(Step(*self._commits[position], "skipped", "history", why))
 
     def _attempt(
         self, position: int, workspace: Workspace, mode: ReuseMode, group: RunGroup

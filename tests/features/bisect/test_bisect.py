@@ -44,7 +44,7 @@ def test_it_names_the_commit_and_pays_only_where_no_recording_fits(shop):
     found = done.json
     assert (done.code, found["commit"], found["last_passing"]) == (0, culprit, before)
     sources = [step["source"] for step in found["steps"]]
-    assert sources == ["paid", "paid", *["recordings"] * 3]  # two rule out a flap
+    assert sources == ["paid", "paid", *["recordings"] * 3, "paid"]  # the last confirms
     assert Decimal(str(found["spent_usd"])) == shop.provider.bill - bill
     assert shop.git("status", "--porcelain") == status
 
@@ -93,6 +93,29 @@ def test_a_red_from_outside_git_blames_no_commit(shop):
     done = shop.cli("bisect", "kind")
     assert done.code == 4
     assert "look outside git" in done.text
+
+
+@pytest.mark.parametrize("is_committed", [True, False])
+def test_a_model_that_has_moved_blames_no_commit(shop, is_committed):
+    shop.run(flow="shop")
+    for n in range(3):
+        commit(shop, f"reword {n}", "README.md")
+    if not is_committed:
+        shop.write("README.md", "A shop.")
+    shop.provider.answer = lambda request: "curt"
+    shop.run(flow="shop", fresh=True)
+    for _ in range(2):
+        done = shop.cli("bisect", "kind", "--json")
+        assert (done.code, done.json["verdict"], done.json["commit"]) == (4, "unknown", None)
+
+
+def test_a_red_that_has_gone_away_blames_no_commit(shop):
+    shop.run(flow="shop")
+    commit(shop, "reword", "README.md")
+    answer, shop.provider.answer = shop.provider.answer, lambda request: "curt"
+    shop.run(flow="shop", iterations=3)
+    shop.provider.answer = answer
+    assert shop.cli("bisect", "kind", "--json").json["verdict"] == "unknown"
 
 
 def test_it_is_priced_first_under_the_usual_policy(shop):
