@@ -17,6 +17,7 @@ Side = Literal["head", "base"]
 # benchmarks/flakiness.py measures what these figures cost and miss.
 STEADY_PASSES = 20
 _STEADY_REDS = 5
+_MOST_REDS = 10  # in a row; no verdict waits for more
 _PASSES_TO_SETTLE = 3
 _BASE_SAMPLES = 4
 _CHANCE = 0.02  # below the usual 0.05, since the question is asked again after every sample
@@ -121,7 +122,11 @@ def assess(
     if _has_dropped(base, head):
         return Assessment("regression", True, head, base)
     streak = len(list(takewhile(lambda passed: not passed, reversed(here))))
-    if streak and _has_dropped(Rate.of(here[:-streak]), Rate.of(here[-streak:])):
+    before = Rate.of(here[: len(here) - streak])
+    if streak and _has_dropped(before, Rate.of(here[-streak:])):
+        return Assessment("regression", True, head, base, drifted=True)
+    has_stopped_passing = _STEADY_REDS <= streak < len(here)
+    if has_stopped_passing and _is_conclusive(streak, before, is_flaky=_recovers(here)):
         return Assessment("regression", True, head, base, drifted=True)
     if _recovers(here):
         settled = compared and here[-1] and head.passed >= _PASSES_TO_SETTLE
@@ -131,6 +136,13 @@ def assess(
             return Assessment("failing", compared, head, base)
         if base.passed >= _RELIABLE * base.total:
             return Assessment("regression", compared, head, base)
+        is_flaky = _latest_flapping(others) is not None
+        mostly_passed = base.passed >= base.failed
+        # More samples of a base that mostly passes will show the drop.
+        is_promising = base_version is not None and mostly_passed
+        if not is_promising and _is_conclusive(streak, base, is_flaky=is_flaky):
+            worked = mostly_passed and not is_flaky
+            return Assessment("regression" if worked else "failing", compared, head, base)
     # It flapped before and has yet to pass here, so a regression could still hide behind that.
     if flaps := _latest_flapping(others):
         return Assessment("flapping", False, head, base, flaps)
@@ -148,6 +160,15 @@ def is_steady(attempts: Iterable[AttemptRecord], fingerprint: str) -> bool:
 def _is_enough(base: Rate, head: Rate) -> bool:
     """Whether the base has enough samples. More failures of the head call for more of them."""
     return base.total >= max(_BASE_SAMPLES, head.failed)
+
+
+def _is_conclusive(reds: int, before: Rate, *, is_flaky: bool) -> bool:
+    """Whether a run of failures is long enough to judge, though it shows no drop from `before`.
+
+    It goes on to `_MOST_REDS` if the scenario is known to be flaky, or if that could show a drop.
+    """
+    could_show = _has_dropped(before, Rate.of([False] * _MOST_REDS))
+    return reds >= _MOST_REDS or not (is_flaky or could_show)
 
 
 def _has_dropped(before: Rate, after: Rate) -> bool:

@@ -1,4 +1,4 @@
-"""Queries of the index for one project, including those that `measure` makes."""
+"""Queries of the index for one project."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ def attempt_records(index: ProjectIndex, ids: Sequence[str]) -> dict[str, list[A
     """For each of these scenarios, every attempt that passed or failed, oldest first."""
     query = f"""
         SELECT scenario, run_id, status = 'passed', reused, bot_version, fingerprint,
-            left(git_commit, 7), command = 'measure'
+            left(git_commit, 7), command IN ('measure', 'bisect')
         FROM attempts WHERE {OF_THIS_PROJECT} AND scenario IN $ids::VARCHAR[]
             AND status IN ('passed', 'failed')
         ORDER BY run_id, iteration"""
@@ -37,19 +37,3 @@ def attempt_records(index: ProjectIndex, ids: Sequence[str]) -> dict[str, list[A
     for scenario_id, *row in index.rows(query, ids=list(ids)):
         records[scenario_id].append(AttemptRecord(*row))
     return records
-
-
-def temperatures(
-    index: ProjectIndex, scenario_id: str, bot_version: str
-) -> list[tuple[str, float | None]]:
-    """The models and temperatures that the bot asked for in the scenario.
-
-    They are from its latest run on this version of the bot, or else on any version.
-    """
-    query = f"""
-        SELECT DISTINCT model, temperature FROM (
-            FROM calls WHERE {OF_THIS_PROJECT} AND scenario = $id
-                AND role = 'bot' AND basis = 'metered'
-            QUALIFY rank() OVER (ORDER BY bot_version = $version DESC, run_id DESC) = 1
-        ) ORDER BY ALL"""
-    return index.rows(query, id=scenario_id, version=bot_version)

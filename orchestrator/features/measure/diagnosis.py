@@ -81,6 +81,8 @@ def reason_for(found: Assessment, *, has_base: bool) -> str:
     if found.verdict == "regression":
         return f"It fails far more often on this code than {elsewhere}."
     if found.verdict == "failing":
+        if found.base.passed:
+            return f"It fails every time here, and passed only now and then {elsewhere}."
         if found.base.failed:
             return f"It fails every time, here and {elsewhere}: a real fault, but not a new one."
         return "It fails every time, so it is not flaky. No pass is known to compare it with."

@@ -10,9 +10,8 @@ from orchestrator.corpus.scenario import Scenario
 from orchestrator.engine.group import RunGroup
 from orchestrator.features.measure.diagnosis import Diagnosis, advise, reason_for
 from orchestrator.features.measure.sampling import SampleListener, Sampler
-from orchestrator.history import queries
 from orchestrator.history.flakiness import Assessment, AttemptRecord, Side, assess, is_steady
-from orchestrator.history.index import Index, query_index
+from orchestrator.history.run_folder import RunFolder
 from orchestrator.history.state_dir import now
 from orchestrator.planning.select import find_scenario
 from orchestrator.workspace.base import base_of, check_runnable
@@ -51,29 +50,25 @@ def _measure(
     trials: int | None,
     max_usd: Decimal | None,
 ) -> Diagnosis:
-    version, base_version = head.files.bot_version, base.files.bot_version if base else None
-
-    def read_history(index: Index) -> tuple[list[AttemptRecord], list[tuple[str, float | None]]]:
-        records = queries.ProjectIndex(index, head.project_key, head.project.simulated)
-        seen = queries.temperatures(records, scenario.id, version)
-        return queries.attempt_records(records, [scenario.id])[scenario.id], seen
+    history = head.histories.get(scenario.id)
+    attempts = list(history.attempts) if history else []
 
     def assess_with(bought: list[AttemptRecord]) -> Assessment:
-        return assess([*attempts, *bought], scenario.fingerprint, version, base_version)
+        versions = head.files.bot_version, base.files.bot_version if base else None
+        return assess([*attempts, *bought], scenario.fingerprint, *versions)
 
-    attempts, temperatures = query_index(head.state_dir, read_history)
     group = None
     if trials and not assess_with([]).settled:
         sides: dict[Side, Workspace] = {"head": head}
         if base:
             check_runnable(base)
             sides["base"] = base
-        group = Sampler(sides, scenario, assess_with, trials, max_usd).buy(listener)
-        if group.runs:
-            attempts, temperatures = query_index(head.state_dir, read_history)
+        sampler = Sampler(sides, scenario, assess_with, trials, max_usd)
+        group = sampler.buy(listener)
+        attempts += sampler.records
 
     found, steady = assess_with([]), is_steady(attempts, scenario.fingerprint)
-    temperatures = [(head.project.budget.model_behind(m), value) for m, value in temperatures]
+    temperatures = _temperatures(head, scenario, attempts) if found.flaps else []
     advice = advise(scenario, found, steady=steady, temperatures=temperatures, today=now().date())
     diagnosis = Diagnosis(
         id=scenario.id,
@@ -89,6 +84,22 @@ def _measure(
         simulated=head.project.simulated,
     )
     return _with_runs(diagnosis, group) if group else diagnosis
+
+
+def _temperatures(
+    head: Workspace, scenario: Scenario, attempts: list[AttemptRecord]
+) -> list[tuple[str, float | None]]:
+    """The models and temperatures that the bot last asked for, on this version if it has run."""
+    fresh = [attempt for attempt in attempts if not attempt.reused]
+    fresh.sort(key=lambda attempt: attempt.bot_version == head.files.bot_version)
+    for run_id in dict.fromkeys(attempt.run_id for attempt in reversed(fresh)):
+        seen = []
+        for call in RunFolder(head.state_dir.runs / run_id).calls():
+            if (call.scenario, call.role, call.basis) == (scenario.id, "bot", "metered"):
+                seen.append((head.project.budget.model_behind(call.model), call.temperature))
+        if seen:
+            return list(dict.fromkeys(seen))
+    return []
 
 
 def _with_runs(diagnosis: Diagnosis, group: RunGroup) -> Diagnosis:

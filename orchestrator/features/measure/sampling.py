@@ -87,6 +87,8 @@ class Sampler:
         with group.next_run(side, workspace, spec) as run:
             listener.opened(run)
             run_blocking(self._sample(side, run), run.cancel)
+        if workspace.watch.edited:
+            self.records = [record for record in self.records if record.run_id != run.run_id]
 
     async def _sample(self, side: Side, run: ActiveRun) -> None:
         """Buys samples for as long as this side is the one that needs them."""
@@ -119,7 +121,7 @@ class Sampler:
             version, fingerprint = self._sides[side].files.bot_version, attempt.trace.fingerprint
             self.records.append(
                 AttemptRecord(
-                    run_id="",
+                    run_id=run.run_id or "",
                     passed=status == "passed",
                     reused=attempt.result.reused,
                     bot_version=version,

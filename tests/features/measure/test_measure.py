@@ -229,3 +229,22 @@ def test_iterations_multiply_the_estimate_and_a_gate_must_pass_them_all(project,
     assert (made.verdict, made.exit_code, len(provider.requests)) == ("failed", 1, 8)
     assert (made.pass_rate, made.pass_k) == (7 / 8, 1 / 2)
     assert run(project, iterations=2).verdict == "passed"
+
+
+def test_it_stops_buying_when_more_failures_could_not_decide(project, provider):
+    for prompt in ("Be kind", "Be rude", "Be kind", "Be curt"):
+        project.write("prompt.md", prompt)
+        run(project)
+    found = measured(project, trials=45)
+    assert (found.verdict, found.settled, found.head.failed) == ("regression", True, 5)
+    assert not list(Workspace.open(project.root).state_dir.cache.glob("*.duckdb"))
+
+
+@pytest.mark.parametrize(
+    ("past", "reds"), [(["passed"], 5), (["failed", "passed"], 10)], ids=["steady", "flaky"]
+)
+def test_it_stops_buying_when_the_same_code_has_stopped_passing(project, provider, past, reds):
+    remember(project, past)
+    provider.answer = lambda request: "curt"
+    found = measured(project, trials=45)
+    assert (found.verdict, found.settled, found.trials) == ("regression", True, reds)
