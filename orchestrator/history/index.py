@@ -114,7 +114,7 @@ def rows_of(folder: RunFolder, *, live: bool) -> Iterator[tuple[str, Row]]:
         "command": started.command,
         "actor": started.actor,
         "git_commit": started.commit,
-        "bot_version": started.bot_version,
+        "bot_version": folder.evidence_for(),
         "simulated": started.simulated,
     }
     calls = folder.calls()

@@ -50,6 +50,10 @@ def merge_shards(given: Sequence[Run]) -> MergedRun:
     plan = _whole_plan([run.plan for run in firsts])
     gaps = list(_gaps(shard.count, by_index, unrelated))
     verdict = verdict_of(plan, results)
+    for tries in by_index.values():
+        # Its results may be whole and yet count for nothing, as when its bot changed under it.
+        if verdict == "passed" and all(r.stopped and r.verdict == "incomplete" for r in tries):
+            verdict = "incomplete"
     stops = [f"Shard {i}: {r.stopped}" for i, tries in by_index.items() for r in tries if r.stopped]
     pass_rate, pass_k = pass_rates(results)
     whole = Run(

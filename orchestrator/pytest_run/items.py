@@ -59,7 +59,10 @@ class Scenarios(pytest.Collector):
 
     @cached_property
     def prepared(self) -> PreparedRun:
-        return PreparedRun.of(self._options)
+        prepared = PreparedRun.of(self._options)
+        if junit := self.config.getoption("xmlpath", None):
+            prepared.workspace.files.note_report(self.config.invocation_params.dir / junit)
+        return prepared
 
     @cached_property
     def session_run(self) -> SessionRun:

@@ -138,6 +138,17 @@ class ProjectFiles:
             return False
         return self.is_tracked(name) or name in map(self._from_top, self._repository.staged_blobs())
 
+    def is_unused(self, name: str) -> bool:
+        """Whether neither the config nor the source names a file or its folder."""
+        is_named = any(map(self._source.has_name, name.split("/")))
+        return not (is_named or self.ownership.is_owned(name))
+
+    def note_report(self, path: Path) -> None:
+        """Takes a file that another tool writes about our run for an output."""
+        name = relative_name(path.resolve(), self._root)
+        self.outputs.note_printout(name)
+        self.leave_out([name])
+
     def list_again(self) -> Iterator[str]:
         """The input files that are there now, and were not when the version was worked out."""
         names = set(self._untracked())
@@ -196,7 +207,7 @@ class ProjectFiles:
         if not self.is_input(name):
             return False
         stamp = stamp_of(f"{self._root}/{name}")
-        if stamp and stamp[2] in self._streams:  # as in `run > run.txt`
+        if stamp and stamp.inode in self._streams:  # as in `run > run.txt`
             self.outputs.note_printout(name)
             return False
         self._stamps.setdefault(name, stamp)

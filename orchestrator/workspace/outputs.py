@@ -6,23 +6,30 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from orchestrator.core.files import write_whole
 from orchestrator.core.serialization import document, fingerprint, from_json, to_json
 from orchestrator.history.state_dir import StateDir
 
-Stamp = tuple[int, int, int]
-
 EVERY_RUN = 2  # this many runs in a row show that every run rewrites a file
 
 
+class Stamp(NamedTuple):
+    """What changes about a file when it is written, and is quick to read."""
+
+    size: int = 0
+    written_at: int = 0
+    inode: int = 0
+
+
 def stamp_of(path: Path | str) -> Stamp | None:
-    """A file's size, time and inode, which change when it is written. None if it is missing."""
+    """None if the file is missing."""
     try:
         status = os.stat(path)
     except OSError:
         return None
-    return status.st_size, status.st_mtime_ns, status.st_ino
+    return Stamp(status.st_size, status.st_mtime_ns, status.st_ino)
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,7 +92,7 @@ class Outputs:
         """Notes how a run left these files, and how many runs in a row have rewritten each."""
         ended = {}
         for name, count in runs.items():
-            left = stamp_of(self._root / name) or (0, 0, 0)
+            left = stamp_of(self._root / name) or Stamp()
             ended[name] = replace(self.known.get(name, Output()), left=left, runs=count)
         self._update(ended)
 

@@ -127,10 +127,10 @@ class BotWatch:
                 written.append(name)
             elif files.was_checked_out(name):
                 edited.append(name)
-            elif files.is_as_read(name) or (was is None and (now is None or not now[0])):
+            elif files.is_as_read(name) or (was is None and (now is None or not now.size)):
                 continue
-            elif was and not was[0] and not files.is_tracked(name):
-                outputs.note_printout(name)  # as by `| tee`, which first empties its file
+            elif self._is_a_printout(name):
+                outputs.note_printout(name)
                 written.append(name)
             elif self._may_be_the_bots(name):
                 written.append(name)
@@ -144,6 +144,13 @@ class BotWatch:
         self.edited = self.edited or min(edited, default=None)
         if self.on_news and (written or edited):
             self.on_news()
+
+    def _is_a_printout(self, name: str) -> bool:
+        """Whether a file grows as one does under `| tee`, and nothing suggests that it is read."""
+        was, now = self._files.stamps.get(name), self._stamps[name]
+        if not (was and now) or now.size <= was.size or self._files.is_tracked(name):
+            return False
+        return not was.size or self._files.is_unused(name)
 
     def _may_be_the_bots(self, name: str) -> bool:
         """Whether the bot may have made a change that no Python code of its own reported."""

@@ -78,10 +78,10 @@ def wait_for(condition):
         time.sleep(0.01)
 
 
-def start_and_hold(shop):
+def start_and_hold(shop, *options):
     shop.flow("shop", scenario("waits", "wait"))
     shop.commit()
-    process = shop.start("run", "--all", "--yes")
+    process = shop.start("run", "--all", "--yes", *options)
     wait_for((shop.root.parent / "waiting").exists)
     return process
 
@@ -193,6 +193,15 @@ def test_a_file_that_takes_our_printout_is_not_the_bot(shop):
     assert last_run(shop).evidence_for() == files(shop).bot_version == before
 
 
+def test_what_pytest_writes_about_the_run_is_not_the_bot(shop):
+    before = files(shop).bot_version
+    command = [sys.executable, "-m", "pytest", "--scenarios", "--all", "--yes", "--junitxml=j.xml"]
+    for _ in range(2):
+        with (shop.root / "printed.txt").open("w") as printout:
+            subprocess.run(command, cwd=shop.root, stdout=printout, check=True)
+        assert last_run(shop).evidence_for() == files(shop).bot_version == before
+
+
 def switch_and_back(shop):
     shop.git("checkout", "-b", "other")
     shop.write("rules.md", "Be rude.")
@@ -231,6 +240,14 @@ def test_a_commit_or_an_edit_of_the_readme_during_a_run_is_no_change(shop):
     (shop.root.parent / "go").touch()
     process.communicate()
     assert process.returncode == 0
+
+
+def test_a_shard_whose_bot_changed_does_not_merge_into_a_pass(shop):
+    process = start_and_hold(shop, "--shard", "1/1", "--output-dir", "../shards/1")
+    shop.write("rules.md", "Be rude.")
+    (shop.root.parent / "go").touch()
+    process.communicate()
+    assert shop.cli("report", "../shards").code == 4
 
 
 def test_a_killed_run_remembers_that_its_bot_changed(shop):
