@@ -110,7 +110,7 @@ def single_runs(example: Path) -> list[Target]:
 
 
 def _cold_probe(shop: Project, having: str) -> Target:
-    probed = orchestrator.plan(config=shop.config, all=True, probe=True).probed_usd or 0
+    probed = orchestrator.plan(config=shop.config, all=True, probe=True).estimate_usd or 0
     billed = shop.run(all=True)[1]
     error = probed / billed - 1
     figures = f"${probed:.2f} against ${billed:.2f} billed, {error:+.1%}"

@@ -7,10 +7,10 @@ from orchestrator.api.options import Options, opened
 from orchestrator.core.plan import Plan
 from orchestrator.core.result import Run
 from orchestrator.engine.listener import Listener
-from orchestrator.engine.planning import make_plan
+from orchestrator.engine.spec import RunSpec
 from orchestrator.planning import policy
 from orchestrator.planning.parts import part_of
-from orchestrator.planning.request import RunRequest
+from orchestrator.selection.plan import prepare
 from orchestrator.workspace.workspace import Workspace
 
 
@@ -19,22 +19,25 @@ class PreparedRun:
     """A request and its plan, for pytest to list before it runs any of it."""
 
     workspace: Workspace
-    request: RunRequest
-    plan: Plan
+    spec: RunSpec
 
     @classmethod
     def of(cls, options: Options) -> "PreparedRun":
         workspace, request = opened(options)
         workspace.sharing.pull_before_run()
-        return cls(workspace, request, make_plan(workspace, request))
+        return cls(workspace, prepare(workspace, request))
+
+    @property
+    def plan(self) -> Plan:
+        return self.spec.plan
 
     @property
     def ids(self) -> set[str]:
-        return {*(row.id for row in self.plan.scenarios), *self.plan.swept}
+        plan = self.plan
+        return {*(row.id for row in (*plan.scenarios, *plan.unpaid)), *plan.swept}
 
     def run(self, ids: Collection[str], listener: Listener) -> Run:
         """Runs these of its scenarios. A part keeps the whole plan's refusal, question and cap."""
-        from orchestrator.engine.run import RunSpec
         from orchestrator.engine.scenarios import run_plan
 
         plan = self.plan
@@ -43,4 +46,4 @@ class PreparedRun:
             turns = sum(row.turns for row in plan.scenarios)
             is_full = policy.is_full_run(turns, self.workspace.corpus.configured_turns)
             plan = replace(plan, full_run=plan.full_run and is_full)
-        return run_plan(self.workspace, RunSpec(plan, self.request), listener)
+        return run_plan(self.workspace, replace(self.spec, plan=plan), listener)

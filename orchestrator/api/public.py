@@ -1,5 +1,6 @@
 """`orchestrator.plan` and `orchestrator.run`. Neither prints or prompts."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Unpack
 
 from orchestrator.api.options import Options, opened, request_of
@@ -8,8 +9,8 @@ from orchestrator.core.files import Where, path_of
 from orchestrator.core.plan import Plan
 from orchestrator.core.result import Run
 from orchestrator.engine.listener import Listener
-from orchestrator.engine.planning import make_plan
 from orchestrator.history.run_folder import prepare_output_dir
+from orchestrator.selection.plan import prepare
 
 if TYPE_CHECKING:
     from orchestrator.workers.fork_parent import ForkParent
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 def plan(**options: Unpack[Options]) -> Plan:
     """What would run, why, and for how much. Never spends. Bad input raises ValueError."""
-    return make_plan(*opened(options))
+    return prepare(*opened(options)).plan
 
 
 def run(
@@ -38,14 +39,16 @@ def run_with(
     fork_parent: "ForkParent | None" = None,
 ) -> Run:
     """`run` with a front end's own listener. An interrupted run is returned, not raised."""
-    from orchestrator.engine.scenarios import resume_run, run_request
+    from orchestrator.engine.scenarios import resume_run, run_plan
 
     if copy_to := path_of(output_dir):
         prepare_output_dir(copy_to, keep_earlier=bool(resume))
     if not resume:
         workspace, request = opened(options)
         workspace.fork_parent = fork_parent
-        return run_request(workspace, request, listener, copy_to)
+        workspace.sharing.pull_before_run()
+        spec = replace(prepare(workspace, request), output_dir=copy_to)
+        return run_plan(workspace, spec, listener)
     if options.get("paths"):
         raise BadInput("--resume takes one run, and no paths")
     parent = None if resume is True else resume

@@ -85,7 +85,7 @@ def plan(
         print_json(made)
         return ExitCode.PASSED
     screen = screen_for(as_json)
-    show_plan(screen, made, each_scenario=verbose)
+    show_plan(screen, made, each_scenario=verbose, alone=True)
     if made.refusal:
         screen.line()
         show_refusal(screen, made, made.refusal, "A run would be refused")

@@ -21,7 +21,7 @@ class DollarLimits(Model):
 
     run: Dollars = Decimal("5.00")
     smoke: Dollars = Decimal("1.00")
-    change: Dollars | None = None
+    change: Dollars = Decimal("0.50")
     confirm_above: Dollars = Decimal("1.00")
     day: Dollars | None = None
     week: Dollars | None = None

@@ -12,7 +12,7 @@ class UncheckedGate:
     """A gate with no result on this bot, and the run that last checked it, if one is known."""
 
     id: str
-    estimate_usd: Decimal | None = None  # of one attempt with nothing reused
+    estimate_usd: Decimal | None = None  # net of reuse; None if that is not known
     run_id: str | None = None
     bot_version: str | None = None
     commit: str | None = None

@@ -12,6 +12,7 @@ from orchestrator.core.errors import BadInput, Diagnostic
 from orchestrator.core.files import relative_name
 
 _USUAL_DEFAULTS = ("origin/main", "origin/master", "main", "master", "origin/trunk", "trunk")
+_BRANCH_VARIABLES = ("GITHUB_HEAD_REF", "GITHUB_REF_NAME", "CI_COMMIT_REF_NAME")
 _DIFF = ("diff", "--name-only", "--no-renames", "--no-relative", "-z")
 _DEEPEN = "Run `git fetch --unshallow`; with actions/checkout, set `fetch-depth: 0`."
 
@@ -47,6 +48,16 @@ class Repository:
 
     def head(self) -> str | None:
         return self._commit("HEAD")
+
+    def branch(self) -> str | None:
+        """The branch that is checked out. CI checks out a bare commit, and names it elsewhere."""
+        if name := self._line("symbolic-ref", "--quiet", "--short", "HEAD"):
+            return name
+        return next(filter(None, map(os.environ.get, _BRANCH_VARIABLES)), None)
+
+    def ancestors(self) -> list[str]:
+        """HEAD and the commits behind it, each before its parents."""
+        return (self._line("rev-list", "--topo-order", "HEAD", "--") or "").split()
 
     def commits_since(self, commit: str) -> int | None:
         """How many commits HEAD has that `commit` lacks; None if git does not know it."""

@@ -1,6 +1,7 @@
 """A plan: what would run, why, and for how much. The fields are the keys of its JSON."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Literal
 
@@ -11,7 +12,6 @@ Tier = Literal["gating", "observation"]
 EstimateBasis = Literal["measured", "counted", "assumed"]
 
 PARTLY_SIMULATED = "partly simulated"
-SAMPLE = "a sample: "  # starts the reason of a scenario that nothing singles out
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,16 +24,16 @@ class PlannedScenario:
     kind: Kind
     tier: Tier
     turns: int
-    estimate_usd: Decimal | None  # of one attempt; None when a model has no price
+    estimate_usd: Decimal | None  # of one attempt, net of reuse; None if a model has no price
     reason: str
     basis: EstimateBasis
-    probed_usd: Decimal | None = None
     required: bool = True  # False if the run may pass without it
+    fresh: bool = False  # its recordings can settle nothing, so it gets new replies
 
     @property
     def expected_usd(self) -> Decimal:
-        """The cost of one attempt: as probed if it was, else as estimated, else zero."""
-        return (self.estimate_usd if self.probed_usd is None else self.probed_usd) or ZERO
+        """The cost of one attempt: zero if it has no price, since such a plan is refused."""
+        return self.estimate_usd or ZERO
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,13 +66,16 @@ class Shard:
 
 @dataclass(frozen=True, slots=True)
 class ChangeSpend:
-    """What the evidence about a change selects, and the budget that it has for that."""
+    """The sample that `usd.change` pays for, and the change that it is a sample of."""
 
-    budget_usd: Decimal
+    budget_usd: Decimal  # what this run may spend on it
     estimate_usd: Decimal
     scenarios: tuple[str, ...]
-    edits: tuple[str, ...]  # ids, by which a later run knows what has had its budget
+    edits: tuple[str, ...]  # the ids of all the edits that are in place
     change_usd: Decimal | None = None  # usd.change, which `budget_usd` can be below
+    is_whole: bool = False  # no cap or filter has made the sample smaller
+    base: str | None = None  # the commit that the change is counted from
+    caveats: tuple[str, ...] = ()  # what a reader must know to trust the verdict
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,7 +87,6 @@ class Plan:
     turns: int = 0
     estimate_usd: Decimal | None = ZERO
     high_usd: Decimal | None = ZERO
-    probed_usd: Decimal | None = None
     cap_usd: Decimal = ZERO
     cap_is_hard: bool = True
     simulated: bool = False
@@ -93,7 +95,6 @@ class Plan:
     iterations: int = 1
     full_run: bool = False
     confirm: str | None = None  # why the run needs a yes, if it does
-    corpus_gates: int | None = None  # set when a diff chose the scenarios
     left_out: int = 0
     left_out_usd: Decimal | None = ZERO
     rests_on: tuple[str, ...] = ()
@@ -103,6 +104,9 @@ class Plan:
     ungated: tuple[str, ...] = ()  # changes that matter and that no selected gate checks
     shard: Shard | None = None
     change: ChangeSpend | None = None  # set with --affected
+    unpaid: tuple[PlannedScenario, ...] = ()  # required gates that the money does not reach
+    # Of `swept`, the gates that failed on this bot in an earlier run, each with that run's id.
+    failing: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def label(self) -> str:
@@ -113,5 +117,4 @@ class Plan:
 
     @property
     def expected_usd(self) -> Decimal | None:
-        """The cost that is compared with the limits: as probed if it was, else as estimated."""
-        return self.estimate_usd if self.probed_usd is None else self.probed_usd
+        return self.estimate_usd

@@ -75,6 +75,7 @@ class Attempt:
     unfinished: bool = False  # stopped by money or an outage, so a resumed run takes it up
     needs_change: bool = False  # the provider would refuse the same request again
     over_change_budget: bool = False  # usd.change kept it from starting, or cut it off
+    is_outdated: bool = False  # the bot no longer sends the requests that were recorded for it
     # It failed on replies that were recorded for another date, which only new ones can settle.
     needs_fresh_replies: bool = False
 
@@ -89,9 +90,7 @@ class Run:
     spent_usd: Decimal | None = ZERO
     spent_by_role: Mapping[str, Decimal] = field(default_factory=dict)
     spent_by_basis: Mapping[str, Decimal] = field(default_factory=dict)
-    not_covered: tuple[str, ...] = ()
     results: tuple[Result, ...] = ()
-    cover_usd: Decimal | None = ZERO  # the estimated price of checking `not_covered`
     pass_rate: float | None = None  # of the selected attempts that reached a verdict
     pass_k: float | None = None  # the share of scenarios that passed every iteration, if known
     simulated: bool = False
@@ -113,7 +112,7 @@ class Run:
 
 
 def verdict_of(plan: Plan, results: Sequence[Result]) -> Verdict:
-    """The run's verdict. A pass needs evidence: a selected gate with no result prevents it."""
+    """The run's verdict. A pass needs evidence: a required gate with no result prevents it."""
     if plan.refusal:
         return "refused"
     if any(result.blocks for result in results):
@@ -121,17 +120,19 @@ def verdict_of(plan: Plan, results: Sequence[Result]) -> Verdict:
     if plan.nothing_to_test:
         return "passed"
     passed = {(r.id, r.iteration) for r in results if r.status == "passed"}
-    gates = [scenario.id for scenario in plan.scenarios if scenario.tier == "gating"]
-    if any((gate, n) not in passed for gate in gates for n in range(plan.iterations)):
-        return "incomplete"
+    for row in (*plan.scenarios, *plan.unpaid):
+        is_passed = all((row.id, n) in passed for n in range(plan.iterations))
+        if row.tier == "gating" and row.required and not is_passed:
+            return "incomplete"
     if not {result.id for result in results}.issuperset(plan.swept):
         return "incomplete"
     # A swept gate that crashes the bot is no evidence that the change is safe.
     if plan.ungated or any(r.tier == "gating" and r.status == "errored" for r in results):
         return "incomplete"
     reached = any(result.status in ("passed", "failed") for result in results)
-    empty_shard = plan.shard is not None and not plan.scenarios
-    return "passed" if reached or empty_shard else "incomplete"
+    # With --affected, earlier runs may have left nothing that this one must show.
+    asks_nothing = not any(row.required for row in plan.scenarios) and (plan.shard or plan.change)
+    return "passed" if reached or asks_nothing else "incomplete"
 
 
 def pass_rates(results: Sequence[Result]) -> tuple[float | None, float | None]:

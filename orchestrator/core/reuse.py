@@ -1,10 +1,11 @@
 """When a recorded model reply may be reused, and what is reported when there is none."""
 
 from dataclasses import dataclass
+from decimal import Decimal
 from enum import Enum
 
 from orchestrator.core.hunks import Hunk
-from orchestrator.core.usage import Role
+from orchestrator.core.usage import ZERO, Role
 
 
 class ReuseMode(Enum):
@@ -33,3 +34,4 @@ class CacheMiss:
     input_tokens: int
     reason: str | None = None
     edited: Hunk | None = None  # the text behind the reason
+    reused_usd: Decimal = ZERO  # the worth of the conversation's calls before this one

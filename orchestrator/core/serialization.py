@@ -66,6 +66,8 @@ def _plain(value: Any) -> Any:
         return fields_of(value)
     if isinstance(value, Mapping):
         return dict(value)
+    if isinstance(value, frozenset):
+        return sorted(value)
     if isinstance(value, date):
         return value.isoformat()
     if isinstance(value, PurePath):

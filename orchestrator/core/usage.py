@@ -49,6 +49,7 @@ class Call:
     request_key: str | None = None
     miss: str | None = None  # why no recording answered it: "system prompt, line 12"
     temperature: float | None = None
+    recorded_at: float | None = None  # for a reused call, when its reply was bought, as Unix time
 
 
 def dollars(usd: Decimal | None) -> str:

@@ -12,7 +12,7 @@ from orchestrator.checks.expect import Expect
 from orchestrator.checks.returns import check_returns
 from orchestrator.core.errors import BadInput
 from orchestrator.core.result import Attempt, Result, Trace
-from orchestrator.core.reuse import ReuseMode
+from orchestrator.core.reuse import CacheMiss, ReuseMode
 from orchestrator.core.serialization import fingerprint
 from orchestrator.core.transcript import CheckStatus, Finding, Turn
 from orchestrator.core.usage import ZERO
@@ -292,6 +292,12 @@ def _persona(body: Body) -> str | None:
     return given if isinstance(given, str) else None
 
 
+def unrecorded_finding(miss: CacheMiss | None, turn: int) -> Finding:
+    """The finding for a conversation that recordings alone could not carry further."""
+    why = f" ({miss.reason})" if miss and miss.reason else ""
+    return Finding("model", "not_run", f"needs a paid call in turn {turn}{why}", turn)
+
+
 def _fault_finding(call_record: CallRecord, turns: Sequence[Turn]) -> Finding:
     """The finding for the first of the bot's model calls that failed."""
     fault = call_record.bot_faults[0]
@@ -299,17 +305,7 @@ def _fault_finding(call_record: CallRecord, turns: Sequence[Turn]) -> Finding:
         bool(turns) and turns[-1].number == call_record.turn and turns[-1].reply is not None
     )
     if fault.kind == "unrecorded":
-        why = (
-            f" ({call_record.cache_miss.reason})"
-            if call_record.cache_miss and call_record.cache_miss.reason
-            else ""
-        )
-        return Finding(
-            "model",
-            "not_run",
-            f"needs a paid call in turn {call_record.turn}{why}",
-            call_record.turn,
-        )
+        return unrecorded_finding(call_record.cache_miss, call_record.turn)
     if fault.kind == "change":
         return Finding("model", "not_run", fault.message, call_record.turn or None)
     if answered_anyway:

@@ -36,13 +36,12 @@ def compare_requests(
 
 def _most_relevant(edits: Sequence[Hunk], scenario: Scenario) -> Hunk:
     """The edit that has most to do with the scenario, since a reader will blame the one quoted."""
-    from orchestrator.planning.edits import words_of
-    from orchestrator.planning.ranking import Index
+    from orchestrator.planning.ranking import Index, words_of
 
     index = Index(
         {str(n): " ".join((h.heading, *h.removed, *h.added)) for n, h in enumerate(edits)}
     )
-    return edits[int(next(iter(index.ranked(words_of(scenario, None))), 0))]
+    return edits[int(next(iter(index.ranked(words_of(scenario))), 0))]
 
 
 def miss_reason(workspace: Workspace, miss: CacheMiss) -> str:

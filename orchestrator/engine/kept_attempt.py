@@ -1,34 +1,68 @@
-"""Attempts that were made on recordings while planning, which the run need not make again."""
+"""Attempts that were made before a run, which the run takes as they are and does not make again."""
 
 from collections.abc import Set
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
-from orchestrator.core.result import Attempt
+from orchestrator.core.result import Attempt, Result, Trace
+from orchestrator.core.usage import ZERO
+from orchestrator.corpus.scenario import Scenario
+from orchestrator.engine.attempt import unrecorded_finding
 from orchestrator.engine.context import RunContext
 from orchestrator.gateway.attribution import CallLog, ReplayedCalls
+from orchestrator.history.journal import Attempted
+from orchestrator.history.run_folder import RunFolder
 
 
 @dataclass(frozen=True, slots=True)
 class KeptAttempt:
-    """An attempt that needed nothing but its own recordings.
+    """An attempt from the replay that planned the run, or a failure from an earlier run.
 
     It is kept whether it passed or not, since repeating only the others would favour a pass.
     """
 
     attempt: Attempt
-    calls: ReplayedCalls
-    known_tools: Set[str]
+    calls: ReplayedCalls = field(default_factory=ReplayedCalls)
+    known_tools: Set[str] = frozenset()
 
     @classmethod
-    def of(cls, attempt: Attempt, call_log: CallLog, run_context: RunContext) -> Self | None:
+    def of(cls, attempt: Attempt, call_log: CallLog, run_context: RunContext) -> Self:
+        """A replayed attempt. What came after a miss is left out, since it is no verdict."""
         calls = call_log.replayed()
-        if calls is None:
-            return None
-        # The run has to see for itself a bot that answers with no call through the gateway.
-        if attempt.result.status == "passed" and all(call.role != "bot" for call in calls.calls):
-            return None
+        if miss := calls.cache_miss:
+            finding = unrecorded_finding(miss, miss.turn)
+            result = replace(
+                attempt.result,
+                status="not_run",
+                reused=False,
+                failures=(),
+                notes=(finding.message,),
+                scores={},
+            )
+            trace = replace(
+                attempt.trace,
+                turns=attempt.trace.turns[: max(miss.turn - 1, 0)],
+                findings=(finding,),
+                calls=(),
+                output="",
+            )
+            attempt = replace(attempt, result=result, trace=trace)
         return cls(attempt, calls, run_context.known_tools.in_this_run)
+
+    @classmethod
+    def earlier_failure(cls, scenario: Scenario, folder: RunFolder) -> Self:
+        """The scenario's failure in an earlier run, with its conversation if that is still kept."""
+        s, note = scenario, f"It failed on this bot in run {folder.path.name}, and was not retried."
+        results = (each.result for each in folder.records(Attempted))
+        failures = next((r.failures for r in results if r.id == s.id and r.status == "failed"), ())
+        result = Result(s.id, s.name, s.flow, s.kind, s.tier, 0, "failed", ZERO, False, failures)
+        result = replace(result, failures=failures or (note,), notes=(note,))
+        source = f"{s.file}:{s.line}"
+        trace = Trace(s.id, 0, source, s.fingerprint, s.turns)
+        for stored in folder.traces(s.id):
+            if any(finding.status == "failed" for finding in stored.findings):
+                trace = replace(stored, iteration=0, source=source, calls=(), changed=None)
+        return cls(Attempt(result, replace(trace, record=note.removeprefix("It ").rstrip("."))))
 
     def add_to(self, run_context: RunContext, call_log: CallLog, *, swept: bool) -> Attempt:
         """Makes it an attempt of this run, with its calls on `call_log` and in the journal."""

@@ -6,11 +6,11 @@ from decimal import Decimal
 from orchestrator.core.result import Run
 from orchestrator.core.text import counted
 from orchestrator.core.usage import ZERO, dollars
-from orchestrator.engine.planning import model_change_note
 from orchestrator.engine.unmetered import BYPASS_ADVICE
 from orchestrator.gateway.prompt_cache import CachingSender
 from orchestrator.gateway.repeats import Repeats
 from orchestrator.history.totals import SpendTotals
+from orchestrator.workspace.plans import model_change_note
 from orchestrator.workspace.workspace import Workspace
 
 

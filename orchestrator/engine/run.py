@@ -1,60 +1,46 @@
 """The owner of a run. Every command that spends does so inside `open_run`."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from contextlib import AsyncExitStack, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from decimal import Decimal
-from pathlib import Path
 from typing import Any, NoReturn, Self
 
 from orchestrator.core.errors import BadInput, Diagnostic
 from orchestrator.core.events import AttemptFinished
 from orchestrator.core.plan import Plan, Refusal
 from orchestrator.core.result import Attempt, Run, pass_rates, verdict_of
+from orchestrator.core.reuse import CacheMiss
 from orchestrator.core.usage import ZERO
 from orchestrator.corpus.scenario import Scenario
 from orchestrator.engine.approval import seek_approval
 from orchestrator.engine.catalog import FrozenCatalog
 from orchestrator.engine.context import RunContext
-from orchestrator.engine.kept_attempt import KeptAttempt
 from orchestrator.engine.listener import EventStream, Listener
 from orchestrator.engine.memoised import MemoWatch
 from orchestrator.engine.notes import cache_notes, money_notes, repeat_notes, scenario_notes
-from orchestrator.engine.planning import planner_for
 from orchestrator.engine.projection import Projection, Unconfirmed
-from orchestrator.engine.resume import ResumeState, would_help
+from orchestrator.engine.resume import would_help
 from orchestrator.engine.scheduler import Job, Scheduler
+from orchestrator.engine.spec import RunSpec
 from orchestrator.engine.startup import open_context
 from orchestrator.gateway.attribution import CallRecord
-from orchestrator.history.journal import Planned, Started
+from orchestrator.history.cache import record_of
+from orchestrator.history.flakiness import AttemptRecord
+from orchestrator.history.journal import Attempted, Planned, Started
 from orchestrator.history.run_folder import REPLIES, copy_run
 from orchestrator.history.state_dir import new_run_id, now
 from orchestrator.history.summary import summarise
 from orchestrator.history.totals import SpendTotals
 from orchestrator.history.writer import RunWriter
 from orchestrator.planning import policy
-from orchestrator.planning.measurements import AllowanceUsed, Measurement
-from orchestrator.planning.request import RunRequest
+from orchestrator.planning.measurements import Measurement
 from orchestrator.recordings.resume_log import ResumeLog
-from orchestrator.workspace.debt import debt_of
+from orchestrator.workspace.gates import debt_of, gate_states
 from orchestrator.workspace.workspace import Workspace
 
 INTERRUPTED = "Interrupted."
-
-
-@dataclass(frozen=True, slots=True)
-class RunSpec:
-    """A plan, and how it is to be carried out."""
-
-    plan: Plan
-    request: RunRequest
-    command: str = "run"
-    needs_bot: bool = True
-    resumed: ResumeState | None = None
-    output_dir: Path | None = None
-    spent_before: Decimal = ZERO  # by the earlier runs of its group
-    kept: Mapping[str, KeptAttempt] = field(default_factory=dict)  # from planning, by scenario id
 
 
 def open_run(workspace: Workspace, spec: RunSpec, listener: Listener) -> "ActiveRun":
@@ -96,6 +82,8 @@ class ActiveRun:
         self._context: RunContext | None = None
         self._result: Run | None = None
         self._notes: list[str] = []
+        # Of each scenario that was replayed, the first call that had no recording.
+        self.misses: dict[str, CacheMiss | None] = {}
         self._unseen: set[str] = set()
         self._measured: dict[str, Measurement] = {}
         wants_samples = spec.plan.iterations > 1 or spec.command == "measure"
@@ -165,7 +153,8 @@ class ActiveRun:
         if measurement:
             self._measured[attempt.result.id] = measurement
         try:
-            self._writer.add_attempt(attempt, measurement)
+            is_earlier = attempt.result.id in self.plan.failing
+            self._writer.add_attempt(attempt, measurement, carried=is_earlier)
         except OSError as error:
             self.context.guard.fail(_cannot_save(error))
         self.events.publish(AttemptFinished(attempt))
@@ -423,11 +412,7 @@ class ActiveRun:
             notes += scenario_notes(workspace, run, totals, self._unseen)
             notes += repeat_notes(workspace, run, context.gateway.repeats) if context else ()
             workspace.learn(self._measured)  # what is left is priced by what this run cost
-            uncovered = [workspace.corpus.by_id[i] for i in run.not_covered]
-            run = replace(run, cover_usd=planner_for(workspace, AllowanceUsed()).total(uncovered))
-            # Verdict cases alone should not wait for prices and a vocabulary to load.
-            priced = bool(self.plan.turns or self.plan.swept or not self.plan.scenarios)
-            run = replace(run, debt=debt_of(workspace, run.results, priced=priced))
+            run = self._with_debt(run, writer.started)
         notes += (f"A subscriber to the run's events raised {e}." for e in self.events.failures)
         fault, limit = (context.guard.fatal, context.guard.stopped) if context else (None, None)
         unfinished = any(attempt.unfinished for attempt in self.attempts)
@@ -444,6 +429,28 @@ class ActiveRun:
             notes=tuple(notes),
             completed_at=now().isoformat(),
         )
+
+    def _with_debt(self, run: Run, started: Started) -> Run:
+        """The run with the state in which it leaves every gate, which --affected answers for."""
+        workspace, plan = self.workspace, self.plan
+        newest: dict[str, list[AttemptRecord]] = {}
+        version, iterations = workspace.files.bot_version, self.spec.request.iterations
+        for attempt in self.attempts:
+            record = record_of(started, Attempted.of(attempt), version, iterations=iterations)
+            if record and attempt.result.id not in plan.failing:
+                newest.setdefault(attempt.result.id, []).append(record)
+        states = gate_states(workspace, newest)
+        # Verdict cases alone should not wait for prices and a vocabulary to load.
+        priced = bool(plan.turns or plan.swept or not plan.scenarios)
+        debt = debt_of(workspace, states, self.misses, priced=priced)
+        verdict = run.verdict
+        if plan.change:
+            ours = {result.id for result in run.results}
+            if ours.intersection(debt.failing):
+                verdict = "failed"
+            elif verdict == "passed" and any(states[i].needs_fresh_replies for i in ours):
+                verdict = "incomplete"
+        return replace(run, debt=debt, verdict=verdict)
 
 
 def refused(plan: Plan, refusal: Refusal) -> Run:
@@ -477,6 +484,7 @@ def _writer_for(workspace: Workspace, spec: RunSpec, plan: Plan, catalog: str | 
         shard=plan.shard,
         resumes=resumed.run_ids if resumed else (),
         catalog=catalog,
+        branch=workspace.branch,
     )
     fingerprints = {each.id: each.fingerprint for each in _scenarios_of(workspace, plan)}
     others = (i for i in workspace.corpus.by_id if i not in fingerprints and spec.command == "run")

@@ -14,30 +14,22 @@ from orchestrator.engine.explaining import (
     with_miss_located,
     with_paid_calls_located,
 )
+from orchestrator.engine.kept_attempt import KeptAttempt
 from orchestrator.engine.listener import Listener
-from orchestrator.engine.planning import plan_and_kept_attempts
-from orchestrator.engine.run import ActiveRun, RunSpec, open_run, refused
+from orchestrator.engine.run import ActiveRun, open_run, refused
 from orchestrator.engine.scheduler import Job, jobs_of
+from orchestrator.engine.spec import RunSpec
 from orchestrator.engine.startup import check_ready
 from orchestrator.gateway.attribution import CallRecord
 from orchestrator.history.cache import ScenarioHistory
 from orchestrator.history.evidence import with_evidence
+from orchestrator.history.run_folder import RunFolder
 from orchestrator.planning.counting import size_of
 from orchestrator.planning.estimator import configured_models
 from orchestrator.planning.measurements import Measurement, tokens_of
 from orchestrator.planning.request import RunRequest
 from orchestrator.workspace.runs import find_run, project_root_of
 from orchestrator.workspace.workspace import Workspace
-
-
-def run_request(
-    workspace: Workspace, request: RunRequest, listener: Listener, output_dir: Path | None = None
-) -> Run:
-    """Plans a request and runs the plan."""
-    workspace.sharing.pull_before_run()
-    plan, kept = plan_and_kept_attempts(workspace, request)
-    spec = RunSpec(plan, request, output_dir=output_dir, kept=kept)
-    return run_plan(workspace, spec, listener)
 
 
 def resume_run(
@@ -93,12 +85,21 @@ def _jobs(workspace: Workspace, spec: RunSpec) -> list[Job]:
         return []
     carried = spec.resumed.attempts if spec.resumed else ()
     done = {(attempt.result.id, attempt.result.iteration) for attempt in carried}
-    return jobs_of(spec.plan, workspace.corpus, spec.request.mode, done, spec.kept)
+    kept = dict(spec.kept)
+    for scenario_id, run_id in spec.plan.failing.items():
+        folder = RunFolder(workspace.state_dir.runs / run_id)
+        kept[scenario_id] = KeptAttempt.earlier_failure(workspace.corpus.by_id[scenario_id], folder)
+    return jobs_of(spec.plan, workspace.corpus, spec.request.mode, done, kept)
 
 
 def add_attempt(run: ActiveRun, attempt: Attempt, call_record: CallRecord) -> None:
     """Saves an attempt with its history, and with what it teaches the estimates."""
     workspace, resumed = run.workspace, run.spec.resumed
+    if call_record.scenario in run.plan.failing:
+        run.add(attempt)  # it has its evidence, from the run that made it
+        return
+    if call_record.cache_miss:
+        run.misses[call_record.scenario] = call_record.cache_miss
     attempt, is_memoised = run.memo_watch.review(attempt, call_record)
     attempt = with_paid_calls_located(workspace, attempt, dict(call_record.paid_edits))
     result = attempt.result

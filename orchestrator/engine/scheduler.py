@@ -36,10 +36,11 @@ class Job:
     def may_pay(self) -> bool:
         return self.mode is not ReuseMode.RECORDED_ONLY
 
-    @property
-    def accepts_replay(self) -> bool:
-        """False if it asks for new replies, so that no attempt on recordings can stand for it."""
-        return self.iteration == 0 and self.mode.reuses
+    def can_keep(self, kept: KeptAttempt) -> bool:
+        """Whether an attempt on recordings can stand for it: it would not have paid for more."""
+        if self.iteration or not self.mode.reuses:
+            return False
+        return not (self.may_pay and kept.calls.cache_miss)
 
 
 def jobs_of(
@@ -51,17 +52,16 @@ def jobs_of(
 ) -> list[Job]:
     """The plan's jobs without those `done`: free ones first, then gates before observations."""
     swept = [Job(corpus.by_id[i], ReuseMode.RECORDED_ONLY, swept=True) for i in plan.swept]
-    selected = [
-        Job(corpus.by_id[row.id], mode, iteration, row.expected_usd)
-        for iteration in range(plan.iterations)
-        for row in plan.scenarios
-    ]
-    jobs = [job for job in (*swept, *selected) if (job.scenario.id, job.iteration) not in done]
-    if kept:
-        jobs = [
-            replace(job, kept=kept.get(job.scenario.id)) if job.accepts_replay else job
-            for job in jobs
-        ]
+    selected = []
+    for iteration in range(plan.iterations):
+        for row in plan.scenarios:
+            own_mode = ReuseMode.FRESH if row.fresh and mode is ReuseMode.REUSE else mode
+            selected.append(Job(corpus.by_id[row.id], own_mode, iteration, row.expected_usd))
+    jobs = []
+    for job in (*swept, *selected):
+        if (job.scenario.id, job.iteration) not in done:
+            made = (kept or {}).get(job.scenario.id)
+            jobs.append(replace(job, kept=made) if made and job.can_keep(made) else job)
     return sorted(jobs, key=lambda job: (not job.is_free, job.scenario.tier != "gating"))
 
 
@@ -141,7 +141,7 @@ class Scheduler:
     def _newly_covered(self) -> list[Job]:
         """The swept jobs that stopped at a request which this run has since paid for."""
         return [
-            job
+            replace(job, kept=None)
             for job, _, call_log in self._uncovered.values()
             if (miss := call_log.record().cache_miss) and miss.request_key in self._paid_keys
         ]
@@ -151,8 +151,8 @@ class Scheduler:
         if job.kept:
             return job.kept.add_to(run_context, call_log, swept=job.swept)
         made = await attempt(job.scenario, call_log, run_context, swept=job.swept)
-        if self._keep_in is not None and (kept := KeptAttempt.of(made, call_log, run_context)):
-            self._keep_in[job.scenario.id] = kept
+        if self._keep_in is not None:
+            self._keep_in[job.scenario.id] = KeptAttempt.of(made, call_log, run_context)
         return made
 
     def _reason_to_stop(self) -> str | None:

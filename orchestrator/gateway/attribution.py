@@ -19,6 +19,8 @@ from orchestrator.core.usage import Call, Role
 from orchestrator.gateway.credentials import Credentials
 from orchestrator.gateway.tool_calls import ToolLog
 from orchestrator.gateway.transport import ModelRequest
+from orchestrator.recordings.lookup import Query
+from orchestrator.recordings.recording import Recording
 from orchestrator.recordings.supplied import Supplied
 
 # cap: no money left. unrecorded: a miss under RECORDED_ONLY. forbidden: a call under FORBIDDEN.
@@ -88,17 +90,21 @@ class SentRequests:
     keys: dict[str, str] = field(default_factory=dict)  # by position, such as "bot 2.1"
     # It got a reply that was not kept, so no replay would reach its later requests.
     diverged: bool = False
-    borrowed: bool = False  # it was answered from another scenario's recording
+    # Other scenarios' replies that it got, each with the query that found it.
+    borrowed: list[tuple[Recording, Query]] = field(default_factory=list)
 
 
 @dataclass(frozen=True, slots=True)
 class ReplayedCalls:
-    """An attempt's model calls, all of which were answered from its own recordings."""
+    """What an attempt on recordings leaves for a run to store. One with a miss leaves only that."""
 
-    calls: tuple[Call, ...]
-    keys: Mapping[str, str]  # as in `SentRequests`
-    masks_used: frozenset[str]
-    offered_tools: frozenset[str]
+    calls: tuple[Call, ...] = ()
+    shared_calls: tuple[Call, ...] = ()
+    keys: Mapping[str, str] = field(default_factory=dict)  # as in `SentRequests`
+    borrowed: tuple[tuple[Recording, Query], ...] = ()
+    masks_used: frozenset[str] = frozenset()
+    offered_tools: frozenset[str] = frozenset()
+    cache_miss: CacheMiss | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -276,19 +282,25 @@ class CallLog:
         state = self._state
         state.faults = [f for f in state.faults if (f.role, f.kind) != ("bot", "provider")]
 
-    def replayed(self) -> ReplayedCalls | None:
-        """Its calls, or None if a run would have more to do for them than to journal them."""
-        state = self._state
-        if state.faults or state.cache_miss or state.shared_calls or state.sent_requests.borrowed:
-            return None
-        if not all(call.reused for call in state.calls):
-            return None
+    def replayed(self) -> ReplayedCalls:
+        """What a run needs of this log, so that it need not hold the conversation again."""
+        state, offered = self._state, frozenset(self.tools.offered)
+        if state.cache_miss:
+            return ReplayedCalls(offered_tools=offered, cache_miss=state.cache_miss)
         masks = frozenset(mask for sent in state.bot_requests for mask in sent.identity.masks_used)
-        offered = frozenset(self.tools.offered)
-        return ReplayedCalls(tuple(state.calls), state.sent_requests.keys, masks, offered)
+        return ReplayedCalls(
+            tuple(state.calls),
+            tuple(state.shared_calls),
+            state.sent_requests.keys,
+            tuple(state.sent_requests.borrowed),
+            masks,
+            offered,
+        )
 
     def add_replayed(self, replayed: ReplayedCalls) -> None:
         self._state.calls += replayed.calls
+        self._state.shared_calls += replayed.shared_calls
+        self._state.cache_miss = replayed.cache_miss
         self._state.sent_requests.keys.update(replayed.keys)
         self.tools.offered.update(replayed.offered_tools)
 

@@ -250,6 +250,7 @@ class MeteredSender:
             provider_ms=recording.provider_ms,
             reused=True,
             saved_usd=saved,
+            recorded_at=recording.at.timestamp(),
         )
         self._guard.charge(call)
         pending.attribution.add_call(call)

@@ -55,8 +55,8 @@ from orchestrator.providers.prompt import Completion, Prompt
 from orchestrator.providers.protocol import Malformed
 from orchestrator.providers.usage import load_extractors
 from orchestrator.recordings.cache import RecordingCache
+from orchestrator.recordings.older_replies import OlderReplies
 from orchestrator.recordings.resume_log import ResumeLog
-from orchestrator.recordings.stale import StaleReplay
 
 LOOPBACK = "127.0.0.1"
 _LONGEST_CLOSE = 10.0  # seconds that a run's end waits for calls in progress
@@ -82,6 +82,7 @@ class Gateway:
         self._guard = guard
         self._timeout = project.settings.timeout
         self._tokens: dict[str, ClientToken] = {}
+        self._shared_replayed: set[int] = set()
         self._credentials = credentials = Credentials(project)
         endpoints = endpoints_of(project)
         self._requests = RequestBuilder(project, endpoints, stand_ins, prices, guard)
@@ -113,10 +114,9 @@ class Gateway:
         """Why the whole run must stop."""
         return self._guard.fatal
 
-    def replay_stale(self) -> StaleReplay:
-        """Hands lookups to a stale replay. While that is on, no result is a verdict."""
-        self._recorder.stale = StaleReplay()
-        return self._recorder.stale
+    def answer_from(self, older: OlderReplies) -> None:
+        """From now on, a request with no recording may get an older reply. Not for a run."""
+        self._recorder.older = older
 
     def redact(self, text: str) -> str:
         """`text` without the providers' keys."""
@@ -139,6 +139,12 @@ class Gateway:
         """Journals and logs calls that were replayed while planning, as if they were made now."""
         for call in replayed.calls:
             self._guard.charge(call)
+        for call in replayed.shared_calls:  # each is on the log of every attempt that was under way
+            if id(call) not in self._shared_replayed:
+                self._shared_replayed.add(id(call))
+                self._guard.charge(call)
+        for recording, query in replayed.borrowed:
+            self._recorder.borrow(recording, query)
         if any(call.role == "bot" for call in replayed.calls):
             self.repeats.note_masks(replayed.masks_used)
         call_log.add_replayed(replayed)

@@ -16,9 +16,9 @@ from orchestrator.gateway.pending_call import PendingCall
 from orchestrator.gateway.repeats import Repeats
 from orchestrator.recordings.cache import RecordingCache
 from orchestrator.recordings.lookup import Hit, Miss, Query
+from orchestrator.recordings.older_replies import OlderReplies
 from orchestrator.recordings.recording import Recording
 from orchestrator.recordings.resume_log import ResumeLog
-from orchestrator.recordings.stale import StaleReplay
 
 
 class Recorder:
@@ -39,7 +39,7 @@ class Recorder:
         self._emit = emit
         self._kept: set[tuple[str | None, Slot]] = set()  # what this run recorded, by scenario
         self._has_warned = False
-        self.stale: StaleReplay | None = None  # set only while planning, never in a run
+        self.older: OlderReplies | None = None  # set only while planning, never in a run
 
     def lookup(self, pending: PendingCall) -> Hit | Miss:
         """A reply that the resumed run paid for, or else one from the cache."""
@@ -53,15 +53,22 @@ class Recorder:
             return Miss("fresh")
         if pending.attribution.mode is ReuseMode.FRESH and (None, pending.slot) not in self._kept:
             return Miss("fresh")  # only a reply of this very run will do
-        found = self.stale.lookup(cache, query) if self.stale else cache.lookup(query)
+        found = self.older.lookup(cache, query) if self.older else cache.lookup(query)
         if isinstance(found, Hit):
+            recording = found.recording
             if sent := pending.attribution.sent_requests:
-                sent.keys[pending.position] = found.recording.key
-                sent.borrowed |= found.recording.scenario != pending.scenario
-            cancelled = pending.cancelled or found.recording.cancelled
-            with self._writing():
-                cache.borrow(replace(found.recording, cancelled=cancelled), query)
+                sent.keys[pending.position] = recording.key
+                if recording.scenario != pending.scenario:
+                    cancelled = pending.cancelled or recording.cancelled
+                    sent.borrowed.append((replace(recording, cancelled=cancelled), query))
+                    self.borrow(*sent.borrowed[-1])
         return found
+
+    def borrow(self, recording: Recording, query: Query) -> None:
+        """Gives the query's scenario its own copy of another's recording."""
+        if self._cache:
+            with self._writing():
+                self._cache.borrow(recording, query)
 
     def may_reuse(self, pending: PendingCall) -> bool:
         """Whether the cache may answer this call."""

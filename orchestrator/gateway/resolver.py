@@ -10,6 +10,7 @@ from typing import Any
 
 from orchestrator.core.lenient_json import mapping
 from orchestrator.core.reuse import CacheMiss, ReuseMode
+from orchestrator.core.usage import ZERO
 from orchestrator.gateway import races
 from orchestrator.gateway.attribution import CallFailed, Fault, Slot
 from orchestrator.gateway.billing import MeteredSender
@@ -58,6 +59,8 @@ class ReplyResolver:
         found = await self._lookup(pending)
         self._recorder.repeats.note(pending, found)
         if isinstance(found, Hit):
+            if found.miss:
+                pending.attribution.add_cache_miss(partial(self._cache_miss, pending, found.miss))
             await self._replay(pending, found)
         elif await races.is_withdrawn(pending):
             return
@@ -139,7 +142,7 @@ class ReplyResolver:
 
     def _cache_miss(self, pending: PendingCall, miss: Miss) -> CacheMiss:
         """What planning needs in order to price a call that has no recording."""
-        request = pending.model_request
+        request, payer = pending.model_request, pending.attribution.payer
         return CacheMiss(
             request.role,
             request.model,
@@ -148,6 +151,7 @@ class ReplyResolver:
             _input_tokens(request, miss, self._sender.prices.model_behind(request.model)),
             str(miss),
             miss.differences[0].edited if miss.differences else None,
+            sum((call.saved_usd for call in (payer.calls if payer else ())), ZERO),
         )
 
 

@@ -1,32 +1,43 @@
-"""A cache of each scenario's recent results, so that planning stays fast as runs pile up.
+"""The one reader of the history: each scenario's recent results, and what recent runs tested.
 
-It is one small JSON file, which is rebuilt from the journals if it is missing or damaged.
+It keeps them in one JSON file, so that planning stays fast as runs pile up. The file is rebuilt
+from the journals if it is missing or damaged.
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 from orchestrator.core.files import write_whole
-from orchestrator.core.serialization import FORMAT, document, fingerprint, from_json, to_json
+from orchestrator.core.plan import Plan
+from orchestrator.core.result import verdict_of
+from orchestrator.core.serialization import document, fingerprint, from_json, to_json
 from orchestrator.history.flakiness import AttemptRecord
-from orchestrator.history.journal import Attempted, Started
+from orchestrator.history.journal import Attempted, Planned, Started
 from orchestrator.history.run_folder import RunFolder
 from orchestrator.history.state_dir import StateDir
 from orchestrator.planning.measurements import Measurement, Risk, mean_of
 
+_LAYOUT = 2  # of the file; one in another layout is left alone
 _SAMPLES_KEPT = 5
 _ATTEMPTS_KEPT = 25  # from ordinary runs, and as many again that reused no recording
+_BRANCHES_KEPT = 50
+_RUNS_KEPT = 200
 _RECENT = 3
 
 
 @dataclass(frozen=True, slots=True)
 class ScenarioHistory:
-    """One scenario's latest attempts, and its latest measurements of tokens."""
+    """One scenario's latest attempts, oldest first, and its latest measurements of tokens."""
 
-    attempts: tuple[AttemptRecord, ...] = ()  # oldest first
+    records: tuple[AttemptRecord, ...] = ()  # also those with no verdict
     samples: tuple[tuple[str, Measurement], ...] = ()  # with the id of the run
+
+    @property
+    def attempts(self) -> list[AttemptRecord]:
+        """Those that passed or failed."""
+        return [record for record in self.records if not record.void]
 
     @property
     def runs(self) -> list[AttemptRecord]:
@@ -47,98 +58,214 @@ class ScenarioHistory:
 
 
 @dataclass(frozen=True, slots=True)
-class _HistoryCache:
-    """The cache file: the ids of the runs that were read, and the histories made from them."""
+class RunRecord:
+    """What the history keeps of one `run`, beside its attempts."""
 
-    runs: tuple[str, ...] = ()
+    run_id: str
+    at: float  # Unix time
+    actor: str
+    commit: str | None
+    branch: str | None
+    hidden: str | None  # its key in `History.hidden`; None if the run stored none
+    is_broad: bool  # it stood for the whole bot: --all, --affected or --smoke, with no narrowing
+    passed: bool
+    finished: bool  # every gate that it set out to check has a result
+    # With --affected:
+    base: str | None = None
+    edits: frozenset[str] = frozenset()  # the ids of those that were in place
+    change_usd: float = 0.0
+    shard: tuple[int, int] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class History:
+    """What a project's stored runs show. Simulated and real runs have separate histories."""
+
+    read: tuple[str, ...] = ()  # the ids of all the runs that it was made from
     scenarios: Mapping[str, ScenarioHistory] = field(default_factory=dict)
-    offered_tools: tuple[str, ...] = ()  # in any run of the project, simulated or real
-    widgets: tuple[str, ...] = ()  # likewise
+    runs: tuple[RunRecord, ...] = ()  # the latest, oldest first
+    hidden: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # most runs share theirs
+    offered_tools: frozenset[str] = frozenset()  # in any run of the project, simulated or real
+    widgets: frozenset[str] = frozenset()  # likewise
 
 
-def read_histories(
-    state_dir: StateDir, project: str, *, simulated: bool
-) -> Mapping[str, ScenarioHistory]:
-    """Each scenario's history by its id, after adding any new runs to the cache.
-
-    Simulated and real runs have separate histories.
-    """
-    return _updated_cache(state_dir, project, simulated).scenarios
-
-
-def read_offered_tools(state_dir: StateDir, project: str, *, simulated: bool) -> tuple[str, ...]:
-    """The names of the tools that the bot has offered its model in any stored run."""
-    return _updated_cache(state_dir, project, simulated).offered_tools
-
-
-def read_widgets(state_dir: StateDir, project: str, *, simulated: bool) -> tuple[str, ...]:
-    """The names of the widgets that the bot has shown in any stored run."""
-    return _updated_cache(state_dir, project, simulated).widgets
-
-
-def _updated_cache(state_dir: StateDir, project: str, simulated: bool) -> _HistoryCache:
+def read_history(state_dir: StateDir, project: str, *, simulated: bool) -> History:
+    """The project's history, after adding any new runs to the stored copy."""
     present = state_dir.run_ids()
     if not present:
-        return _HistoryCache()
-    path = state_dir.cache / f"scenarios-{FORMAT}-{fingerprint([project, simulated])}.json"
+        return History()
+    path = state_dir.cache / f"scenarios-{_LAYOUT}-{fingerprint([project, simulated])}.json"
     try:
-        cache = from_json(_HistoryCache, json.loads(path.read_bytes()))
+        history = from_json(History, json.loads(path.read_bytes()))
     except (OSError, ValueError):
-        cache = _HistoryCache()
-    if not set(cache.runs) <= set(present):
-        cache = _HistoryCache()
-    cached = set(cache.runs)
-    new = [i for i in present if i not in cached and not state_dir.is_live(i)]
+        history = History()
+    if not set(history.read) <= set(present):
+        history = History()
+    read = set(history.read)
+    new = [i for i in present if i not in read and not state_dir.is_live(i)]
     if not new:
-        return cache
-
-    histories = dict(cache.scenarios)
-    offered, widgets = set(cache.offered_tools), set(cache.widgets)
+        return history
+    builder = _Builder(history, project, simulated)
     for run_id in new:
-        folder = RunFolder(state_dir.runs / run_id)
-        started = folder.started()
-        if started and started.project == project and not started.is_draft:
-            for record in folder.records(Attempted):
-                offered.update(record.offered_tools)
-                widgets.update(record.widgets)
-                counts = started.simulated == simulated and not record.carried
-                if counts and record.result.status in ("passed", "failed"):
-                    history = histories.get(record.result.id, ScenarioHistory())
-                    histories[record.result.id] = _with_attempt(history, started, record)
-    cache = _HistoryCache(
-        (*cache.runs, *new), histories, tuple(sorted(offered)), tuple(sorted(widgets))
-    )
+        builder.add(RunFolder(state_dir.runs / run_id))
+    history = builder.history((*history.read, *new))
     with suppress(OSError):
-        write_whole(path, to_json(document(cache)))
-    return cache
+        write_whole(path, to_json(document(history)))
+    return history
 
 
-def _with_attempt(history: ScenarioHistory, started: Started, record: Attempted) -> ScenarioHistory:
-    result = record.result
-    attempt = AttemptRecord(
+def record_of(
+    started: Started, attempted: Attempted, bot_version: str, *, iterations: int | None = None
+) -> AttemptRecord | None:
+    """The attempt as the history keeps it. None if it says nothing of the bot, as in an outage."""
+    result = attempted.result
+    is_sample = started.command in ("measure", "bisect")
+    record = AttemptRecord(
         started.run_id,
         result.status == "passed",
         result.reused,
-        started.bot_version,
-        record.fingerprint,
+        bot_version,
+        attempted.fingerprint,
         started.commit and started.commit[:7],
-        started.command in ("measure", "bisect"),
+        from_measure=is_sample,
+        branch=started.branch,
+        bought_at=attempted.recorded_at or started.at.timestamp(),
+        requests=attempted.requests,
+        unrecorded=not result.reused and (is_sample or bool(iterations)),
     )
-    samples = history.samples
-    sample = record.measurement
-    if sample and not (result.reused and samples and samples[-1][1] == sample):
-        samples = tuple(sorted((*samples, (started.run_id, sample)), key=lambda pair: pair[0]))
-    # Sorted, because a teammate's run can arrive after a later one of ours.
-    attempts = sorted((*history.attempts, attempt), key=lambda each: each.run_id)
-    return ScenarioHistory(_latest(attempts), samples[-_SAMPLES_KEPT:])
+    if attempted.is_outdated:
+        return record._replace(void="outdated")
+    if result.status == "errored" and not (attempted.unfinished or is_sample):
+        return record._replace(void="crashed")
+    return record if result.status in ("passed", "failed") else None
 
 
-def _latest(attempts: list[AttemptRecord]) -> tuple[AttemptRecord, ...]:
-    """The attempts to keep: the latest of ordinary runs, and the latest that reused nothing.
+class _Builder:
+    """Adds runs to a history."""
 
-    They are counted apart, so that free reruns do not push out paid evidence, and samples from
-    `measure` do not push out the runs.
+    def __init__(self, history: History, project: str, simulated: bool) -> None:
+        self._project = project
+        self._simulated = simulated
+        self._scenarios = dict(history.scenarios)
+        self._runs = list(history.runs)
+        self._hidden = dict(history.hidden)
+        self._tools = set(history.offered_tools)
+        self._widgets = set(history.widgets)
+
+    def history(self, read: tuple[str, ...]) -> History:
+        runs = sorted(self._runs, key=lambda run: run.run_id)[-_RUNS_KEPT:]
+        hidden = {run.hidden: self._hidden[run.hidden] for run in runs if run.hidden}
+        tools, widgets = frozenset(self._tools), frozenset(self._widgets)
+        return History(read, self._scenarios, tuple(runs), hidden, tools, widgets)
+
+    def add(self, folder: RunFolder) -> None:
+        started = folder.started()
+        if not started or started.project != self._project or started.is_draft:
+            return
+        made = list(folder.records(Attempted))
+        for attempted in made:
+            self._tools.update(attempted.offered_tools)
+            self._widgets.update(attempted.widgets)
+        version = folder.evidence_for()
+        if started.simulated != self._simulated:
+            return
+        planned = folder.planned()
+        if planned and started.command == "run":
+            self._add_run(started, planned, made if version is not None else None)
+        iterations = planned.request.iterations if planned else None
+        for attempted in made if version is not None else ():
+            record = record_of(started, attempted, version or "", iterations=iterations)
+            if record and not attempted.carried:
+                self._add_attempt(attempted, record)
+
+    def _add_run(
+        self, started: Started, planned: Planned, made: Sequence[Attempted] | None
+    ) -> None:
+        """`made` is None if the run's results count for nothing."""
+        plan, chosen = planned.plan, planned.request.selection
+        hidden = None
+        if planned.hidden is not None:
+            hidden = fingerprint(planned.hidden)
+            self._hidden[hidden] = planned.hidden
+        is_narrowed = chosen.tiers or chosen.kinds or plan.shard
+        change = plan.change
+        self._runs.append(
+            RunRecord(
+                started.run_id,
+                started.at.timestamp(),
+                started.actor,
+                started.commit,
+                started.branch,
+                hidden,
+                is_broad=(chosen.all or chosen.affected or chosen.smoke) and not is_narrowed,
+                passed=made is not None and verdict_of(plan, [a.result for a in made]) == "passed",
+                finished=made is not None and _is_finished(plan, made),
+                base=change.base if change else started.commit if chosen.all else None,
+                edits=frozenset(change.edits if change else ()),
+                change_usd=float(change.change_usd or 0) if change else 0.0,
+                shard=planned.request.shard,
+            )
+        )
+
+    def _add_attempt(self, attempted: Attempted, record: AttemptRecord) -> None:
+        history = self._scenarios.get(attempted.result.id, ScenarioHistory())
+        if record.void == "outdated":
+            same_bot = [each for each in history.records if each.bot_version == record.bot_version]
+            if not same_bot or same_bot[-1].void == "outdated":
+                return  # there is no result for it to void
+        samples, sample = history.samples, attempted.measurement
+        if sample and not (record.reused and samples and samples[-1][1] == sample):
+            samples = tuple(sorted((*samples, (record.run_id, sample)), key=lambda pair: pair[0]))
+        # Sorted, because a teammate's run can arrive after a later one of ours.
+        records = sorted((*history.records, record), key=lambda each: each.run_id)
+        history = ScenarioHistory(_latest(records), samples[-_SAMPLES_KEPT:])
+        self._scenarios[attempted.result.id] = history
+
+
+def _is_finished(plan: Plan, made: Sequence[Attempted]) -> bool:
+    """Whether each gate of a whole plan has a result, or was optional and usd.change ran out."""
+    if plan.unpaid or plan.ungated or (plan.change and not plan.change.is_whole):
+        return False
+    by_id = {attempted.result.id: attempted for attempted in made}
+    for row in plan.scenarios:
+        attempted = by_id.get(row.id)
+        if row.tier != "gating":
+            continue
+        if attempted is None or attempted.unfinished:
+            return False
+        if attempted.result.status == "not_run" and (
+            row.required or not attempted.over_change_budget
+        ):
+            return False
+    return True
+
+
+def _latest(records: list[AttemptRecord]) -> tuple[AttemptRecord, ...]:
+    """The records to keep.
+
+    The kinds are counted apart, so that free reruns do not push out paid evidence, samples from
+    `measure` do not push out the runs, and no branch pushes out the red of another.
     """
-    runs = [n for n, attempt in enumerate(attempts) if not attempt.from_measure]
-    fresh = [n for n, attempt in enumerate(attempts) if not attempt.reused]
-    return tuple(attempts[n] for n in sorted({*runs[-_ATTEMPTS_KEPT:], *fresh[-_ATTEMPTS_KEPT:]}))
+    if len(records) <= _ATTEMPTS_KEPT:
+        return tuple(records)
+    runs, fresh, voids = [], [], []
+    red_and_after: dict[str | None, list[int]] = {}
+    for n, record in enumerate(records):
+        if record.void:
+            voids.append(n)
+        elif not record.from_measure:
+            runs.append(n)
+        if not (record.reused or record.void):
+            fresh.append(n)
+        if not record.passed and record.void != "outdated":
+            red_and_after.pop(record.branch, None)
+            red_and_after[record.branch] = [n]
+        elif record.passed and not record.from_measure and record.branch in red_and_after:
+            red = red_and_after[record.branch]
+            # What answered a red stays for as long as the red does, or it would come back.
+            if len(red) == 1 or records[red[1]].reused:
+                red[1:] = [n]
+    kept = {*runs[-_ATTEMPTS_KEPT:], *fresh[-_ATTEMPTS_KEPT:], *voids[-_RECENT:]}
+    for numbers in list(red_and_after.values())[-_BRANCHES_KEPT:]:
+        kept.update(numbers)
+    return tuple(records[n] for n in sorted(kept))

@@ -28,7 +28,7 @@ _Z = 1.96
 
 
 class AttemptRecord(NamedTuple):
-    """What the history keeps of one attempt that passed or failed."""
+    """What the history keeps of one attempt."""
 
     run_id: str
     passed: bool
@@ -37,6 +37,12 @@ class AttemptRecord(NamedTuple):
     fingerprint: str
     commit: str | None
     from_measure: bool = False  # a sample from `measure`: evidence, but not one of its runs
+    branch: str | None = None
+    bought_at: float = 0.0  # Unix time of its newest reply, or of its run if that paid for one
+    requests: str = ""  # a hash of the requests that it sent
+    unrecorded: bool = False  # it was bought as a sample, so no recording holds its replies
+    # Why it has no verdict, if it has none: the bot crashed, or sends other requests by now.
+    void: Literal["crashed", "outdated"] | None = None
 
 
 @dataclass(frozen=True, slots=True)

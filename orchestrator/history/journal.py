@@ -4,17 +4,17 @@ Each line is one JSON object, whose `event` key names the kind of record.
 """
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from decimal import Decimal
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from orchestrator.core.events import Held, Notice, Released, Settled
 from orchestrator.core.plan import Plan, Shard
-from orchestrator.core.result import Result
-from orchestrator.core.serialization import FORMAT, fields_of, from_json, to_json
+from orchestrator.core.result import Attempt, Result
+from orchestrator.core.serialization import FORMAT, fields_of, fingerprint, from_json, to_json
 from orchestrator.core.usage import ZERO
 from orchestrator.planning.measurements import Measurement
 from orchestrator.planning.request import RunRequest
@@ -41,6 +41,7 @@ class Started:
     shard: Shard | None = None
     resumes: tuple[str, ...] = ()  # the runs that this one carries on, oldest first
     catalog: str | None = None  # the frozen catalog's fingerprint
+    branch: str | None = None
 
     @property
     def is_draft(self) -> bool:
@@ -81,10 +82,34 @@ class Attempted:
     fingerprint: str = ""
     measurement: Measurement | None = None
     unfinished: bool = False
-    carried: bool = False  # copied from the run that this one resumes
+    carried: bool = False  # copied from an earlier run, such as one that this resumes
     offered_tools: tuple[str, ...] = ()
     widgets: tuple[str, ...] = ()  # the names of those that its replies showed
     over_change_budget: bool = False  # as in `Attempt`
+    requests: str = ""  # a hash of the requests that it sent
+    recorded_at: float | None = None  # Unix time of its newest reply, if all were reused
+    is_outdated: bool = False
+
+    @classmethod
+    def of(
+        cls, attempt: Attempt, measurement: Measurement | None = None, *, carried: bool = False
+    ) -> "Attempted":
+        result, trace = attempt.result, attempt.trace
+        widgets = {name for turn in trace.turns if turn.reply for name in turn.reply.widgets or ()}
+        times = [call.recorded_at for call in trace.calls if call.recorded_at and result.reused]
+        return cls(
+            result,
+            trace.fingerprint,
+            measurement,
+            attempt.unfinished,
+            carried,
+            trace.offered_tools,
+            tuple(sorted(widgets)),
+            over_change_budget=attempt.over_change_budget,
+            requests=fingerprint(sorted(call.request_key or "" for call in trace.calls)),
+            recorded_at=max(times, default=None),
+            is_outdated=attempt.is_outdated,
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -142,7 +167,9 @@ def encode(record: Record) -> bytes:
     return f"{to_json(line)}\n".encode()
 
 
-def decode(lines: Iterable[bytes], *kinds: type[R]) -> Iterator[R]:
+def decode(
+    lines: Iterable[bytes], *kinds: type[R], lift: Callable[[Any], None] | None = None
+) -> Iterator[R]:
     """The records of these kinds. A half-written line is skipped, as it never took effect."""
     by_name = {_EVENTS[kind]: kind for kind in kinds}
     quoted = [f'"{name}"'.encode() for name in by_name]
@@ -152,6 +179,8 @@ def decode(lines: Iterable[bytes], *kinds: type[R]) -> Iterator[R]:
             continue
         try:
             data = json.loads(line)
+            if lift:
+                lift(data)
             yield from_json(by_name[data["event"]], data)
         except (ValueError, KeyError, TypeError):
             continue

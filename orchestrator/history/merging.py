@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import TypeVar
 
-from orchestrator.core.debt import Debt
-from orchestrator.core.plan import Plan, Shard
+from orchestrator.core.debt import Debt, UncheckedGate
+from orchestrator.core.plan import ChangeSpend, Plan, Shard
 from orchestrator.core.result import WORST_FIRST, Result, Run, pass_rates, verdict_of
 from orchestrator.core.usage import ZERO
 from orchestrator.planning.parts import combined
@@ -52,8 +52,13 @@ def merge_shards(given: Sequence[Run]) -> MergedRun:
     verdict = verdict_of(plan, results)
     for tries in by_index.values():
         # Its results may be whole and yet count for nothing, as when its bot changed under it.
-        if verdict == "passed" and all(r.stopped and r.verdict == "incomplete" for r in tries):
+        has_no_verdict = all(
+            r.verdict == "incomplete" and (r.stopped or plan.change) for r in tries
+        )
+        if verdict == "passed" and has_no_verdict:
             verdict = "incomplete"
+    if plan.change and any(run.verdict == "failed" for run in ours):  # also by an earlier red
+        verdict = "failed"
     stops = [f"Shard {i}: {r.stopped}" for i, tries in by_index.items() for r in tries if r.stopped]
     pass_rate, pass_k = pass_rates(results)
     whole = Run(
@@ -64,9 +69,7 @@ def merge_shards(given: Sequence[Run]) -> MergedRun:
         spent_usd=_total(run.spent_usd for run in ours),
         spent_by_role=_totals(run.spent_by_role for run in ours),
         spent_by_basis=_totals(run.spent_by_basis for run in ours),
-        not_covered=_union(run.not_covered for run in firsts),
         results=results,
-        cover_usd=_total(run.cover_usd for run in firsts),
         pass_rate=pass_rate,
         pass_k=pass_k,
         simulated=any(run.simulated for run in ours),
@@ -124,14 +127,22 @@ def _debt(shards: Sequence[Run], results: Sequence[Result]) -> Debt | None:
     debts = [run.debt for run in shards if run.debt]
     if len(debts) < len(shards):
         return None
-    tried = {result.id for result in results}
-    decided = {result.id for result in results if result.status in ("passed", "failed")}
-    owed = {gate.id: gate for debt in debts for gate in debt.unchecked}
-    by_all = set(owed).intersection(*({gate.id for gate in debt.unchecked} for debt in debts))
-    unchecked = [gate for i, gate in owed.items() if i in (by_all | tried) - decided]
-    earlier = (i for debt in debts for i in debt.failing if i not in tried)
-    failing = _union([(result.id for result in results if result.blocks), earlier])
-    return Debt.of(debts[0].gates, unchecked, failing)
+    # A shard that tried a gate knows best how it stands. Any other knows only its own history.
+    unchecked: dict[str, UncheckedGate] = {}
+    failing: dict[str, None] = {}
+    owners = {result.id: run.debt for run in shards for result in run.results if run.debt}
+    unchecked_in = {id(debt): {gate.id for gate in debt.unchecked} for debt in debts}
+    for debt in debts:
+        for gate in debt.unchecked:
+            if gate.id in owners:
+                is_unchecked = owners[gate.id] is debt
+            else:
+                is_unchecked = all(gate.id in ids for ids in unchecked_in.values())
+            if is_unchecked:
+                unchecked[gate.id] = gate
+        failing |= dict.fromkeys(i for i in debt.failing if owners.get(i, debt) is debt)
+    failing |= dict.fromkeys(result.id for result in results if result.blocks)
+    return Debt.of(debts[0].gates, list(unchecked.values()), list(failing))
 
 
 def _whole_plan(parts: Sequence[Plan]) -> Plan:
@@ -142,6 +153,21 @@ def _whole_plan(parts: Sequence[Plan]) -> Plan:
         nothing_to_test=all(part.nothing_to_test for part in parts),
         ungated=_union(part.ungated for part in parts),
         shard=None,
+        change=_whole_change([part.change for part in parts if part.change]),
+    )
+
+
+def _whole_change(parts: Sequence[ChangeSpend]) -> ChangeSpend | None:
+    if not parts:
+        return None
+    return replace(
+        parts[0],
+        budget_usd=sum((part.budget_usd for part in parts), ZERO),
+        estimate_usd=sum((part.estimate_usd for part in parts), ZERO),
+        scenarios=_union(part.scenarios for part in parts),
+        edits=_union(part.edits for part in parts),
+        is_whole=all(part.is_whole for part in parts),
+        caveats=_union(part.caveats for part in parts),
     )
 
 

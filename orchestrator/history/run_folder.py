@@ -13,6 +13,7 @@ from orchestrator.core.result import Run, Trace
 from orchestrator.core.serialization import FORMAT, from_json
 from orchestrator.core.usage import Call
 from orchestrator.history.journal import Attempted, Finished, Planned, R, Started, Watched, decode
+from orchestrator.history.migrations import lift_record, lift_run
 from orchestrator.history.summary import summarise
 from orchestrator.history.totals import SpendTotals, calls_in
 
@@ -40,7 +41,7 @@ class RunFolder:
 
     def records(self, *kinds: type[R]) -> Iterator[R]:
         """The journal's records of these kinds, in order."""
-        return decode(self._lines(JOURNAL), *kinds)
+        return decode(self._lines(JOURNAL), *kinds, lift=lift_record)
 
     def started(self) -> Started | None:
         return next(self.records(Started), None)
@@ -91,6 +92,7 @@ class RunFolder:
             data = json.loads((self.path / SUMMARY).read_bytes())
             newer = data["format"] > FORMAT
             if not newer:
+                lift_run(data)
                 return from_json(Run, data)
         except (OSError, ValueError, KeyError, TypeError):
             newer = False

@@ -29,7 +29,6 @@ def summarise(
         for n in range(plan.iterations)
     ]
     swept = [made[i, 0] for i in plan.swept if (i, 0) in made]
-    checked = {result.id for result in swept if result.status != "not_run"}
     everything = (*selected, *swept)
     if unmetered:
         everything = tuple(
@@ -43,7 +42,6 @@ def summarise(
         spent_usd=None if unmetered else totals.usd,
         spent_by_role=dict(totals.by_role),
         spent_by_basis=dict(totals.by_basis),
-        not_covered=tuple(i for i in plan.swept if i not in checked),
         results=everything,
         pass_rate=pass_rate,
         pass_k=pass_k,

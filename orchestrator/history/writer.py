@@ -150,19 +150,7 @@ class RunWriter:
         self._fluxloop_fields[attempt.result.id, attempt.result.iteration] = fluxloop_fields(
             attempt.trace
         )
-        result, trace = attempt.result, attempt.trace
-        widgets = {name for turn in trace.turns if turn.reply for name in turn.reply.widgets or ()}
-        record = Attempted(
-            result,
-            trace.fingerprint,
-            measurement,
-            attempt.unfinished,
-            carried,
-            trace.offered_tools,
-            tuple(sorted(widgets)),
-            over_change_budget=attempt.over_change_budget,
-        )
-        self._journal(encode(record))
+        self._journal(encode(Attempted.of(attempt, measurement, carried=carried)))
 
     def keep_open_holds(self) -> None:
         """Counts every hold that is still open as spent, since its call may have been billed."""

@@ -26,17 +26,16 @@ class Estimate:
     Estimates add, and `estimate * n` is the cost of doing the same n times.
     """
 
-    usd: Decimal = ZERO  # if no recording is reused
+    usd: Decimal = ZERO
     basis: EstimateBasis = "measured"  # of its least certain part
-    real_usd: Decimal = ZERO  # the part of the expected cost that is not simulated
-    probed_usd: Decimal | None = None  # net of reuse, where that is known
+    real_usd: Decimal = ZERO  # the part that is not simulated
     drift_usd: Decimal = ZERO  # the margin that grows in step with the cost
     squares: Decimal = ZERO  # the sum of each conversation's cost squared
 
     @classmethod
     def of_one(cls, usd: Decimal, basis: EstimateBasis, real_usd: Decimal = ZERO) -> "Estimate":
         """The estimate of one conversation, or of one call that stands alone."""
-        return cls(usd, basis, real_usd, None, usd * _DRIFT[basis], usd**2)
+        return cls(usd, basis, real_usd, usd * _DRIFT[basis], usd**2)
 
     @classmethod
     def of_plan(cls, plan: Plan) -> "Estimate | None":
@@ -48,24 +47,18 @@ class Estimate:
             return None
         basis = _least_certain(row.basis for row in plan.scenarios)
         margin = plan.high_usd - plan.estimate_usd
-        return cls(plan.estimate_usd, basis, plan.real_usd, plan.probed_usd, margin)
-
-    @property
-    def expected_usd(self) -> Decimal:
-        return self.usd if self.probed_usd is None else self.probed_usd
+        return cls(plan.estimate_usd, basis, plan.real_usd, margin)
 
     @property
     def high_usd(self) -> Decimal:
-        """What the cost stays under about 19 times in 20, if no recording is reused."""
+        """What the cost stays under about 19 times in 20."""
         return round(self.usd + self.drift_usd + _SCATTER * self.squares.sqrt(), 9)
 
     def __add__(self, other: "Estimate") -> "Estimate":
-        is_probed = self.probed_usd is not None or other.probed_usd is not None
         return Estimate(
             self.usd + other.usd,
             _least_certain((self.basis, other.basis)),
             self.real_usd + other.real_usd,
-            self.expected_usd + other.expected_usd if is_probed else None,
             self.drift_usd + other.drift_usd,
             self.squares + other.squares,
         )
@@ -81,16 +74,11 @@ class Estimate:
         share = self.real_usd / self.usd if self.usd else ZERO
         return Estimate.of_one(usd, self.basis, usd * share)
 
-    def after_reuse(self, net: "Estimate") -> "Estimate":
-        """This estimate, knowing that recordings will bring the cost down to `net`."""
-        return replace(self, probed_usd=net.usd, real_usd=net.real_usd)
-
     def _scaled(self, times: int, parts: int) -> "Estimate":
         return Estimate(
             self.usd * times / parts,
             self.basis,
             self.real_usd * times / parts,
-            None if self.probed_usd is None else self.probed_usd * times / parts,
             self.drift_usd * times / parts,
             self.squares * times / parts,
         )
@@ -122,12 +110,11 @@ def total_of(estimates: Iterable[Estimate]) -> Estimate:
 def with_estimate(plan: Plan, estimate: Estimate | None) -> Plan:
     """The plan with its dollar totals set from an estimate. None means a model has no price."""
     if estimate is None:
-        return replace(plan, estimate_usd=None, high_usd=None, probed_usd=None, real_usd=ZERO)
+        return replace(plan, estimate_usd=None, high_usd=None, real_usd=ZERO)
     return replace(
         plan,
         estimate_usd=estimate.usd,
         high_usd=estimate.high_usd,
-        probed_usd=estimate.probed_usd,
         real_usd=estimate.real_usd,
     )
 

@@ -17,17 +17,16 @@ def part_of(plan: Plan, ids: Iterable[str]) -> Plan:
         scenarios=rows,
         swept=tuple(i for i in plan.swept if i in kept),
         turns=sum(row.turns for row in rows) * plan.iterations,
+        unpaid=tuple(row for row in plan.unpaid if row.id in kept),
+        failing={i: run_id for i, run_id in plan.failing.items() if i in kept},
     )
     if plan.estimate_usd is None:
         return part
     once = total_of(Estimate.of_one(row.estimate_usd or ZERO, row.basis) for row in rows)
-    expected = sum((row.expected_usd for row in rows), ZERO) * plan.iterations
+    estimate = once * plan.iterations
     # A row does not say how much of it is real, so the part gets the whole plan's share.
-    estimate = replace(
-        once * plan.iterations,
-        probed_usd=None if plan.probed_usd is None else expected,
-        real_usd=plan.real_usd * expected / plan.expected_usd if plan.expected_usd else ZERO,
-    )
+    real_share = plan.real_usd / plan.estimate_usd if plan.estimate_usd else ZERO
+    estimate = replace(estimate, real_usd=estimate.usd * real_share)
     return with_estimate(part, estimate)
 
 
@@ -38,6 +37,8 @@ def combined(parts: Sequence[Plan]) -> Plan:
         scenarios=tuple(row for part in parts for row in part.scenarios),
         swept=tuple(dict.fromkeys(i for part in parts for i in part.swept)),
         turns=sum(part.turns for part in parts),
+        unpaid=tuple(row for part in parts for row in part.unpaid),
+        failing={i: run_id for part in parts for i, run_id in part.failing.items()},
         cap_is_hard=all(part.cap_is_hard for part in parts),
     )
     priced = [estimate for part in parts if (estimate := Estimate.of_plan(part))]

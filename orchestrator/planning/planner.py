@@ -6,7 +6,7 @@ from decimal import Decimal
 
 from orchestrator.config.project import Project
 from orchestrator.core.plan import Plan, PlannedScenario, Refusal
-from orchestrator.core.reuse import CacheMiss, ReuseMode
+from orchestrator.core.reuse import CacheMiss
 from orchestrator.core.usage import ZERO, Usage, dollars
 from orchestrator.corpus.scenario import Corpus, Scenario
 from orchestrator.money.prices import PriceBook, Unpriced
@@ -16,16 +16,10 @@ from orchestrator.planning.estimate import Cost, Estimate, Turn, total_of, with_
 from orchestrator.planning.estimator import Estimator
 from orchestrator.planning.measurements import AllowanceUsed, Risk
 from orchestrator.planning.request import RunRequest
-from orchestrator.planning.scope import Scope
+from orchestrator.planning.select import Reason, Scope, is_unfiltered
 
-
-@dataclass(frozen=True, slots=True)
-class Probe:
-    """How far one scenario got on recordings alone."""
-
-    cache_miss: CacheMiss | None = None  # the first call with no recording, if any
-    reused_usd: Decimal = ZERO  # the worth of the calls before that
-    failed: bool = False
+# For each scenario that was replayed: its first call with no recording, or None if it has none.
+Misses = Mapping[str, CacheMiss | None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,15 +33,15 @@ class Planner:
     metered: bool = True
     risks: Mapping[str, Risk] = field(default_factory=dict)
     allowance_used: AllowanceUsed = field(default_factory=AllowanceUsed)
+    misses: Misses = field(default_factory=dict)
 
-    def plan(self, request: RunRequest, scope: Scope, probes: Mapping[str, Probe] | None) -> Plan:
-        """The plan for a request. `probes` is None unless the bot was first run on recordings."""
+    def plan(self, request: RunRequest, scope: Scope, limit: policy.Limit | None = None) -> Plan:
+        """The plan for a request. `limit` replaces the usual ceiling, as a shard's share does."""
         scenarios = [self.corpus.by_id[i] for i in scope.reasons]
-        limit = policy.ceiling(
+        limit = limit or policy.ceiling(
             self.project.budget, request.max_usd, smoke=request.selection.is_smoke_only
         )
         iterations = request.iterations or 1
-        gates = sum(s.tier == "gating" for s in self.corpus.scenarios)
         plan = Plan(
             swept=scope.swept,
             turns=sum(s.turns for s in scenarios) * iterations,
@@ -56,22 +50,24 @@ class Planner:
             simulated=self.project.simulated,
             iterations=iterations,
             notes=scope.notes,
-            nothing_to_test=not (scenarios or scope.swept or scope.ungated),
+            nothing_to_test=not (scenarios or scope.swept or scope.ungated or scope.unpaid),
             ungated=scope.ungated,
             change=scope.change,
-            corpus_gates=gates if request.selection.affected else None,
+            failing=scope.failing,
         )
         try:
-            plan = self._priced(plan, request, scope, scenarios, probes)
+            plan = self._priced(plan, request, scope, scenarios)
         except Unpriced as error:
             return replace(
                 with_estimate(plan, None),
-                scenarios=tuple(_row(s, scope, None, None) for s in scenarios),
+                scenarios=tuple(_row(s, scope.reasons[s.id], None) for s in scenarios),
                 left_out_usd=None,
                 refusal=Refusal("unpriced", str(error)),
             )
+        if is_unfiltered(request.selection, self.corpus):
+            plan = replace(plan, refusal=_no_filter(plan))
         return policy.apply(
-            replace(plan, refusal=_no_filter(plan) if scope.unfiltered else None),
+            plan,
             self.project.budget,
             self.allowance_used,
             limit,
@@ -80,127 +76,113 @@ class Planner:
             everything=request.selection.all and plan.turns > 0 and not request.recorded_only,
         )
 
-    def total(
-        self, scenarios: Iterable[Scenario], probes: Mapping[str, Probe] | None = None
-    ) -> Decimal | None:
-        """The estimated cost of one attempt at each, or None if a model has no price."""
+    def total(self, scenarios: Iterable[Scenario]) -> Decimal | None:
+        """The expected bill for one attempt at each, or None if a model has no price."""
+        paid_for: set[Turn] = set()
         try:
-            return total_of(self._gross(s, (probes or {}).get(s.id)) for s in scenarios).usd
+            return total_of(self._added(scenario, paid_for) for scenario in scenarios).usd
         except Unpriced:
             return None
 
-    def cost_of(self, scenario: Scenario, probes: Mapping[str, Probe] | None) -> Cost:
-        """The cost of one attempt, net of reuse. With no price it is 0: the plan is refused."""
-        try:
-            return _cost_of(scenario, (probes or {}).get(scenario.id), self.estimator, self.prices)
-        except Unpriced:
-            return Cost(Estimate())
+    def added_usd(
+        self, scenario: Scenario, paid_for: set[Turn], *, fresh: bool = False
+    ) -> Decimal | None:
+        """What one attempt adds to a bill that has the turns `paid_for`, which gains its turns.
 
-    def _gross(self, scenario: Scenario, probe: Probe | None) -> Estimate:
-        """With nothing reused. A probe shows the prompt's size as it now is."""
-        if not (probe and probe.cache_miss):
-            return self.estimator.estimate(scenario)
-        rest = _cost_of(scenario, probe, self.estimator, self.prices).alone
-        return rest.costing(round(rest.usd + probe.reused_usd, 9))
+        None if a model has no price.
+        """
+        try:
+            return self._added(scenario, paid_for, fresh=fresh).usd
+        except Unpriced:
+            return None
+
+    def fresh_estimate(self, scenario: Scenario) -> Estimate:
+        """One attempt with nothing reused. A replay shows the prompt's size as it now is."""
+        if miss := self.misses.get(scenario.id):
+            return self.estimator.estimate_knowing(scenario, miss)
+        return self.estimator.estimate(scenario)
+
+    def _added(self, scenario: Scenario, paid_for: set[Turn], *, fresh: bool = False) -> Estimate:
+        if fresh or scenario.id not in self.misses:
+            return self.fresh_estimate(scenario)
+        miss = self.misses[scenario.id]
+        if miss is None:
+            return Estimate()
+        cost = self._cost_from(scenario, miss)
+        added = cost.beside(paid_for)
+        paid_for |= cost.turns
+        return added
+
+    def _cost_from(self, scenario: Scenario, miss: CacheMiss) -> Cost:
+        """The cost of a conversation from its first unrecorded call on.
+
+        Scenarios that go on with the same words from the same request pay for those turns once.
+        """
+        whole = self.fresh_estimate(scenario)
+        usd = whole.usd - miss.reused_usd
+        if usd <= 0 or miss.reused_usd:
+            usd = max(usd, self.prices.cost(miss.model, Usage(input=miss.input_tokens)))
+        words = customer_messages(scenario)[miss.turn :] if miss.role == "bot" else []
+        turns = frozenset((miss.request_key, *words[:n]) for n in range(len(words) + 1))
+        return Cost(whole.costing(usd), turns)
 
     def _priced(
-        self,
-        plan: Plan,
-        request: RunRequest,
-        scope: Scope,
-        scenarios: Sequence[Scenario],
-        probes: Mapping[str, Probe] | None,
+        self, plan: Plan, request: RunRequest, scope: Scope, scenarios: Sequence[Scenario]
     ) -> Plan:
         """The plan with its rows in start order, and its totals."""
-        gross = {s.id: self._gross(s, (probes or {}).get(s.id)) for s in scenarios}
-        net = None
-        if request.recorded_only:
-            net = {i: estimate.costing(ZERO) for i, estimate in gross.items()}
-        elif probes is not None and request.mode is ReuseMode.REUSE:
-            # Shared turns go to the same scenarios as when they were chosen, so the sums agree.
-            chosen = {i: n for n, i in enumerate(scope.change.scenarios if scope.change else ())}
-            in_order = sorted(scenarios, key=lambda s: chosen.get(s.id, len(chosen)))
-            net = _net_of_reuse(in_order, probes, self.estimator, self.prices)
-        once = total_of(gross.values())
-        if net is not None:
-            once = once.after_reuse(total_of(net.values()))
+        paid_for: set[Turn] = set()
+        estimates = {}
+        for scenario in scenarios:
+            fresh = scope.reasons[scenario.id].fresh or not request.mode.reuses
+            estimate = self._added(scenario, paid_for, fresh=fresh)
+            estimates[scenario.id] = estimate.costing(ZERO) if request.recorded_only else estimate
+        unpaid = []
+        for scenario_id, reason in scope.unpaid.items():
+            scenario = self.corpus.by_id[scenario_id]
+            estimate = self._added(scenario, paid_for, fresh=reason.fresh)
+            unpaid.append(_row(scenario, reason, estimate))
 
         def start_order(scenario: Scenario) -> tuple[object, ...]:
-            """Free first, then gates, recent reds, edited scenarios and the longest unrun."""
-            risk = self.risks.get(scenario.id, Risk())
-            probe = (probes or {}).get(scenario.id)
-            return (
-                scenario.turns > 0 and (net is None or bool(probe and probe.cache_miss)),
-                scenario.tier != "gating",
-                not scope.reasons[scenario.id].is_urgent,
-                not (risk.recently_red or bool(probe and probe.failed)),
-                not scope.reasons[scenario.id].is_edit,
-                risk.last_run,
-            )
+            """Free first, then gates. Then as --affected chose, or else reds and the oldest."""
+            risk = Risk() if scope.change else self.risks.get(scenario.id, Risk())
+            costs_money = scenario.turns > 0 and self.misses.get(scenario.id, True) is not None
+            return costs_money, scenario.tier != "gating", not risk.recently_red, risk.last_run
 
-        paying = [s for s in scenarios if net is None or net[s.id].usd > 0]
-        left_out = [s for s in self.corpus.scenarios if s.id not in gross and s.kind != "contract"]
+        in_order = sorted(scenarios, key=start_order)
+        paying = [s for s in scenarios if s.turns and self._may_pay(s, estimates[s.id], request)]
+        left_out = [s for s in self.corpus.scenarios if s.id not in estimates]
+        left_out = [s for s in left_out if s.kind != "contract"]
+        # Verdict cases alone should not wait for prices and a vocabulary to load.
+        is_left_out_priced = bool(plan.turns or not scenarios)
+        if self.misses and any(s.turns and s.id not in self.misses for s in left_out):
+            is_left_out_priced = False  # they were not replayed, and may well be recorded too
         return replace(
-            with_estimate(plan, once * plan.iterations),
-            scenarios=tuple(
-                _row(s, scope, gross[s.id], None if net is None else net[s.id].usd)
-                for s in sorted(scenarios, key=start_order)
-            ),
-            full_run=self._is_full_run([s for s in paying if s.turns], request, scope),
+            with_estimate(plan, total_of(estimates.values()) * plan.iterations),
+            scenarios=tuple(_row(s, scope.reasons[s.id], estimates[s.id]) for s in in_order),
+            unpaid=tuple(unpaid),
+            full_run=self._is_full_run(paying, request, scope),
             left_out=len(left_out),
-            # Verdict cases alone should not wait for prices and a vocabulary to load.
-            left_out_usd=self.total(left_out, probes) if plan.turns or not scenarios else None,
+            left_out_usd=self.total(left_out) if is_left_out_priced else None,
             rests_on=tuple(self.estimator.rests_on(list(scenarios))),
         )
+
+    def _may_pay(self, scenario: Scenario, estimate: Estimate, request: RunRequest) -> bool:
+        return estimate.usd > 0 or not (scenario.id in self.misses or request.recorded_only)
 
     def _is_full_run(self, paying: Sequence[Scenario], request: RunRequest, scope: Scope) -> bool:
         """The smoke set and usd.change have limits of their own, and may cover a small corpus."""
         if not request.selection.all and all(s.smoke for s in paying):
             return False
-        change = scope.change
-        if change and change.change_usd and all(s.id in change.scenarios for s in paying):
-            return False
+        if scope.change:
+            sample = set(scope.change.scenarios)
+            paying = [s for s in paying if s.id not in sample]
         turns = sum(s.turns for s in paying if s.file not in self.corpus.outside)
-        return policy.is_full_run(turns, self.corpus.configured_turns)
+        shards = request.shard[1] if request.shard and scope.change else 1
+        return policy.is_full_run(turns * shards, self.corpus.configured_turns)
 
     def _smoke_usd(self, plan: Plan) -> Decimal:
         smoke = [row for row in plan.scenarios if self.corpus.by_id[row.id].smoke]
         return sum((row.expected_usd for row in smoke), ZERO) * plan.iterations
-
-
-def _net_of_reuse(
-    scenarios: Sequence[Scenario],
-    probes: Mapping[str, Probe],
-    estimator: Estimator,
-    prices: PriceBook,
-) -> dict[str, Estimate]:
-    """Each scenario's estimate, less the calls that its probe found recorded.
-
-    Scenarios that go on with the same words from the same request pay for those turns once.
-    """
-    paid_for: set[Turn] = set()
-    net = {}
-    for scenario in scenarios:
-        cost = _cost_of(scenario, probes.get(scenario.id), estimator, prices)
-        net[scenario.id] = cost.beside(paid_for)
-        paid_for |= cost.turns
-    return net
-
-
-def _cost_of(
-    scenario: Scenario, probe: Probe | None, estimator: Estimator, prices: PriceBook
-) -> Cost:
-    if probe is None:
-        return Cost(estimator.estimate(scenario))
-    if (miss := probe.cache_miss) is None:
-        return Cost(Estimate())
-    whole = estimator.estimate_knowing(scenario, miss)
-    first_request = prices.cost(miss.model, Usage(input=miss.input_tokens))
-    rest = whole.usd - probe.reused_usd
-    words = customer_messages(scenario)[miss.turn :] if miss.role == "bot" else []
-    usd = rest if rest > 0 and not probe.reused_usd else max(rest, first_request)
-    turns = frozenset((miss.request_key, *words[:n]) for n in range(len(words) + 1))
-    return Cost(whole.costing(usd), turns)
 
 
 def _no_filter(plan: Plan) -> Refusal:
@@ -209,9 +191,7 @@ def _no_filter(plan: Plan) -> Refusal:
     return Refusal("no_filter", f"no filter, so all {count} scenarios would run ({price}).")
 
 
-def _row(
-    scenario: Scenario, scope: Scope, estimate: Estimate | None, probed_usd: Decimal | None
-) -> PlannedScenario:
+def _row(scenario: Scenario, reason: Reason, estimate: Estimate | None) -> PlannedScenario:
     return PlannedScenario(
         id=scenario.id,
         name=scenario.name,
@@ -220,7 +200,8 @@ def _row(
         tier=scenario.tier,
         turns=scenario.turns,
         estimate_usd=estimate.usd if estimate else None,
-        reason=scope.reasons[scenario.id].text,
+        reason=reason.text,
         basis=estimate.basis if estimate else "assumed",
-        probed_usd=probed_usd,
+        required=reason.required,
+        fresh=reason.fresh,
     )

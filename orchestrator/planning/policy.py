@@ -161,6 +161,16 @@ def _why_confirm(budget: Budget, expected: Decimal, *, everything: bool) -> str 
     return None
 
 
+def shard_confirm(plan: Plan, share: Decimal) -> str | None:
+    """Why a shard that plans only its own part needs a yes, if it does."""
+    if plan.refusal or (plan.estimate_usd or ZERO) <= share:
+        return None
+    return (
+        f"this shard would cost ~{dollars(plan.estimate_usd)}, above its {dollars(share)} share "
+        "of usd.confirm_above"
+    )
+
+
 def alternative_note(plan: Plan) -> str:
     """What to say beside a plan that is offered in place of a refused one, if anything."""
     if plan.refusal:

@@ -1,11 +1,14 @@
 """Ranks scenarios by how much their words have to do with an edit, with BM25."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from itertools import zip_longest
 from math import log
+from typing import Any
+
+from orchestrator.corpus.scenario import Scenario, Script
 
 # BM25's customary constants.
 _K1 = 1.2
@@ -31,55 +34,77 @@ def terms_of(text: str) -> list[str]:
     return [_stem(word) for word in words if word not in _STOP_WORDS]
 
 
+def words_of(scenario: Scenario) -> str:
+    """All that a scenario says of itself: its names, messages and checks."""
+    parts = [scenario.name, scenario.flow, scenario.mechanism or "", *scenario.tags]
+    if isinstance(body := scenario.body, Script):
+        checks = [expect.model_dump(exclude_defaults=True) for expect in body.expectations]
+        said = [message.get("content") for message in body.setting.history]
+        parts += values_in([[step.say for step in body.steps], said, checks, body.rubric])
+    return " ".join(parts)
+
+
+def values_in(value: Any) -> Iterator[str]:
+    """Each string and number in a nested value."""
+    if isinstance(value, Mapping):
+        value = list(value.values())
+    if isinstance(value, list | tuple):
+        for inner in value:
+            yield from values_in(inner)
+    elif value is not None and not isinstance(value, bool):
+        yield str(value)
+
+
 class Index:
     """The words of each scenario, by its id."""
 
     def __init__(self, texts: Mapping[str, str]) -> None:
         self._counts = {i: Counter(terms_of(text)) for i, text in texts.items()}
-        self._holders = Counter(term for counts in self._counts.values() for term in counts)
+        self._holders: dict[str, list[str]] = defaultdict(list)  # the ids that have each term
+        for scenario_id, counts in self._counts.items():
+            for term in counts:
+                self._holders[term].append(scenario_id)
         lengths = {i: counts.total() for i, counts in self._counts.items()}
         mean = sum(lengths.values()) / max(len(lengths), 1) or 1
         self._damping = {i: _K1 * (1 - _B + _B * n / mean) for i, n in lengths.items()}
+        self._position = {scenario_id: n for n, scenario_id in enumerate(texts)}
 
     def ranked(self, query: str) -> list[str]:
         """The scenarios that share a word with the query, the most relevant first."""
-        terms = terms_of(query)
-        scores = {i: self._score(terms, i) for i in self._counts}
-        return sorted((i for i in scores if scores[i]), key=lambda i: -scores[i])
+        scores: dict[str, float] = defaultdict(float)
+        for term in terms_of(query):
+            for scenario_id in self._holders.get(term, ()):
+                scores[scenario_id] += self._score(term, scenario_id)
+        return sorted(scores, key=lambda i: (-scores[i], self._position[i]))
 
     def score(self, query: str, scenario_id: str) -> float:
-        return self._score(terms_of(query), scenario_id)
+        return sum(self._score(term, scenario_id) for term in terms_of(query))
 
     def coverage(self, query: str) -> float:
         """The largest share of the query that one scenario has, with rare words counting more."""
         weights = {term: self._rarity(term) for term in terms_of(query)}
-        shares = (sum(w for t, w in weights.items() if t in has) for has in self._counts.values())
-        return max(shares, default=0) / (sum(weights.values()) or 1)
+        shares: dict[str, float] = defaultdict(float)
+        for term, weight in weights.items():
+            for scenario_id in self._holders.get(term, ()):
+                shares[scenario_id] += weight
+        return max(shares.values(), default=0) / (sum(weights.values()) or 1)
 
-    def has_most_of(self, text: str) -> bool:
-        """Whether one scenario has most of the text's words, however many others have them too."""
-        terms = set(terms_of(text))
-        return any(2 * len(terms & has.keys()) > len(terms) for has in self._counts.values())
-
-    def rare_terms(self, text: str) -> set[str]:
-        """Those of the text's words that no more than a tenth of the scenarios use, or only one."""
-        most = max(len(self._counts) / 10, 1)
-        return {term for term in terms_of(text) if self._holders[term] <= most}
+    def overlap(self, text: str) -> float:
+        """The share of words that the text and the scenarios have in common, of the fewer."""
+        ours, theirs = set(self._holders), set(terms_of(text))
+        return len(ours & theirs) / (min(len(ours), len(theirs)) or 1)
 
     def singles_out(self, query: str) -> bool:
         """Whether it has a word that some scenarios use and most do not."""
-        return any(0 < self._holders[term] <= len(self._counts) / 2 for term in terms_of(query))
+        holders = (len(self._holders.get(term, ())) for term in terms_of(query))
+        return any(0 < count <= len(self._counts) / 2 for count in holders)
 
-    def _score(self, terms: Iterable[str], scenario_id: str) -> float:
-        counts, damping = self._counts[scenario_id], self._damping[scenario_id]
-        return sum(
-            self._rarity(term) * counts[term] * (_K1 + 1) / (counts[term] + damping)
-            for term in terms
-            if term in counts
-        )
+    def _score(self, term: str, scenario_id: str) -> float:
+        count = self._counts[scenario_id][term]
+        return self._rarity(term) * count * (_K1 + 1) / (count + self._damping[scenario_id])
 
     def _rarity(self, term: str) -> float:
-        holders = self._holders[term]
+        holders = len(self._holders.get(term, ()))
         return log(1 + (len(self._counts) - holders + 0.5) / (holders + 0.5))
 
 

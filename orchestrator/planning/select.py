@@ -1,11 +1,11 @@
 """Which scenarios a selection means, each with its reason."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import get_args
 
 from orchestrator.core.errors import BadInput, Diagnostic, did_you_mean
-from orchestrator.core.plan import Kind, Tier
+from orchestrator.core.plan import ChangeSpend, Kind, Tier
 from orchestrator.corpus.scenario import Corpus, Scenario
 from orchestrator.planning.request import Selection
 
@@ -17,8 +17,21 @@ class Reason:
     """Why a scenario is selected."""
 
     text: str  # for people, and the `reason` in a plan's JSON
-    is_edit: bool = False  # the scenario itself is new or edited, so it starts early
-    is_urgent: bool = False  # it is likely to fail, so it starts before all that cost money
+    required: bool = True  # False if the run may pass without it
+    fresh: bool = False  # it must get new replies
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    """Which scenarios a run takes in, before any is priced. The other fields are a `Plan`'s."""
+
+    reasons: Mapping[str, Reason]  # of the selected scenarios by id, the most needed first
+    swept: tuple[str, ...] = ()
+    failing: Mapping[str, str] = field(default_factory=dict)
+    unpaid: Mapping[str, Reason] = field(default_factory=dict)
+    ungated: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    change: ChangeSpend | None = None
 
 
 def is_unfiltered(selection: Selection, corpus: Corpus) -> bool:

@@ -87,7 +87,7 @@ class Scenarios(pytest.Collector):
         if refusal:
             raise self.CollectError(refusal_message(plan, refusal))
         ids = self.prepared.ids
-        if not ids and plan.ungated:
+        if plan.ungated and not ids:
             raise self.CollectError(f"No verdict: {'; '.join(plan.ungated)}.")
         if not ids:
             yield NothingToRun.from_parent(self, name="nothing to run", notes=plan.notes)
@@ -118,6 +118,8 @@ class ScenarioItem(pytest.Item):
             pytest.fail(session_run.problem, pytrace=False)
         results = [result for result in run.results if result.id == scenario.id]
         [status] = statuses(results, scenario.tier) or ["not_run"]
+        if run.plan.change and run.debt and scenario.id in run.debt.failing and status == "passed":
+            pytest.fail("It passed on recordings, but failed on newer replies.", pytrace=False)
         if status == "passed" and len(results) >= (1 if results[0].swept else run.plan.iterations):
             return
         why = "; ".join(dict.fromkeys(t for r in results for t in r.failures or r.notes))
@@ -126,8 +128,10 @@ class ScenarioItem(pytest.Item):
             if scenario.tier == "observation":
                 pytest.xfail(f"observation: {why}")
             pytest.fail(session_run.evidence.get(scenario.id, why), pytrace=False)
-        if scenario.id in run.plan.swept:
-            pytest.skip(f"not covered: {why}")
+        if row := next((row for row in run.plan.unpaid if row.id == scenario.id), None):
+            why = f"{row.reason}, and the money does not reach it"
+        elif not any(row.id == scenario.id and row.required for row in run.plan.scenarios):
+            pytest.skip(f"unchecked: {why}")
         if scenario.tier == "observation" or run.verdict == "failed":
             pytest.skip(f"not run: {why}")
         pytest.fail(f"No verdict: this gate was not run: {why}", pytrace=False)

@@ -86,6 +86,10 @@ class RecordingCache:
         """Whether a conversation of this scenario has been recorded."""
         return bool(scenario and self._index.read(scenario))
 
+    def has_sent(self, scenario: str, position: str, key: str) -> bool:
+        """Whether a recorded conversation of this scenario had that request in that turn."""
+        return key in self._index.in_turn(scenario, position)
+
     def keep(self, recording: Recording, *, stays: Callable[[Recording], bool]) -> bool:
         """Stores a reply. False if it was not stored, as when the scenario has one that `stays`."""
         if self.read_only:

@@ -11,7 +11,7 @@ from orchestrator.recordings.values import Value
 
 # exact: the cache holds a current reply to a request with the same key.
 # resumed: the stopped run that this one resumes paid for this very call.
-# stale: the reply is to an older form of the request; see stale.py.
+# stale: the reply is to an older form of the request; see older_replies.py.
 MatchRule = Literal["exact", "resumed", "stale"]
 
 MissReason = Literal[
@@ -73,6 +73,7 @@ class Hit:
 
     recording: Recording
     rule: MatchRule
+    miss: "Miss | None" = None  # for the first stale reply, why no current one answers
 
 
 @dataclass(frozen=True, slots=True)

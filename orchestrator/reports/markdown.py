@@ -15,7 +15,6 @@ from orchestrator.reports.phrases import (
     history_lines,
     is_uncovered,
     last_ran,
-    not_covered_line,
     run_notes,
     spend_line,
     verdict_sentences,
@@ -67,9 +66,6 @@ def render_markdown(report: Report) -> str:
             blocks += _within([_failure_block(attempt, run) for attempt in group], room)
     if notes := run_notes(run):
         blocks += ["#### Notes", _bullets(notes)]
-    if run.not_covered:
-        names = _collapsed("Which", _bullets(run.not_covered))
-        blocks += ["#### Not covered", _text(not_covered_line(run)), names]
     if run.debt and run.debt.unchecked:
         ages = (f"{gate.id}: {last_ran(gate)}" for gate in run.debt.unchecked)
         count = counted(len(run.debt.unchecked), "gate")

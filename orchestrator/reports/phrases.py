@@ -4,19 +4,21 @@ import json
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
+from math import comb
 from typing import Protocol
 
 from orchestrator.core.debt import Debt, UncheckedGate
 from orchestrator.core.errors import ExitCode, first_few
-from orchestrator.core.plan import PARTLY_SIMULATED, Plan, Refusal, Tier
+from orchestrator.core.plan import PARTLY_SIMULATED, Plan, PlannedScenario, Refusal, Tier
 from orchestrator.core.result import WORST_FIRST, Result, Run, Trace
 from orchestrator.core.text import counted
 from orchestrator.core.transcript import Reply
-from orchestrator.core.usage import dollars
+from orchestrator.core.usage import ZERO, dollars
 
 STATUS_WORDS = {"passed": "PASS", "failed": "FAIL", "errored": "ERROR", "not_run": "NOT RUN"}
 SIMULATED = "simulated: a stand-in model answers, and nobody is billed"
 BOT_IS_SIMULATED = "A stand-in model answers the bot, so its dollars are simulated."
+_PAY_FOR_THEM = "It needs a run that may pay that much, under its cap and usd.change"
 _TONES = {ExitCode.PASSED: "passed", ExitCode.FAILED: "failed"}
 
 
@@ -60,10 +62,6 @@ def plan_line(plan: Plan) -> str:
     """A plan in one sentence: its size, estimate and cap."""
     attempts = "one attempt" if plan.iterations == 1 else f"{plan.iterations} iterations"
     price = f"{about(plan.estimate_usd)} (high {dollars(plan.high_usd)})"
-    if plan.probed_usd is not None and about(plan.probed_usd) != about(plan.estimate_usd):
-        # In a plan that an earlier release stored, the estimate may be the lower of the two.
-        without = f", {price} without" if plan.probed_usd <= (plan.estimate_usd or 0) else ""
-        price = f"{about(plan.probed_usd)} after reuse{without}"
     shard = f"Shard {plan.shard.index} of {plan.shard.count}: " if plan.shard else ""
     return (
         f"{shard}{counted(len(plan.scenarios), 'scenario')}, {attempts} each: {price}, "
@@ -126,6 +124,17 @@ def is_uncovered(result: Result) -> bool:
     return result.swept and result.status == "not_run"
 
 
+def unpaid_phrase(plan: Plan, rows: Sequence[PlannedScenario] | None = None) -> str:
+    """Names the required gates that the money does not reach, with their price."""
+    rows = plan.unpaid if rows is None else rows
+    usd = sum((row.expected_usd for row in rows), ZERO) * plan.iterations
+    names = first_few([f"{row.id} ({row.reason})" for row in rows], 2)
+    return (
+        f"the money does not reach {counted(len(rows), 'required gate')}, which would cost "
+        f"{about(usd)}{label_suffix(plan)}: {names}"
+    )
+
+
 def statuses(results: Sequence[Result], tier: Tier) -> list[str]:
     """The worst status of each scenario in this tier, leaving out uncovered ones."""
     worst: dict[str, str] = {}
@@ -173,8 +182,6 @@ def _with_debt(run: Run, gates: Sequence[str]) -> list[str]:
     checked = total = gates.count("passed") + gates.count("failed")
     if debt:
         checked, total = debt.checked, debt.gates
-    elif not run.plan.nothing_to_test:  # a stored run with no `debt` knows only of its own gates
-        total = run.plan.corpus_gates or total
     red_here = {result.id for result in run.results if result.blocks}
     earlier = [i for i in debt.failing if i not in red_here] if debt else []
     caveats = []
@@ -191,7 +198,25 @@ def _with_debt(run: Run, gates: Sequence[str]) -> list[str]:
         sentences = [_headline(run, gates), f"In all, {caveat}."]
     if debt and debt.unchecked:
         sentences.append(debt_line(debt, run.plan))
+        if run.verdict == "passed" and (sight := _what_the_sample_sees(run, debt)):
+            sentences.append(sight)
     return sentences
+
+
+def _what_the_sample_sees(run: Run, debt: Debt) -> str | None:
+    """How wide a fault must be for the sample to meet it 19 times in 20, with no help from rank."""
+    sample = set(run.plan.change.scenarios if run.plan.change else ())
+    passed = {r.id for r in run.results if r.tier == "gating" and r.status == "passed"}
+    if not (size := len(sample & passed)):
+        return None
+    gates = size + len(debt.unchecked)
+    broken = 1
+    while 20 * comb(gates - broken, size) > comb(gates, size):
+        broken += 1
+    return (
+        f"A sample of {size:,} finds a fault that breaks {broken:,} of these {gates:,} gates 19 "
+        "times in 20, and a narrower one only if ranking points to it."
+    )
 
 
 def checked_phrase(checked: int, gates: int) -> str:
@@ -216,7 +241,7 @@ def debt_line(debt: Debt, plan: Plan) -> str:
         age = f"{subject} {f'last ran {age_of(ran)}' if ran else has_none}"
     price = ""
     if debt.cover_usd is not None:
-        price = f" for {about(debt.cover_usd)} before reuse{label_suffix(plan)}"
+        price = f" for {about(debt.cover_usd)}{label_suffix(plan)}"
     return f"{age}; `run --affected --cover` checks {'it' if count == 1 else 'them'}{price}."
 
 
@@ -241,11 +266,17 @@ def _headline(run: Run, gates: Sequence[str]) -> str:
         for status, words in (("errored", "errored"), ("not_run", "not run"))
         if status in gates
     ]
+    if run.verdict == "failed" and "failed" not in gates:
+        return "Blocked: a gate that passes on its recordings has failed on newer replies."
     if run.verdict == "failed":
         failed = f"{gates.count('failed'):,} {of_gates} failed"
         return f"Blocked: {', '.join([failed, *unsettled])}."
     if run.verdict == "incomplete":
         why = [*run.plan.ungated]
+        passed = {result.id for result in run.results if result.status == "passed"}
+        if unpaid := [row for row in run.plan.unpaid if row.id not in passed]:
+            go_on = "Running again goes on from there" if run.spent_usd else _PAY_FOR_THEM
+            why.append(f"{unpaid_phrase(run.plan, unpaid)}. {go_on}")
         if unsettled:
             why.insert(0, f"{of_gates}, {' and '.join(unsettled)}")
         otherwise = "the run is incomplete" if run.stopped else "nothing passed or failed"
@@ -254,6 +285,8 @@ def _headline(run: Run, gates: Sequence[str]) -> str:
         return "No verdict: the run was interrupted."
     if gates:
         return f"Passed: {len(gates):,} {of_gates}."
+    if run.plan.change and run.debt and run.debt.gates:
+        return "Passed: every gate has passed on this bot."
     return "Passed: no gate was selected." if run.results else "Passed: nothing to run."
 
 
@@ -282,14 +315,6 @@ def spend_line(run: SpendFigures) -> str:
     return f"{line}."
 
 
-def not_covered_line(run: Run) -> str:
-    return (
-        f"{counted(len(run.not_covered), 'scenario')} outside the selection would need paid "
-        f"calls. --cover checks them for {about(run.cover_usd)} before reuse"
-        f"{label_suffix(run.plan)}."
-    )
-
-
 def run_notes(run: Run) -> list[str]:
     """Notes for under the verdict: what a reader should know and would not see in a failure."""
     noted: dict[str, dict[str, None]] = {}  # each note's scenarios, once each and in order
@@ -302,7 +327,8 @@ def run_notes(run: Run) -> list[str]:
         f"{first}{f' and {len(others):,} more' if others else ''}: {note}"
         for note, (first, *others) in noted.items()
     ]
-    return [*lines, *_pass_rates(run), *run.notes]
+    caveats = run.plan.change.caveats if run.plan.change else ()
+    return [*lines, *_pass_rates(run), *caveats, *run.notes]
 
 
 def _pass_rates(run: Run) -> list[str]:

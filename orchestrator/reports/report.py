@@ -9,7 +9,7 @@ from pathlib import Path
 
 from orchestrator.core.errors import BadInput, Diagnostic
 from orchestrator.core.result import Attempt, Run, Trace
-from orchestrator.history.cache import read_histories
+from orchestrator.history.cache import read_history
 from orchestrator.history.flakiness import AttemptRecord
 from orchestrator.history.journal import Started
 from orchestrator.history.merging import distinct, merge_shards
@@ -134,7 +134,7 @@ def _with_history(report: Report, config: Path | None, folders: Sequence[RunFold
 
 
 def _last_passes(state_dir: StateDir, started: Started, reds: set[str]) -> dict[str, LastPass]:
-    histories = read_histories(state_dir, started.project, simulated=started.simulated)
+    histories = read_history(state_dir, started.project, simulated=started.simulated).scenarios
     by_run: dict[str, dict[str, AttemptRecord]] = defaultdict(dict)
     for red in reds & histories.keys():
         if passes := [m for m in histories[red].runs if m.passed and m.run_id < started.run_id]:

@@ -14,7 +14,6 @@ from orchestrator.core.git import Export, Repository
 from orchestrator.corpus.loading import load_corpus
 from orchestrator.corpus.scenario import Corpus
 from orchestrator.workers.python_env import PythonEnv
-from orchestrator.workspace.changes import repository_of
 from orchestrator.workspace.files import ProjectFiles
 from orchestrator.workspace.workspace import ProjectRoot, Workspace
 
@@ -60,7 +59,7 @@ def _link(source: Path, target: Path) -> None:
 @contextmanager
 def base_of(head: Workspace, ref: str) -> Iterator[Workspace]:
     """The merge base's code and settings, with the head's scenarios, budget, .env and history."""
-    repository = repository_of(head, "--base")
+    repository = head.repository_for("--base")
     commit = repository.base(ref).commit
     with exported_project(head, repository, commit) as (export, config):
         try:

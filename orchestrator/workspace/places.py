@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import accumulate, takewhile
 from pathlib import Path
@@ -39,6 +39,10 @@ class Places:
         self._words: dict[str, list[str]] = {}  # of each line, by file
         self._found: dict[Hunk, str | None] = {}
 
+    def after(self, names: Sequence[str]) -> "Places":
+        """The same search, which looks in these files first."""
+        return Places(self._root, names, *self._groups)
+
     def of(self, hunk: Hunk) -> str | None:
         """Where the hunk starts, as "bot.py:88"; for a removal, where the line beside it is."""
         if hunk not in self._found:
@@ -69,16 +73,29 @@ class Places:
         return [bisect_right(ends, start) + 1 for start in starts]
 
 
+def sentences_in(texts: Iterable[str]) -> str:
+    """Texts as `stands_in` searches them."""
+    return "".join(f"{_joined(text)} |" for text in texts)
+
+
+def stands_in(hunk: Hunk, sentences: str) -> bool:
+    """Whether the hunk's new text, or the line beside a removal, is among the sentences."""
+    for phrase in _phrases(hunk, _PHRASE_LENGTHS[:2]):
+        if phrase.count(" ") > 1 and f"{phrase} " in sentences:
+            return True
+    return False
+
+
 def _joined(text: str) -> str:
     return "".join(f" {word}" for word in _WORD.findall(text))
 
 
-def _phrases(hunk: Hunk) -> Iterator[str]:
+def _phrases(hunk: Hunk, lengths: Sequence[int] = _PHRASE_LENGTHS) -> Iterator[str]:
     """Runs of words to look for: the longest first, from where the line begins to differ."""
     words = _WORD.findall(hunk.added[0] if hunk.added else hunk.beside)
     old = _WORD.findall(hunk.removed[0]) if hunk.added and hunk.removed else []
     same = len(list(takewhile(lambda pair: pair[0] == pair[1], zip(words, old, strict=False))))
-    for length in _PHRASE_LENGTHS if words else ():
+    for length in lengths if words else ():
         last = max(len(words) - length, 0)
         for start in dict.fromkeys((min(same, last), min(max(same - length + 1, 0), last))):
             yield _joined(" ".join(words[start : start + length]))

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 
 from orchestrator.bots.describe import BotFacts, describe_bot
 from orchestrator.config.project import Project
+from orchestrator.core.errors import BadInput, Diagnostic
 from orchestrator.core.files import relative_name
 from orchestrator.core.git import Repository
 from orchestrator.corpus.loading import load
@@ -26,7 +27,7 @@ from orchestrator.workspace.files import ProjectFiles
 from orchestrator.workspace.outputs import Outputs
 
 if TYPE_CHECKING:
-    from orchestrator.history.cache import ScenarioHistory
+    from orchestrator.history.cache import History, ScenarioHistory
     from orchestrator.history.state_dir import StateDir
     from orchestrator.recordings.store import RecordingStore
     from orchestrator.workers.fork_parent import ForkParent
@@ -52,6 +53,24 @@ class ProjectRoot:
     @cached_property
     def head(self) -> str | None:
         return self.repository.head() if self.repository else None
+
+    @cached_property
+    def branch(self) -> str | None:
+        return self.repository.branch() if self.repository else None
+
+    @cached_property
+    def commit_ages(self) -> Mapping[str, int]:
+        """HEAD and the commits behind it, by their first seven digits. A parent is the older."""
+        commits = self.repository.ancestors() if self.repository else []
+        return {commit[:7]: age for age, commit in reversed(list(enumerate(commits)))}
+
+    def repository_for(self, flag: str) -> Repository:
+        """The repository. Without one, the error names the flag that needs it."""
+        if self.repository is None:
+            fix = "Run `git init` and commit once (git must be installed), or select by --flow."
+            problem = f"{flag} needs a git repository; there is none here"
+            raise BadInput(Diagnostic(problem, fix=fix))
+        return self.repository
 
     @cached_property
     def state_dir(self) -> "StateDir":
@@ -176,19 +195,19 @@ class Workspace(ProjectRoot):
         return self.lock.table(simulated=self.project.simulated)
 
     @cached_property
-    def histories(self) -> Mapping[str, "ScenarioHistory"]:
-        from orchestrator.history.cache import read_histories
+    def history(self) -> "History":
+        from orchestrator.history.cache import read_history
 
-        return read_histories(self.state_dir, self.project_key, simulated=self.project.simulated)
+        return read_history(self.state_dir, self.project_key, simulated=self.project.simulated)
+
+    @property
+    def histories(self) -> Mapping[str, "ScenarioHistory"]:
+        return self.history.scenarios
 
     @cached_property
     def known_tools(self) -> frozenset[str]:
         """The names of the chat bot's tools, and of those that any stored run saw on offer."""
-        from orchestrator.history.cache import read_offered_tools
-
-        simulated = self.project.simulated
-        seen = read_offered_tools(self.state_dir, self.project_key, simulated=simulated)
-        return frozenset((*seen, *(tool.name for tool in self.bot.tools)))
+        return frozenset((*self.history.offered_tools, *(tool.name for tool in self.bot.tools)))
 
     @cached_property
     def measurements(self) -> Mapping[str, Measurement]:

@@ -100,7 +100,7 @@ def test_a_worse_status_sorts_first():
 
 def test_what_never_ran_claims_no_spend_and_no_reuse():
     run = Run(None, plan_of("G"), "refused")
-    assert (run.spent_usd, run.cover_usd, run.saved_usd) == (0, 0, 0)
+    assert (run.spent_usd, run.saved_usd) == (0, 0)
     assert (run.calls, run.reused_calls, run.simulated, run.resumable) == (0, 0, False, False)
     result = Result("G", "G", "f", "scripted", "gating", 0, "not_run")
     assert (result.spent_usd, result.duration_ms) == (0, 0)

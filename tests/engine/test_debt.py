@@ -24,7 +24,7 @@ def test_passed_is_kept_for_a_bot_on_which_every_gate_is_checked(shop):
     assert "Passed: 3 of 3 gates." in shop.cli("run", "--flow", "b", "--yes").text
 
 
-def test_each_unchecked_gate_has_its_age_and_price_in_every_report(shop):
+def test_each_unchecked_gate_has_its_age_in_every_report(shop):
     before = shop.run(all=True, yes=True)
     checked_at = shop.git("rev-parse", "HEAD")[:7]
     for words in ("Be terse.", "Be kind."):
@@ -36,7 +36,7 @@ def test_each_unchecked_gate_has_its_age_and_price_in_every_report(shop):
         (gate["id"], gate["run_id"], gate["commit"], gate["commits_ago"])
         for gate in debt["unchecked"]
     ] == [(f"b/{name}", before.run_id, checked_at, 2) for name in ("one", "two", "three")]
-    assert debt["cover_usd"] == pytest.approx(float(shop.plan(flow="b").estimate_usd))
+    assert debt["cover_usd"] is None  # they were not replayed, so their recordings may still fit
     shop.cli("budget", "check", "--base", "HEAD~1", "--markdown", "comment.md")
     shop.cli("report", "--html", "run.html")
     for text in (shop.cli("show").text, *map(shop.read, ("run.md", "comment.md", "run.html"))):
@@ -63,12 +63,12 @@ def test_what_is_left_is_priced_by_what_the_run_cost(shop):
     done = shop.cli("run", "--scenario", shop.plan(flow="a").scenarios[0].id, "--json")
     left = done.json["debt"]
     assert left["unchecked"][0]["estimate_usd"] > 5 * guessed
-    planned = shop.plan(flow=["a", "b"]).estimate_usd - shop.provider.bill
-    assert left["cover_usd"] == pytest.approx(float(planned))
+    planned = shop.plan(flow=["a", "b"]).estimate_usd
+    assert left["cover_usd"] == pytest.approx(float(planned), rel=0.01)
 
 
-def test_an_outage_on_an_unchanged_bot_is_not_put_down_to_edits(shop):
+def test_an_outage_on_an_unchanged_bot_takes_away_no_result(shop):
     shop.run(all=True, yes=True)
     shop.provider.answer = lambda request: Answer(status=400)
-    text = shop.cli("run", "--flow", "a", "--fresh").text
-    assert "The other 2 last ran earlier on this commit" in text
+    run = shop.run(flow="a", fresh=True)
+    assert (run.exit_code, run.debt.unchecked) == (4, ())

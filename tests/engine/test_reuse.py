@@ -4,7 +4,6 @@ import pytest
 
 from orchestrator.history.evidence import SECOND_ATTEMPT
 from orchestrator.history.run_folder import RunFolder
-from orchestrator.reports.phrases import plan_line
 from tests.support.paid import numbered, scenario, statuses
 from tests.support.provider import Answer
 
@@ -42,7 +41,7 @@ def trace(project, run, scenario_id):
 def test_a_repeated_run_makes_no_call_and_is_no_full_run(recorded):
     run = recorded.run(all=True, yes=True, probe=True)
     assert (run.verdict, run.spent_usd, recorded.provider.requests) == ("passed", 0, [])
-    assert (run.plan.probed_usd, run.plan.full_run) == (0, False)
+    assert (run.plan.estimate_usd, run.plan.full_run) == (0, False)
     assert all(result.reused for result in run.results)
     assert run.saved_usd > recorded.provider.bill  # the openings count for each scenario
 
@@ -74,7 +73,7 @@ def test_a_flows_prompt_pays_for_that_flow_and_a_red_says_what_changed(recorded)
     recorded.provider.answer = lambda request: "No."
     run = recorded.run(affected=True)
     assert sorted(r.said for r in recorded.provider.requests) == ["haggles", "hi", "insists"]
-    assert (run.not_covered, statuses(run)["lost"]) == ((), "passed")
+    assert (run.debt.unchecked, statuses(run)["lost"]) == ((), "passed")
     red = trace(recorded, run, "cancel/haggles")
     assert red.calls[-1].miss == "prompts/cancel.md:1 was edited"
     assert red.changed == (
@@ -86,15 +85,15 @@ def test_a_flows_prompt_pays_for_that_flow_and_a_red_says_what_changed(recorded)
 
 def test_what_a_sweep_cannot_check_is_listed_and_cover_pays_for_it(recorded):
     recorded.write("system.md", "Be terse.\n")
+    recorded.budget({"change": float(recorded.plan(all=True).estimate_usd) * 0.9})
     done = recorded.cli("run", "--affected")
     assert done.code == 0
-    assert "No gate failed, but only 2 of 4 gates are checked on this bot." in done.text
-    assert "Not covered" in done.text
-    assert "haggles" in done.text
+    assert "No gate failed, but only 3 of 4 gates are checked on this bot." in done.text
+    assert "A sample of 3 finds a fault that breaks 2 of these 4 gates 19 times in 20" in done.text
     recorded.provider.requests.clear()
     run = recorded.run(affected=True, cover=True)
-    assert (set(statuses(run).values()), run.not_covered) == ({"passed"}, ())
-    assert sorted(request.said for request in recorded.provider.requests) == ["haggles", "lost"]
+    assert (set(statuses(run).values()), run.debt.unchecked) == ({"passed"}, ())
+    assert len(recorded.provider.requests) == 1
 
 
 def test_cover_is_under_the_usual_policy(recorded):
@@ -124,7 +123,7 @@ def test_a_probe_prices_only_what_misses_and_leaves_no_trace(recorded):
     before, bill = files(), recorded.provider.bill
     recorded.write("prompts/orders.md", "Deal with orders, and be kind about it.\n")
     plan = recorded.plan(all=True, probe=True)
-    assert {row.flow for row in plan.scenarios if row.probed_usd} == {"orders"}
+    assert {row.flow for row in plan.scenarios if row.estimate_usd} == {"orders"}
     assert "No recording fits 2 of them: prompts/orders.md:1: " in " ".join(plan.notes)
     assert (files(), recorded.provider.bill) == (before, bill)
 
@@ -136,21 +135,19 @@ def test_an_edit_of_the_same_size_is_priced_as_billed_however_the_provider_count
     before = shop.plan(flow=["orders"], fresh=True)
     shop.write("prompts/orders.md", "Deal with refunds.\n")
     plan = shop.plan(flow=["orders"], probe=True)
-    assert plan.estimate_usd == before.estimate_usd
-    assert 0 < plan.probed_usd < plan.estimate_usd  # the two share their first turn
+    assert plan.estimate_usd == before.estimate_usd * 3 / 4  # the two share their first turn
 
 
-def test_a_prompt_that_grew_in_code_is_in_the_price_without_reuse_too(recorded):
-    before = recorded.plan(scenario=["tracks"])
+def test_a_prompt_that_grew_in_code_is_in_the_price(recorded):
+    before = recorded.plan(scenario=["tracks"], fresh=True)
     recorded.replace("bot.py", "read_text()", 'read_text() + " Be kind." * 500')
     plan = recorded.plan(scenario=["tracks"], probe=True)
-    assert plan.high_usd > plan.estimate_usd == plan.probed_usd > 5 * before.estimate_usd
-    assert "reuse" not in plan_line(plan)
+    assert plan.high_usd > plan.estimate_usd > 5 * before.estimate_usd
 
 
 def test_a_cold_probe_leaves_nothing_for_git_to_see(shop):
     plan = shop.plan(all=True, probe=True)
-    assert 0 < plan.probed_usd < plan.estimate_usd
+    assert 0 < plan.estimate_usd < shop.plan(all=True, fresh=True).estimate_usd
     assert (shop.git("status", "--porcelain"), shop.provider.requests) == ("", [])
 
 

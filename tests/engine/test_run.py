@@ -8,12 +8,11 @@ import pytest
 from orchestrator.api.options import opened
 from orchestrator.core.events import AttemptFinished, Held, Settled
 from orchestrator.engine.listener import Listener
-from orchestrator.engine.planning import make_plan_async
-from orchestrator.engine.run import RunSpec
 from orchestrator.engine.scenarios import open_scenario_run, run_scenarios
 from orchestrator.features.authoring.chat import open_chat, open_chat_run
 from orchestrator.features.authoring.draft import Draft
 from orchestrator.history.run_folder import RunFolder
+from orchestrator.selection.plan import prepare_async
 from tests.support.paid import numbered, statuses
 from tests.support.provider import Answer
 
@@ -27,7 +26,7 @@ def open_flow(paid, monkeypatch):
         monkeypatch.setattr(asyncio, "run", lambda *_: pytest.fail("a second loop was started"))
         config = paid.root / "orchestrator.yaml"
         workspace, request = opened({"config": config, "flow": "a", "parallel": 1, **options})
-        spec = RunSpec(await make_plan_async(workspace, request), request)
+        spec = await prepare_async(workspace, request)
         return open_scenario_run(workspace, spec, listener or Listener())
 
     return open_flow

@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from orchestrator.core.result import Attempt, Trace
-from orchestrator.history.cache import ScenarioHistory, read_histories
+from orchestrator.history.cache import ScenarioHistory, read_history
 from orchestrator.history.evidence import SECOND_ATTEMPT, with_evidence
 from orchestrator.history.state_dir import StateDir
 from tests.support.history import attempted, write_run
@@ -15,7 +15,7 @@ def state_dir(tmp_path):
 
 
 def history_in(state_dir):
-    return read_histories(state_dir, ".", simulated=False).get("shop/a", ScenarioHistory())
+    return read_history(state_dir, ".", simulated=False).scenarios.get("shop/a", ScenarioHistory())
 
 
 def judged(state_dir, status="failed", version="v1"):

@@ -30,12 +30,12 @@ def test_estimates_add_and_scale():
     real = Estimate.of_one(Decimal(3), "measured", Decimal(3))
     simulated = Estimate.of_one(Decimal(4), "counted")
     both = real + simulated
-    assert (both.usd, both.real_usd, both.basis, both.probed_usd) == (7, 3, "counted", None)
+    assert (both.usd, both.real_usd, both.basis) == (7, 3, "counted")
     assert both.high_usd == Decimal("3.15") + 6 + Decimal("0.65") * 5
     assert both * 3 == total_of([real, simulated] * 3)
     assert both * 3 / 3 == both
-    reused = real.after_reuse(real.costing(Decimal(1))) + simulated
-    assert (reused.usd, reused.probed_usd, reused.real_usd) == (7, 5, 1)
+    reused = real.costing(Decimal(1)) + simulated
+    assert (reused.usd, reused.real_usd) == (5, 1)
 
 
 def test_only_samples_of_the_same_scenario_and_model_are_averaged():

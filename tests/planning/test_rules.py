@@ -31,7 +31,6 @@ def judged(usd, limits=(), used=(), options=(), **plan):
         ("5", {}, {}, {}, None),
         ("5.01", {}, {}, {}, "ceiling"),
         ("0", {"run": "0.5", "smoke": "0.1"}, {}, {}, None),
-        ("9", {}, {}, {"probed_usd": "5"}, None),
         ("9", {}, {}, {"refusal": Refusal("unpriced", "No price.")}, "unpriced"),
         ("1", {"week": "3"}, {"week_usd": "2"}, {}, None),
         ("0.5", {"week": "3"}, {"week_usd": "2.51"}, {}, "week"),

@@ -13,7 +13,7 @@ from typing import get_args
 import pytest
 
 from orchestrator.features.budget import status
-from orchestrator.history.cache import read_offered_tools
+from orchestrator.history.cache import read_history
 from orchestrator.history.journal import Record
 from orchestrator.history.run_folder import RunFolder
 from orchestrator.history.state_dir import StateDir
@@ -57,7 +57,7 @@ def test_the_tools_that_the_gateway_saw(project):
     said = project.cli("show", FULL.name, "tracks an order").text
     assert 'lookup_order({"id": "A17"})' in said
     state_dir = StateDir(project.root / ".orchestrator")
-    assert read_offered_tools(state_dir, ".", simulated=False) == ("lookup_order", "refund")
+    assert read_history(state_dir, ".", simulated=False).offered_tools == {"lookup_order", "refund"}
 
 
 @pytest.mark.parametrize("lost", [None, ".orchestrator", ".git/orchestrator"])

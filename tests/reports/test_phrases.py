@@ -4,7 +4,7 @@ from decimal import Decimal
 from orchestrator.features.budget.check import BudgetCheck
 from orchestrator.features.budget.output import budget_comment
 from orchestrator.planning.totals import CorpusTotals
-from orchestrator.reports.phrases import plan_line, run_notes
+from orchestrator.reports.phrases import run_notes
 from tests.reports.made import attempt, report
 
 
@@ -25,10 +25,3 @@ def test_the_budget_comment_has_no_green_heading_over_an_interrupted_run():
     run = report(attempt("a/b")).run
     assert "### Within budget" in budget_comment(check, run)
     assert "### The run has no verdict." in budget_comment(check, replace(run, interrupted=True))
-
-
-def test_a_guess_below_the_probes_figure_is_not_shown_as_the_price_without_reuse():
-    plan = report(attempt("a/b")).run.plan
-    plan = replace(plan, estimate_usd=Decimal("0.10"), high_usd=Decimal("0.25"))
-    assert "~$0.10 (high $0.25) without" in plan_line(replace(plan, probed_usd=Decimal("0.05")))
-    assert ": ~$0.20 after reuse, cap" in plan_line(replace(plan, probed_usd=Decimal("0.20")))

@@ -14,13 +14,14 @@ from orchestrator.corpus.scenario import Scenario, Script
 from orchestrator.engine.context import RunContext
 from orchestrator.engine.driver import ConversationDriver
 from orchestrator.engine.listener import Listener
-from orchestrator.engine.planning import ad_hoc_plan
-from orchestrator.engine.run import ActiveRun, RunSpec, open_run
+from orchestrator.engine.run import ActiveRun, open_run
+from orchestrator.engine.spec import RunSpec
 from orchestrator.engine.startup import check_ready
 from orchestrator.features.authoring.draft import Draft, expectation_of, split_id
 from orchestrator.features.authoring.saving import SavedScenario, save, validate_draft
 from orchestrator.gateway.attribution import CallFailed, CallLog
 from orchestrator.planning.request import RunRequest
+from orchestrator.workspace.plans import ad_hoc_plan
 from orchestrator.workspace.workspace import Workspace
 
 

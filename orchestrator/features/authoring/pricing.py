@@ -25,14 +25,14 @@ def price_of(file: Path, config: Path) -> Price:
     """Plans the file in a project. It spends nothing and starts no bot."""
     from orchestrator.corpus.role_models import RoleModels
     from orchestrator.corpus.turn_budget import count_turns
-    from orchestrator.engine.planning import make_plan
     from orchestrator.planning.request import RunRequest, Selection
+    from orchestrator.selection.plan import plan_afresh
     from orchestrator.workspace.workspace import Workspace
 
     try:
         workspace = Workspace.open(config, [file])
         selection = Selection(paths=(relative_name(file, workspace.root),))
-        plan = make_plan(workspace, RunRequest(selection))
+        plan = plan_afresh(workspace, RunRequest(selection))
     except BadInput as error:
         return Price(unknown=str(error.diagnostics[0]))
     violations: tuple[str, ...] = ()

@@ -19,8 +19,8 @@ from orchestrator.corpus.role_models import RoleModels
 from orchestrator.corpus.scenario import Script
 from orchestrator.engine.blocking import run_blocking
 from orchestrator.engine.listener import Listener
-from orchestrator.engine.planning import ad_hoc_plan
-from orchestrator.engine.run import ActiveRun, RunSpec, open_run
+from orchestrator.engine.run import ActiveRun, open_run
+from orchestrator.engine.spec import RunSpec
 from orchestrator.features.authoring.saving import slug
 from orchestrator.gateway.attribution import CallFailed, CallLog
 from orchestrator.gateway.endpoints import missing_keys
@@ -31,6 +31,7 @@ from orchestrator.planning.estimate import Estimate
 from orchestrator.planning.request import RunRequest
 from orchestrator.planning.select import find_scenario
 from orchestrator.providers.prompt import Completion, Message, Prompt
+from orchestrator.workspace.plans import ad_hoc_plan
 from orchestrator.workspace.workspace import Workspace
 
 MOST = 50

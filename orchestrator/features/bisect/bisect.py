@@ -12,9 +12,9 @@ from orchestrator.corpus.scenario import Scenario
 from orchestrator.engine.blocking import run_blocking
 from orchestrator.engine.group import RunGroup
 from orchestrator.engine.listener import Listener
-from orchestrator.engine.planning import allowance_used_now, make_plan
-from orchestrator.engine.run import ActiveRun, RunSpec
+from orchestrator.engine.run import ActiveRun
 from orchestrator.engine.scheduler import Job
+from orchestrator.engine.spec import RunSpec
 from orchestrator.engine.startup import check_ready
 from orchestrator.features.bisect.result import Bisection, Source, Status, Step, Verdict
 from orchestrator.features.bisect.search import Search
@@ -23,8 +23,9 @@ from orchestrator.planning import policy
 from orchestrator.planning.parts import with_iterations
 from orchestrator.planning.request import RunRequest, Selection
 from orchestrator.planning.select import find_scenario
+from orchestrator.selection.plan import plan_afresh
 from orchestrator.workspace.base import base_of, check_runnable
-from orchestrator.workspace.changes import repository_of
+from orchestrator.workspace.plans import allowance_used_now
 from orchestrator.workspace.workspace import Workspace
 
 _MOST_COMMITS = 1000
@@ -72,7 +73,7 @@ class Bisector:
         history = head.histories.get(scenario.id)
         attempts = history.attempts if history else ()
         self._records = [each for each in attempts if each.fingerprint == scenario.fingerprint]
-        repository = repository_of(head, "bisect")
+        repository = head.repository_for("bisect")
         # Position 0 is the working tree, which stands for HEAD too if it holds the same bot.
         self._commits = [("", "the working tree"), *repository.first_parents(_MOST_COMMITS)]
         if len(self._commits) == 1:
@@ -119,7 +120,7 @@ class Bisector:
 
     def _plan(self, samples_needed: int) -> Plan:
         """The price if no recording fits anywhere."""
-        head, once = self._head, make_plan(self._head, self._request)
+        head, once = self._head, plan_afresh(self._head, self._request)
         if once.estimate_usd is None:
             return once
         confirmations = 1 if samples_needed else 2

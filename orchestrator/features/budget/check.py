@@ -149,9 +149,8 @@ def _snapshot(workspace: Workspace) -> tuple[ProjectAtCommit, list[str]]:
 
 def _baseline(workspace: Workspace, ref: str) -> _Baseline:
     from orchestrator.workspace.base import workspace_at
-    from orchestrator.workspace.changes import repository_of
 
-    repository = repository_of(workspace, "--base")
+    repository = workspace.repository_for("--base")
     commit = repository.base(ref).commit
     label = f"{ref} ({commit[:7]})"
     try:

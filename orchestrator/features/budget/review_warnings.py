@@ -45,8 +45,7 @@ def budget_warnings(old: Budget, new: Budget) -> Iterator[ReviewWarning]:
     for key in ("run", "smoke", "confirm_above", "day", "week"):
         before, after = getattr(old.usd, key), getattr(new.usd, key)
         yield from _raised("ceiling_raised", f"usd.{key}", before, after)
-    if new.usd.change is not None:  # without it, the paths' own estimate is the bound
-        yield from _raised("ceiling_raised", "usd.change", old.usd.change, new.usd.change)
+    yield from _raised("ceiling_raised", "usd.change", old.usd.change, new.usd.change)
     runs = old.full_runs_per_week, new.full_runs_per_week
     yield from _raised("ceiling_raised", "full_runs_per_week", *runs)
     for model in sorted({*old.prices, *new.prices}):

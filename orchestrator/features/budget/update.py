@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from orchestrator.core.errors import BadInput
-from orchestrator.history.cache import read_histories
+from orchestrator.history.cache import read_history
 from orchestrator.history.lockfile import BudgetLock, write_lock
 from orchestrator.planning.measurements import Measurement
 from orchestrator.workspace.workspace import Workspace
@@ -30,7 +30,8 @@ def update_lock(workspace: Workspace) -> LockUpdate:
         old = BudgetLock()
 
     def table(simulated: bool) -> dict[str, Measurement]:
-        histories = read_histories(workspace.state_dir, workspace.project_key, simulated=simulated)
+        history = read_history(workspace.state_dir, workspace.project_key, simulated=simulated)
+        histories = history.scenarios
         seen = {
             i: measured for i, history in histories.items() if (measured := history.measurement)
         }

@@ -12,11 +12,10 @@ from orchestrator.core.reuse import ReuseMode
 from orchestrator.core.usage import ZERO
 from orchestrator.engine.blocking import run_blocking
 from orchestrator.engine.listener import Listener
-from orchestrator.engine.planning import make_plan, planner_for
-from orchestrator.engine.probe import NoSpending
-from orchestrator.engine.run import ActiveRun, RunSpec
+from orchestrator.engine.run import ActiveRun
 from orchestrator.engine.scenarios import add_attempt, open_scenario_run
 from orchestrator.engine.scheduler import Job, Scheduler, jobs_of
+from orchestrator.engine.spec import RunSpec
 from orchestrator.engine.startup import open_context
 from orchestrator.features.authoring.saving import open_for_writing
 from orchestrator.features.doctor import questions
@@ -27,6 +26,9 @@ from orchestrator.gateway.attribution import CallRecord
 from orchestrator.gateway.credentials import Credentials
 from orchestrator.planning.measurements import AllowanceUsed
 from orchestrator.planning.request import RunRequest, Selection
+from orchestrator.selection.plan import plan_afresh
+from orchestrator.selection.replay import NoSpending
+from orchestrator.workspace.plans import planner_for
 from orchestrator.workspace.workspace import Workspace
 
 _TICK = 1.0  # seconds before the repeat, so that a clock in the prompt has moved
@@ -41,7 +43,7 @@ def examine(
     workspace = Workspace(own.project, trial.added_to(own.corpus))
     request = RunRequest(Selection(scenarios=(trial.id,)), max_usd, parallel=1)
     workspace.sharing.pull_before_run()
-    plan = make_plan(workspace, request)
+    plan = plan_afresh(workspace, request)
     plan = replace(plan, notes=(_intent(workspace, trial), *plan.notes))
     try:
         run = open_scenario_run(workspace, RunSpec(plan, request, "doctor"), listener)

@@ -13,15 +13,17 @@ from orchestrator.corpus.scenario import Scenario
 from orchestrator.engine.blocking import run_blocking
 from orchestrator.engine.group import RunGroup
 from orchestrator.engine.listener import Listener
-from orchestrator.engine.planning import allowance_used_now, make_plan
-from orchestrator.engine.run import ActiveRun, RunSpec
+from orchestrator.engine.run import ActiveRun
 from orchestrator.engine.scheduler import Job
+from orchestrator.engine.spec import RunSpec
 from orchestrator.engine.startup import check_ready
 from orchestrator.gateway.attribution import CallRecord
 from orchestrator.history.flakiness import Assessment, AttemptRecord, Side
 from orchestrator.planning import policy
 from orchestrator.planning.parts import combined, with_iterations
 from orchestrator.planning.request import RunRequest, Selection
+from orchestrator.selection.plan import plan_afresh
+from orchestrator.workspace.plans import allowance_used_now
 from orchestrator.workspace.workspace import Workspace
 
 _ERRORS_IN_A_ROW = 2
@@ -61,7 +63,7 @@ class Sampler:
         self._request = RunRequest(
             Selection(scenarios=(scenario.id,)), max_usd, parallel=1, iterations=trials
         )
-        self._plans = {side: make_plan(each, self._request) for side, each in sides.items()}
+        self._plans = {side: plan_afresh(each, self._request) for side, each in sides.items()}
         self._plan = _combined_plan(sides["head"], self._plans, max_usd)
 
     def buy(self, listener: SampleListener) -> RunGroup:

@@ -27,8 +27,8 @@ from orchestrator.corpus.scenario import Scenario, ScenarioContext, Script, Step
 from orchestrator.engine.blocking import run_blocking
 from orchestrator.engine.group import RunGroup
 from orchestrator.engine.listener import Listener
-from orchestrator.engine.planning import ad_hoc_plan
-from orchestrator.engine.run import ActiveRun, RunSpec
+from orchestrator.engine.run import ActiveRun
+from orchestrator.engine.spec import RunSpec
 from orchestrator.engine.startup import check_ready
 from orchestrator.features.replay.comparison import Pair, Replayed, answer, judge, still_open
 from orchestrator.features.replay.estimate import answer_estimate, judging_estimate
@@ -37,6 +37,7 @@ from orchestrator.history.run_folder import COMPARISONS
 from orchestrator.planning.estimate import Estimate, total_of, with_estimate
 from orchestrator.planning.request import RunRequest
 from orchestrator.workspace.base import base_from, base_of, check_runnable
+from orchestrator.workspace.plans import ad_hoc_plan
 from orchestrator.workspace.workspace import Workspace
 
 FLOW = "(replay)"  # what its spend is listed under

@@ -18,6 +18,7 @@ from orchestrator.features.ui.site import Site, scenario_paths
 from orchestrator.history.cache import ScenarioHistory
 from orchestrator.history.flakiness import assess, samples
 from orchestrator.money.prices import Unpriced
+from orchestrator.workspace.gates import gate_states
 from orchestrator.workspace.workspace import Workspace
 
 _PAGE = 60
@@ -47,15 +48,14 @@ def summary_of(workspace: Workspace, scenario: Scenario) -> CardSummary:
     history = workspace.histories.get(scenario.id, ScenarioHistory())
     runs = [run for run in history.runs if run.fingerprint == scenario.fingerprint]
     version = workspace.files.bot_version
-    here = [run for run in runs if run.bot_version == version]
-    # A pass on another version of the bot is not green: it says nothing about this one.
-    if not here:
+    state = gate_states(workspace, scenarios=[scenario])[scenario.id]
+    if state.status == "unchecked":
         standing, tone = "Not checked" if history.runs else "Never run", "not_covered"
     elif assess(history.attempts, scenario.fingerprint, version).verdict == "flapping":
         standing, tone = "Flaky", "errored"
     else:
-        standing, tone = ("Passed", "passed") if here[-1].passed else ("Failed", "failed")
-    run_id = (here or runs)[-1].run_id if runs else None
+        standing, tone = state.status.capitalize(), state.status
+    run_id = state.last.run_id if state.last else None
     return CardSummary(scenario, usd, samples(runs)[-_MARKS:], standing, tone, run_id)
 
 

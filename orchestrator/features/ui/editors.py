@@ -20,7 +20,6 @@ from orchestrator.features.ui.importing import import_kind
 from orchestrator.features.ui.routing import Form
 from orchestrator.features.ui.site import Site, go_to, url
 from orchestrator.features.ui.turn_preview import nearest_to, turn_change_of
-from orchestrator.history.cache import read_widgets
 from orchestrator.workspace.workspace import Workspace
 
 _DIFF_LINES = 200
@@ -73,8 +72,7 @@ def _offered(workspace: Workspace) -> dict[str, Any]:
     bodies = (scenario.body for scenario in workspace.corpus.scenarios)
     checks = [e for b in bodies if isinstance(b, Script | Simulation) for e in b.expectations]
     tools = {*workspace.known_tools, *(tool.name for expect in checks for tool in expect.tools)}
-    simulated = workspace.project.simulated
-    shown = read_widgets(workspace.state_dir, workspace.project_key, simulated=simulated)
+    shown = workspace.history.widgets
     flows = {*workspace.project.settings.flows, *(s.flow for s in workspace.corpus.scenarios)}
     return {
         "workspace": workspace,

@@ -9,7 +9,7 @@ from orchestrator.features.ui.routing import Form
 from orchestrator.features.ui.site import Site, html
 from orchestrator.history.flakiness import assess
 from orchestrator.history.state_dir import now
-from orchestrator.workspace.debt import debt_of
+from orchestrator.workspace.gates import debt_of, gate_states
 
 _DAYS = 30
 
@@ -25,7 +25,7 @@ def overview(site: Site, form: Form) -> web.Response:
     return site.page(
         "money.html",
         week=spend_status(site.config),
-        debt=debt_of(workspace),
+        debt=debt_of(workspace, gate_states(workspace), priced=False),
         flapping=[(scenario, found.flaps) for scenario, found in assessed if found.flaps],
         simulated=workspace.project.simulated,
     )

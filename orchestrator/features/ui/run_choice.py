@@ -11,7 +11,7 @@ from orchestrator.features.ui.routing import Form
 from orchestrator.features.ui.site import Site, url
 from orchestrator.planning.request import RunRequest, Selection
 from orchestrator.planning.select import find_scenario
-from orchestrator.workspace.debt import debt_of
+from orchestrator.workspace.gates import debt_of, gate_states
 from orchestrator.workspace.workspace import Workspace
 
 TRIALS = (5, 10, 20, 40)
@@ -33,10 +33,7 @@ class RunChoice:
 
 
 def choice_of(site: Site, form: Form) -> RunChoice:
-    """The form's `select` is a kind, and after a colon the name that some kinds need.
-
-    Its `probe` is the command line's --probe.
-    """
+    """The form's `select` is a kind, and after a colon the name that some kinds need."""
     saved = workspace = site.workspace()
     edit = edit_of(site, saved.project, form) if "editor" in form else None
     edited: tuple[str, ...] = ()
@@ -46,18 +43,17 @@ def choice_of(site: Site, form: Form) -> RunChoice:
         before = {(s.id, s.fingerprint) for s in saved.corpus.scenarios}
         edited = tuple(s.id for s in edit.scenarios or () if (s.id, s.fingerprint) not in before)
     kind, _, name = form.get("select", "").partition(":")
-    probe = "probe" in form
     if kind in ("card", "measure"):
         if edit and edit.subject and name == form.get("id", ""):
             name = edit.subject.id  # the draft may rename it
         card = find_scenario(workspace.corpus, name)
-        request = RunRequest(Selection(scenarios=(card.id,)), probe=probe)
+        request = RunRequest(Selection(scenarios=(card.id,)))
         if kind == "card":
             return RunChoice(card.id, workspace, request, card, editor)
         trials = next((n for n in TRIALS if str(n) == form.get("trials")), TRIALS[0])
         return RunChoice(f"Measuring {card.id}", saved, replace(request, iterations=trials), card)
     title, selection = _selection(workspace, kind, name, edited)
-    return RunChoice(title, workspace, RunRequest(selection, probe=probe), editor=editor)
+    return RunChoice(title, workspace, RunRequest(selection), editor=editor)
 
 
 def _selection(
@@ -75,7 +71,8 @@ def _selection(
         case "all":
             return "Everything", Selection(all=True)
         case "unchecked":
-            ids = tuple(gate.id for gate in debt_of(workspace, priced=False).unchecked)
+            debt = debt_of(workspace, gate_states(workspace), priced=False)
+            ids = tuple(gate.id for gate in debt.unchecked)
             if not ids:
                 raise BadInput("Every gate is checked on this bot.")
             return counted(len(ids), "unchecked gate"), Selection(scenarios=ids)

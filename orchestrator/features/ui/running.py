@@ -6,6 +6,7 @@ The engine and DuckDB are imported where they are used, so that the first page d
 import asyncio
 from collections import defaultdict
 from contextlib import nullcontext
+from dataclasses import replace
 from decimal import Decimal
 from typing import TYPE_CHECKING
 
@@ -14,20 +15,22 @@ from aiohttp import web
 from orchestrator.core.errors import BadInput, Diagnostic
 from orchestrator.core.plan import Plan
 from orchestrator.core.usage import ZERO, dollars
-from orchestrator.engine.planning import allowance_phrase, allowance_used_now, make_plan_async
+from orchestrator.engine.spec import RunSpec
 from orchestrator.features.ui.card_list import summary_of
 from orchestrator.features.ui.routing import Form, form_of
 from orchestrator.features.ui.run_choice import TRIALS, RunChoice, choice_of
 from orchestrator.features.ui.site import SITE, Site, go_to, url
 from orchestrator.history.journal import DRAFT
-from orchestrator.planning.policy import LIMIT_RULES, alternative_note
+from orchestrator.planning.policy import alternative_note
+from orchestrator.selection.plan import prepare_async
+from orchestrator.workspace.plans import allowance_phrase, allowance_used_now
 
 if TYPE_CHECKING:
     from orchestrator.features.ui.live import LiveRun
 
 _ALTERNATIVES = 3  # flows or cards, beside the smoke set and what has changed
 _OF_ONE_CLICK = ("shown", "confirmed", "alternative")
-_OF_THE_SELECTION = ("select", "trials", "probe")
+_OF_THE_SELECTION = ("select", "trials")
 _REMEMBERED = 20  # runs; the rest are still under Past runs
 
 
@@ -41,11 +44,10 @@ def choices(site: Site, form: Form) -> web.Response:
     )
 
 
-async def _plan(site: Site, choice: RunChoice) -> Plan:
+async def _prepare(site: Site, choice: RunChoice) -> RunSpec:
     """Checking the recordings starts the bot, so such requests take turns."""
-    replays = choice.request.selection.affected or choice.request.probe
-    async with site.replaying if replays else nullcontext():
-        return await make_plan_async(choice.workspace, choice.request)
+    async with site.replaying if choice.workspace.can_run_for_free else nullcontext():
+        return await prepare_async(choice.workspace, choice.request)
 
 
 async def price(request: web.Request) -> web.Response:
@@ -53,7 +55,7 @@ async def price(request: web.Request) -> web.Response:
     site, form = request.app[SITE], await form_of(request)
     try:
         choice = await asyncio.to_thread(choice_of, site, form)
-        plan = await _plan(site, choice)
+        plan = (await _prepare(site, choice)).plan
     except BadInput as error:
         return site.page("no_price.html", problems=error.diagnostics[:1])
     card, is_red = choice.card, False
@@ -70,7 +72,8 @@ async def start(request: web.Request) -> web.Response:
     site, form = request.app[SITE], await form_of(request)
     choice = await asyncio.to_thread(choice_of, site, form)
     await asyncio.to_thread(choice.workspace.sharing.pull_before_run)
-    plan = await _plan(site, choice)
+    spec = await _prepare(site, choice)
+    plan = spec.plan
     fields = [(name, value) for name, value in form.items() if name not in _OF_ONE_CLICK]
     if plan.refusal:
         draft = [(name, value) for name, value in fields if name not in _OF_THE_SELECTION]
@@ -85,7 +88,7 @@ async def start(request: web.Request) -> web.Response:
         raise BadInput(Diagnostic(f"Another run is going on: {site.current_run.title}.", fix=fix))
     live = LiveRun(choice.title, plan, yes=bool(plan.confirm), editor=choice.editor)
     site.runs = {**dict(list(site.runs.items())[-_REMEMBERED:]), live.key: live}
-    live.begin(_measure(site, choice, live) if choice.is_measure else _run(choice, live))
+    live.begin(_measure(site, choice, live) if choice.is_measure else _run(choice, spec, live))
     return go_to(f"/live/{live.key}")
 
 
@@ -119,19 +122,13 @@ def _alternatives(choice: RunChoice, plan: Plan, form: Form) -> list[tuple[str, 
         others.append(("affected", "What has changed"))
     if len(parts) > 1:
         others += sorted(parts, key=lambda part: (parts[part] == ZERO, parts[part]))[:_ALTERNATIVES]
-    offers = [(name, {"select": select}) for select, name in others if select != form["select"]]
-    is_over_limit = plan.refusal and plan.refusal.rule in LIMIT_RULES
-    if is_over_limit and plan.probed_usd is None and choice.workspace.can_run_for_free:
-        name = "The same, paying only for what is not recorded"
-        offers.insert(0, (name, {"select": form["select"], "probe": "yes"}))
-    return offers
+    return [(name, {"select": select}) for select, name in others if select != form["select"]]
 
 
-async def _run(choice: RunChoice, live: "LiveRun") -> str | None:
-    from orchestrator.engine.run import RunSpec
+async def _run(choice: RunChoice, spec: RunSpec, live: "LiveRun") -> str | None:
     from orchestrator.engine.scenarios import open_scenario_run, run_scenarios
 
-    spec = RunSpec(live.plan, choice.request, DRAFT if choice.editor else "run")
+    spec = replace(spec, command=DRAFT if choice.editor else "run")
     run = await asyncio.to_thread(open_scenario_run, choice.workspace, spec, live)
     live.opened(run)
     result = await run_scenarios(run)

@@ -35,7 +35,6 @@ def render_html(report: Report, render: Render = render_page) -> str:
         tone=phrases.tone_of(run),
         sentences=phrases.verdict_sentences(run),
         notes=[*(run.plan.notes if run.plan.nothing_to_test else ()), *phrases.run_notes(run)],
-        not_covered=phrases.not_covered_line(run),
         sections={title: attempts for title, attempts in sections.items() if attempts},
         opened=min(sum(bool(attempt.result.failures) for attempt in gates), _OPENED),
         flow_choices=[(flow, flow) for flow in sorted(flows)],

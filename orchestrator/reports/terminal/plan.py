@@ -2,16 +2,25 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from orchestrator.core.plan import SAMPLE, Plan, PlannedScenario, Refusal
+from orchestrator.core.errors import first_few
+from orchestrator.core.plan import Plan, PlannedScenario, Refusal
 from orchestrator.core.text import counted
 from orchestrator.core.usage import ZERO, dollars
-from orchestrator.reports.phrases import SIMULATED, about, plan_line, refusal_text
+from orchestrator.reports.phrases import SIMULATED, about, plan_line, refusal_text, unpaid_phrase
 from orchestrator.reports.terminal.screen import Screen
 
 
-def show_plan(screen: Screen, plan: Plan, *, each_scenario: bool = False) -> None:
-    """Prints a table of flows, or of scenarios, and then the estimate."""
+def show_plan(
+    screen: Screen, plan: Plan, *, each_scenario: bool = False, alone: bool = False
+) -> None:
+    """Prints a table of flows, or of scenarios, and then the estimate.
+
+    `alone`: no verdict follows, so the plan also shows the caveats that go with one.
+    """
+    if alone and plan.change:
+        plan = replace(plan, notes=(*plan.change.caveats, *plan.notes))
     if plan.nothing_to_test:
         screen.paragraph(" ".join(["Nothing to run.", *plan.notes]))
         return
@@ -61,9 +70,9 @@ def _flow_rows(plan: Plan) -> Iterator[tuple[str, ...]]:
 
 
 def _reasons(rows: Sequence[PlannedScenario]) -> list[str]:
-    """Each reason once, although an edit may select by its words and also get a sample."""
+    """Each reason once. One that ends with another, as a sample's may, says no more than it."""
     reasons = dict.fromkeys(row.reason for row in rows)
-    return [r for r in reasons if not (r.startswith(SAMPLE) and r.removeprefix(SAMPLE) in reasons)]
+    return [r for r in reasons if not any(r != other and r.endswith(other) for other in reasons)]
 
 
 def _scenario_rows(plan: Plan) -> Iterator[tuple[str, ...]]:
@@ -81,9 +90,11 @@ def _facts(plan: Plan) -> Iterator[tuple[str, str]]:
         yield "Replayed", f"{len(plan.swept):,} of those, on recordings alone, for nothing"
     if plan.change and plan.change.scenarios:
         chosen, budget = counted(len(plan.change.scenarios), "scenario"), plan.change.budget_usd
-        # What an earlier run chose is kept, although its estimate may have grown since.
-        within = f", within {dollars(budget)}" if plan.change.estimate_usd <= budget else ""
-        yield "Chosen", f"{chosen}{within} for this change"
+        yield "Chosen", f"{chosen}, within {dollars(budget)} for this change"
+    if plan.failing:
+        yield "Failed", f"{first_few(list(plan.failing), 3)}, on this bot in an earlier run"
+    if plan.unpaid:
+        yield "Unpaid", unpaid_phrase(plan)
     if plan.rests_on:
         yield "Basis", "; ".join(plan.rests_on)
     if plan.simulated and plan.real_usd:

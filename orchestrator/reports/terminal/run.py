@@ -13,7 +13,6 @@ from orchestrator.core.usage import ZERO, dollars
 from orchestrator.reports.phrases import (
     STATUS_WORDS,
     attempt_title,
-    not_covered_line,
     reply_details,
     run_notes,
     spend_line,
@@ -39,7 +38,6 @@ def show_run(
     verbose: bool = False,
 ) -> None:
     """Prints the failed attempts, or all of them if `verbose`, and then the recap."""
-    _show_not_covered(screen, run)
     attempts = attempts_of((r for r in run.results if verbose or r.failures), traces)
     attempts = [attempt for attempt in attempts if verbose or not _only_stopped(attempt, run)]
     attempts.sort(key=lambda attempt: attempt.result.status != "failed")
@@ -87,18 +85,6 @@ def show_recap(screen: Screen, run: Run) -> None:
     screen.paragraph(verdict_line(run), colour=COLOURS.get(tone_of(run), "yellow"))
     if not run.plan.nothing_to_test:
         screen.paragraph(spend_line(run))
-
-
-def _show_not_covered(screen: Screen, run: Run) -> None:
-    if not run.not_covered:
-        return
-    screen.paragraph(f"Not covered: {not_covered_line(run)}")
-    by_flow: dict[str, list[str]] = {}
-    for scenario_id in run.not_covered:
-        flow, _, name = scenario_id.partition("/")
-        by_flow.setdefault(flow, []).append(name)
-    screen.table([(flow, first_few(names, 2, "; ")) for flow, names in by_flow.items()], "<<")
-    screen.line()
 
 
 def _show_notes(screen: Screen, run: Run) -> None:

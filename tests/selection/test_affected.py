@@ -6,7 +6,6 @@ from tests.support.project import Folder
 FLOWS = {name: {"paths": [f"prompts/{name}.md", f"{name}/**"]} for name in ("cancel", "orders")}
 CANCEL = {"cancel/insists", "cancel/haggles"}
 ORDERS = {"orders/tracks", "orders/lost"}
-SMOKE = {"cancel/insists", "orders/tracks"}
 
 
 def stock(shop):
@@ -26,7 +25,11 @@ def shop(paid):
 
 
 def selected(shop, **options):
-    return {row.id for row in shop.plan(affected=True, **options).scenarios}
+    return set(beside_the_sample(shop.plan(affected=True, **options)))
+
+
+def beside_the_sample(plan):
+    return {row.id: row.reason for row in plan.scenarios if row.id not in plan.change.scenarios}
 
 
 @pytest.mark.parametrize(
@@ -34,17 +37,22 @@ def selected(shop, **options):
     [
         ("prompts/cancel.md", CANCEL),
         ("orders/año nuevo.py", ORDERS),
-        ("system.md", SMOKE),
-        ("helpers.py", SMOKE),
     ],
 )
 @pytest.mark.parametrize("state", ["working", "staged", "committed"])
-def test_a_file_selects_its_flow_or_the_smoke_set(shop, file, ids, state):
+def test_a_file_selects_its_flow(shop, file, ids, state):
     shop.write(file, "changed\n")
     if state != "working":
         shop.commit() if state == "committed" else shop.git("add", "--all")
     plan = shop.plan(affected=True)
-    assert {row.id for row in plan.scenarios} == ids
+    assert beside_the_sample(plan) == dict.fromkeys(ids, f"{file} changed")
+
+
+@pytest.mark.parametrize("file", ["system.md", "helpers.py"])
+def test_a_file_that_no_flow_owns_is_paid_for_from_the_default_budget(shop, file):
+    shop.write(file, "changed\n")
+    plan = shop.plan(affected=True)
+    assert (set(plan.change.scenarios), plan.change.budget_usd) == (CANCEL | ORDERS, 0.5)
     assert all(file in row.reason for row in plan.scenarios)
 
 
@@ -58,7 +66,7 @@ def test_a_rename_selects_both_flows_and_a_deletion_its_own(shop):
 
 def test_an_edited_or_new_scenario_selects_itself_alone(shop):
     shop.flow("cancel", scenario("new"), scenario("insists", smoke=True), scenario("haggles", "x"))
-    reasons = {row.id: row.reason for row in shop.plan(affected=True).scenarios}
+    reasons = beside_the_sample(shop.plan(affected=True))
     assert reasons == {"cancel/new": "new scenario", "cancel/haggles": "scenario edited"}
 
 
@@ -72,6 +80,8 @@ def test_it_compares_with_the_merge_base_not_the_tip(shop):
 
 
 def test_ignored_files_are_an_explained_success(shop):
+    shop.run(all=True, yes=True)
+    shop.provider.requests.clear()
     shop.write("docs/guide.txt", "words\n")
     (shop.root / "scenarios/orders.yaml").unlink()
     done = shop.cli("run", "--affected", cwd="prompts")
@@ -130,7 +140,7 @@ def test_a_project_in_a_subfolder(paid, tmp_path):
     shop.write("prompts/orders.md", "changed\n")
     assert selected(shop) == ORDERS
     repository.write("lib/shared.py", "changed\n")
-    assert selected(shop) == ORDERS | SMOKE
+    assert set(shop.plan(affected=True).change.scenarios) == CANCEL
 
 
 def test_no_repository_or_an_unknown_ref_is_never_nothing_changed(paid):

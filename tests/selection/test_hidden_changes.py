@@ -85,17 +85,16 @@ def assumed_unchanged(shop, text):
 def test_it_is_checked_until_it_has_passed(shop, edit, name):
     edit(shop, "good")
     shop.commit()
-    assert shop.run(smoke=True).verdict == "passed"
+    assert shop.run(all=True, yes=True).verdict == "passed"
     assert not shop.plan(affected=True).scenarios
 
     edit(shop, "bad")
-    for _ in range(2):
-        run = shop.run(affected=True)
-        assert run.verdict == "failed"
-        assert name in run.plan.scenarios[0].reason
+    run = shop.run(affected=True)
+    assert name in run.plan.scenarios[0].reason
+    assert (run.verdict, shop.run(affected=True).verdict) == ("failed", "failed")
 
 
-def test_a_change_that_has_passed_is_settled_and_leaves_the_other_gates_unchecked(shop):
+def test_a_change_that_has_passed_is_settled(shop):
     in_dotenv(shop, "good")
     shop.commit()
     assert not shop.run(all=True, yes=True).debt.unchecked
@@ -103,14 +102,14 @@ def test_a_change_that_has_passed_is_settled_and_leaves_the_other_gates_unchecke
     shop.run(scenario="haggles")
     assert [row.id for row in shop.plan(affected=True).scenarios] == ["cancel/insists"]
     in_dotenv(shop, "best")
-    assert [gate.id for gate in shop.run(affected=True).debt.unchecked] == ["cancel/haggles"]
+    assert [gate.id for gate in shop.run(affected=True).debt.unchecked] == []
     assert not shop.plan(affected=True).scenarios
 
 
 def test_keys_and_files_that_the_bot_does_not_read_are_no_change(shop):
     shop.write(".env", "OPENAI_API_KEY=sk-one-0123456789\nDB=postgres://me:one@db/shop\n")
     shop.commit()
-    shop.run(smoke=True)
+    shop.run(all=True, yes=True)
     shop.write(".env", "# new\nOPENAI_API_KEY=sk-two-0123456789\nDB=postgres://me:two@db/shop\n")
     shop.write("notes.txt", "to do")
     assert not shop.plan(affected=True).scenarios
@@ -118,7 +117,7 @@ def test_keys_and_files_that_the_bot_does_not_read_are_no_change(shop):
 
 def test_a_model_that_the_shell_sets_counts_if_the_source_names_it(shop, monkeypatch):
     shop.commit()
-    shop.run(smoke=True)
+    shop.run(all=True, yes=True)
     monkeypatch.setenv("EDITOR_MODEL", "other")
     assert not shop.plan(affected=True).scenarios
     monkeypatch.setenv("CHAT_MODEL", "bad")

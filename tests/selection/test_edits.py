@@ -61,7 +61,7 @@ def shop(paid):
 
 def afford(shop, count, **options):
     """Sets usd.change to what that many scenarios cost, and a half."""
-    most = max(row.expected_usd for row in shop.plan(all=True, **options).scenarios)
+    most = max(row.expected_usd for row in shop.plan(all=True, fresh=True, **options).scenarios)
     shop.budget({"change": float(most) * (count + 0.5)})
 
 
@@ -76,6 +76,10 @@ def run(shop, **options):
     """The run, with the scenarios that it paid for."""
     made = shop.run(affected=True, base="HEAD", **options)
     return made, {result.id for result in made.results if result.spent_usd}
+
+
+def caveats(plan):
+    return " ".join(plan.change.caveats)
 
 
 def flows(ids):
@@ -129,9 +133,9 @@ def test_a_changed_conversation_is_paid_for_first(recorded):
     recorded.replace("bot.py", "20% off", "30% off")
     recorded.replace("bot.py", "in Leeds", "lost")
     plan = recorded.plan(affected=True, base="HEAD")
-    assert {(row.flow, row.reason) for row in plan.scenarios} == {
-        ("orders", "lookup_parcel returns something new")
-    }
+    first, second, *_ = plan.scenarios
+    assert (first.flow, first.reason) == ("orders", "lookup_parcel returns something new")
+    assert (second.flow, first.required, second.required) == ("cancel", True, True)
 
 
 def test_a_result_that_changed_unpaid_hides_no_later_regression(recorded):
@@ -140,7 +144,7 @@ def test_a_result_that_changed_unpaid_hides_no_later_regression(recorded):
     shop.replace("bot.py", "in Leeds", "in York")
     made, paid = run(shop)
     assert (made.exit_code, paid) == (0, {"orders/s0"})
-    assert "The conversation has changed in 2 gates that" in " ".join(made.plan.notes)
+    assert "The conversation has changed in 2 gates that" in caveats(made.plan)
     shop.replace("bot.py", "ask(messages)\n", "ask(messages).replace('parcel 2', '')\n")
     made, paid = run(shop)
     assert (made.exit_code, paid) == (1, {"orders/s2"})
@@ -150,14 +154,14 @@ def test_a_general_rule_gets_a_sample_of_the_least_recently_checked(recorded):
     recorded.replace("bot.py", "Be brief.", "Avoid exclamation marks.")
     made, first = run(recorded)
     assert flows(first) == list(TOPICS)
-    assert "No scenario seems to exercise this edit: bot.py:" in " ".join(made.plan.notes)
+    assert "No scenario seems to exercise this edit: bot.py:" in caveats(made.plan)
     recorded.replace("bot.py", '"gpt-4.1"', '"gpt-4.1", "temperature": 0')
     made, second = run(recorded)
     assert (flows(second), first & second) == (list(TOPICS), set())
     assert made.plan.scenarios[0].reason == "a sample: temperature changed"
 
 
-def test_a_gate_that_fails_on_older_replies_is_paid_for_or_leaves_no_verdict(recorded):
+def test_a_gate_that_fails_on_older_replies_is_paid_for_beside_the_budget_for_a_change(recorded):
     shop = recorded
     shop.replace("bot.py", "20% off", "30% off")
     assert run(shop)[0].exit_code == 0
@@ -165,11 +169,12 @@ def test_a_gate_that_fails_on_older_replies_is_paid_for_or_leaves_no_verdict(rec
     shop.replace("bot.py", "return ask(messages)", "return ask(messages).replace('screen', '')")
     afford(shop, 0)
     for _ in range(2):
-        made, paid = run(shop)
+        made, paid = run(shop, max_usd="0.0001")
         assert (made.exit_code, paid) == (4, set())
         assert not [result for result in made.results if result.status == "failed"]
-        assert "repairs/s0, repairs/s1, repairs/s2 fail on their older" in made.plan.ungated[0]
-    afford(shop, 1.5)
+        assert [(row.flow, row.reason) for row in made.plan.unpaid] == [
+            ("repairs", "it fails on its older replies")
+        ] * 3
     made, paid = run(shop)
     assert (made.exit_code, flows(paid)) == (1, ["repairs"] * 3)
 
@@ -199,7 +204,8 @@ def test_with_no_requests_to_compare_gits_diff_is_the_query(shop, repeatable):
     assert (made.exit_code, again.exit_code, paid_again) == (0, 0, set())
     shop.commit()
     assert run(shop, cover=True)[0].debt.unchecked == ()
-    assert run(shop, cover=True)[0].plan.nothing_to_test
+    again, paid = run(shop, cover=True)
+    assert (again.exit_code, paid) == (0, set())
 
 
 def test_a_cover_neither_pays_for_a_known_red_nor_passes_over_it(shop):
@@ -208,22 +214,7 @@ def test_a_cover_neither_pays_for_a_known_red_nor_passes_over_it(shop):
     shop.commit()
     assert run(shop, cover=True)[0].exit_code == 1
     again, paid = run(shop, cover=True)
-    assert (again.exit_code, paid) == (4, set())
-
-
-def test_without_a_budget_evidence_spends_only_what_reuse_leaves(shop):
-    shop.flow("cancel", scenario("s0", "hello", "cancel my plan at once, please", smoke=True))
-    shop.commit()
-    shop.run(all=True, yes=True)
-    shop.replace("bot.py", "in Leeds", "lost")
-    plan = shop.plan(affected=True, base="HEAD")
-    assert flows(row.id for row in plan.scenarios)[:2] == ["cancel", "orders"]
-    assert plan.probed_usd <= shop.plan(smoke=True).estimate_usd
-    assert "add `change: 0.01`" in " ".join(plan.notes)
-    first = run(shop)[1]
-    assert (flows(first)[0], run(shop)[1]) == ("orders", set())
-    afford(shop, 3)
-    assert first | run(shop)[1] == {"orders/s0", "orders/s1", "orders/s2"}
+    assert (again.exit_code, paid) == (1, set())
 
 
 COUNTING = "def reply(message, session):\n    open('../turns', 'a').write('.')\n"
@@ -267,13 +258,13 @@ def test_a_failure_in_that_replay_gets_no_second_attempt(recorded):
     assert [r.status for r in made.results].count("failed") == 1
 
 
-def test_a_replay_that_met_trouble_is_repeated_so_that_the_run_reports_it(recorded):
+def test_a_run_reports_the_trouble_that_its_replay_met(recorded):
     shop = recorded
     shop.replace("bot.py", "def reply(message, session):\n", COUNTING)
     shop.configure(bot={"repeatable": True, "teardown": {"scenario": "exit 3"}}, parallel=1)
     ended = shop.cli("run", "--affected", "--base", "HEAD")
     assert "the teardown command for the scenario exited with code 3" in ended.text
-    assert turns_taken(shop) == 36
+    assert turns_taken(shop) == 18
 
 
 class EditsThenAgrees(Listener):
@@ -301,8 +292,9 @@ def test_an_opening_that_the_chosen_share_is_counted_once(recorded):
     shop.replace("bot.py", "Be brief.", "Avoid exclamation marks.")
     shop.budget({"change": 1})
     everything = shop.plan(affected=True, base="HEAD")
-    assert everything.change.estimate_usd == everything.probed_usd < everything.estimate_usd
-    shop.budget({"change": float(everything.probed_usd) * 1.01})
+    assert everything.change.estimate_usd == everything.estimate_usd
+    assert everything.estimate_usd < shop.plan(all=True, fresh=True).estimate_usd
+    shop.budget({"change": float(everything.estimate_usd) * 1.01})
     assert len(shop.plan(affected=True, base="HEAD").scenarios) == 9
 
 
@@ -313,8 +305,7 @@ def test_a_model_that_the_settings_do_not_name_is_priced_as_the_bot_asks_for_it(
     made, _ = run(shop)
     plan = made.plan
     assert made.debt.cover_usd == pytest.approx(plan.left_out_usd, rel=Decimal("0.1"))
-    assert plan.probed_usd == pytest.approx(shop.provider.bill - bill, rel=Decimal("0.1"))
-    assert plan.probed_usd <= plan.estimate_usd
+    assert plan.estimate_usd == pytest.approx(shop.provider.bill - bill, rel=Decimal("0.1"))
     assert "openai:gpt-5.4 at" in plan.rests_on[-1]
 
 
@@ -326,7 +317,7 @@ def test_an_edit_in_words_that_every_scenario_has_is_exercised_and_shown_once(sh
     afford(shop, 5)
     shop.replace("bot.py", "Be brief.", "Be brief.\\nCancel a plan after hello 2 politely.")
     plan = shop.plan(affected=True, base="HEAD")
-    assert "No scenario seems" not in " ".join(plan.notes)
+    assert "No scenario seems" not in caveats(plan)
     assert len({row.reason for row in plan.scenarios if row.flow == "cancel"}) == 2
     assert shown(show_plan, plan).count("bot.py:") == 3  # once for each flow
 
@@ -337,9 +328,9 @@ def test_a_short_edit_that_names_a_scenario_is_exercised(shop):
     shop.configure(shared_paths=[], parallel=1)
     shop.commit()
     shop.replace("bot.py", "Be brief.", "Overdrafts stay free throughout December.")
-    assert "No scenario seems" not in " ".join(shop.plan(affected=True, base="HEAD").notes)
+    assert "No scenario seems" not in caveats(shop.plan(affected=True, base="HEAD"))
     shop.replace("bot.py", "Overdrafts", "Lockers")
-    assert "No scenario seems" in " ".join(shop.plan(affected=True, base="HEAD").notes)
+    assert "No scenario seems" in caveats(shop.plan(affected=True, base="HEAD"))
 
 
 def test_a_red_quotes_the_edit_that_is_about_its_scenario(recorded):
@@ -350,16 +341,15 @@ def test_a_red_quotes_the_edit_that_is_about_its_scenario(recorded):
     assert "Never find a parcel" in " ".join(made.text.split())
 
 
-def test_a_repeat_that_cannot_be_replayed_says_why_it_has_a_price(shop):
+def test_a_repeat_that_cannot_be_replayed_has_nothing_to_run(shop):
     shop.configure(shared_paths=[], parallel=1)
     afford(shop, 3)
     shop.commit()
     shop.write("rates.csv", "")
     first = run(shop)[0].plan
-    assert first.scenarios[0].reason.startswith("a sample: rates.csv changed, and no recording")
-    assert "An earlier run chose" not in " ".join(first.notes)
+    assert first.scenarios[0].reason == "a sample: rates.csv changed"
     again = shop.plan(affected=True, base="HEAD")
-    assert f"An earlier run chose {len(first.scenarios)} scenarios" in " ".join(again.notes)
+    assert (again.nothing_to_test, again.notes) == (True, ("Every edit has had its sample.",))
 
 
 def test_a_red_that_a_paid_reply_uncovers_is_found_by_the_run_that_paid(shop):
@@ -368,7 +358,7 @@ def test_a_red_that_a_paid_reply_uncovers_is_found_by_the_run_that_paid(shop):
     shop.flow("cancel", scenario("short", "cancel now", expect={"contains": "~"}), long)
     shop.commit()
     assert shop.run(all=True, yes=True).exit_code == 0
-    short = shop.plan(scenario="short").estimate_usd
+    short = shop.plan(scenario="short", fresh=True).estimate_usd
     shop.budget({"change": float(short) * 1.5})
     shop.replace("bot.py", "who wants to cancel.", "who wants to cancel. Refuse.")
     for paid_for in ({"cancel/short"}, set()):

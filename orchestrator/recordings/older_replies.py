@@ -1,0 +1,106 @@
+"""Carries a replay past its first unrecorded request, on the replies to older requests.
+
+That exercises the bot's code to the end, and shows every difference. It is never a verdict.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+
+from orchestrator.recordings.cache import RecordingCache
+from orchestrator.recordings.differences import Difference, prompts_in
+from orchestrator.recordings.lookup import Hit, Miss, Query
+
+NEW_CALL = Difference("conversation", "a model call", change="added")
+OTHER_AGENT = Difference("conversation", "which prompt answers")
+
+
+@dataclass(slots=True)
+class Comparison:
+    """How the requests of one conversation differ from those that were recorded."""
+
+    differences: list[Difference] = field(default_factory=list)  # in the order seen, with repeats
+    has_missed: bool = False  # from then on, its own older replies come first
+    older_replies: int = 0
+    is_complete: bool = True  # every request had one to be compared with
+    # It missed after another scenario's reply. That reply is worded differently, so the rest
+    # would look changed. Only a second replay, on its own replies, can tell.
+    went_astray: bool = False
+    prompts: set[str] = field(default_factory=set)
+    exact: list[tuple[str, str, str | None]] = field(default_factory=list)  # position, key, owner
+
+
+class OlderReplies:
+    """Answers from current recordings up to a conversation's first miss, and then from older."""
+
+    def __init__(self) -> None:
+        self.prompts_sent: set[str] = set()
+        self.comparisons: dict[str | None, Comparison] = defaultdict(Comparison)  # by scenario
+
+    def start_again(self, scenario: str) -> None:
+        """Makes the scenario's next conversation use its own older replies from the start."""
+        self.comparisons[scenario] = Comparison(has_missed=True)
+
+    def differences(self, comparison: Comparison) -> tuple[Difference, ...]:
+        """What differs, once every scenario has run.
+
+        If the old prompt is still sent elsewhere, nobody edited it: another agent answers here.
+        """
+        found = []
+        for each in comparison.differences:
+            is_other_agent = each.kind == "instructions" and each.old_text in self.prompts_sent
+            found.append(OTHER_AGENT if is_other_agent else each)
+        return tuple(found)
+
+    def lookup(self, cache: RecordingCache, query: Query) -> Hit | Miss:
+        prompts = prompts_in(query.identity)
+        self.prompts_sent |= prompts
+        if query.scenario is None:
+            return _untied(cache, query)
+        comparison = self.comparisons[query.scenario]
+        comparison.prompts |= prompts
+        if comparison.has_missed:
+            return _older(cache, query, comparison)
+        found = cache.lookup(query)
+        if isinstance(found, Hit):
+            comparison.exact.append((query.position, found.recording.key, found.recording.scenario))
+            return found
+        comparison.has_missed = True
+        if _has_borrowed(cache, query.scenario, comparison):
+            comparison.went_astray = True
+            return found
+        older = _older(cache, query, comparison)
+        return replace(older, miss=found) if isinstance(older, Hit) else found
+
+
+def _untied(cache: RecordingCache, query: Query) -> Hit | Miss:
+    """A call of a shared server has no requests to be compared with, only its own expired reply."""
+    found = cache.lookup(query)
+    if isinstance(found, Miss) and (expired := cache.of_any_age(query.key, query)):
+        return Hit(expired, "stale", found)
+    return found
+
+
+def _has_borrowed(cache: RecordingCache, scenario: str, comparison: Comparison) -> bool:
+    """Whether the conversation has left the one that was recorded for this scenario."""
+    return cache.knows(scenario) and any(
+        owner != scenario or not cache.has_sent(scenario, position, key)
+        for position, key, owner in comparison.exact
+    )
+
+
+def _older(cache: RecordingCache, query: Query, comparison: Comparison) -> Hit | Miss:
+    """The reply to the scenario's nearest request, or else a current one. Notes what differs."""
+    nearest = cache.nearest(query)
+    if nearest:
+        comparison.differences += nearest.differences
+        older = cache.of_any_age(nearest.key, query)
+        if older and all(each.keeps_reply_usable for each in nearest.differences):
+            comparison.older_replies += 1
+            return Hit(older, "stale")
+    found = cache.lookup(query)
+    if isinstance(found, Miss) and not (nearest and nearest.differences):
+        if found.reason == "never_recorded" and cache.knows(query.scenario):
+            comparison.differences.append(NEW_CALL)
+        else:
+            comparison.is_complete = False
+    return found

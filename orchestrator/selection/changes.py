@@ -1,0 +1,166 @@
+"""What has changed in the project's files, as git and the history of hidden inputs show it."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
+
+from orchestrator.core.errors import BadInput
+from orchestrator.core.files import relative_name
+from orchestrator.core.git import Base, Repository
+from orchestrator.core.hunks import Hunk, hunks_of
+from orchestrator.corpus.loading import SUFFIXES, read_scenarios
+from orchestrator.corpus.scenario import Scenario
+from orchestrator.documents.tree import Problems, is_null
+from orchestrator.documents.yaml_reader import read_yaml
+from orchestrator.history.run_folder import is_part_of_a_run
+from orchestrator.planning.request import RunRequest
+from orchestrator.workspace.gates import Branch
+from orchestrator.workspace.places import decoded, text_of
+from orchestrator.workspace.workspace import Workspace
+
+_QUOTED_LINE = re.compile(r"""^[ \t+]*f?(["'`])(?P<text>.*)\1[ ,+\r]*$""", re.MULTILINE)
+_LONGEST_DIFFED = 200_000  # characters; a longer file is data, and slow to compare
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """How the working tree differs from its base. Paths are relative to the project."""
+
+    base: Base
+    files: tuple[str, ...]  # the bot's inputs that git shows as changed
+    hidden: tuple[str, ...]  # the changed inputs that git does not show
+    ignored: tuple[str, ...]  # changed, and not the bot's
+    scenario_files: tuple[str, ...]
+    edited: dict[str, str]  # the new and edited scenarios, each with which of the two it is
+    removed_gates: tuple[str, ...]  # gone, or no longer gates
+    model_before: str | None
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return (*self.files, *self.hidden)
+
+
+def change_of(workspace: Workspace, request: RunRequest) -> Change:
+    repository, root = workspace.repository_for("--affected"), workspace.root.resolve()
+    base = repository.base(request.selection.base)
+    if not request.shard:  # shards must agree on the change, whatever history each has
+        base = _unchecked_since(workspace, base, is_named=request.selection.base is not None)
+    files, ignored, scenario_files = [], [], []
+    for path in repository.changed_since(base):
+        name = relative_name(path, root)
+        if _holds_scenarios(workspace, name):
+            scenario_files.append(name)
+        elif workspace.files.is_input(name):
+            files.append(name)
+        elif not is_part_of_a_run(path):
+            ignored.append(name)
+
+    before: dict[str, Scenario] = {}
+    for name in scenario_files:
+        if (content := repository.read(base.commit, root / name)) is not None:
+            with suppress(BadInput):  # if it did not load then, all of its scenarios count as new
+                before |= {s.id: s for s in read_scenarios(workspace.project, name, content)}
+    gates = {s.id for s in workspace.corpus.scenarios if s.tier == "gating"}
+    return Change(
+        base,
+        files=tuple(files),
+        hidden=tuple(sorted(_hidden_changes(workspace) - set(files))),
+        ignored=tuple(ignored),
+        scenario_files=tuple(scenario_files),
+        edited=_edited(workspace, before, set(scenario_files)),
+        removed_gates=tuple(i for i, s in before.items() if s.tier == "gating" and i not in gates),
+        model_before=_model_at(workspace, repository, base),
+    )
+
+
+def passages_of(workspace: Workspace, change: Change, name: str) -> tuple[Hunk, ...] | None:
+    """The changed passages of one input. None if it is not text that a plan may quote."""
+    is_private = name not in change.files or ".env" in PurePosixPath(name).name
+    if is_private:
+        return None
+    path = workspace.root.resolve() / name
+    old = decoded(workspace.repository_for("--affected").read(change.base.commit, path) or b"")
+    new = text_of(path)
+    if max(len(old), len(new)) > _LONGEST_DIFFED:
+        return None
+    return hunks_of(_unquoted(old), _unquoted(new)) or None
+
+
+def _unquoted(code: str) -> str:
+    """Lines that are strings become their text, so that a prompt in code has its headings."""
+    return _QUOTED_LINE.sub(lambda match: match["text"].replace("\\n", "\n"), code)
+
+
+def _unchecked_since(workspace: Workspace, base: Base, *, is_named: bool) -> Base:
+    """The base, or an earlier commit if the base itself holds edits that were never checked.
+
+    That happens on the default branch: the last run there did not finish, or commits came after it.
+    """
+    ours = [run for run in workspace.history.runs if run.branch == workspace.branch and run.base]
+    last = next((run for run in reversed(ours) if run.is_broad), None)
+    if last is None or workspace.branch is None:
+        return base
+    if not last.finished:
+        commit = last.base
+    elif base.commit == workspace.head and not is_named:
+        commit = last.commit
+    else:
+        return base
+    if commit is None or commit == base.commit:
+        return base
+    age_of = Branch(workspace).age_of
+    ages = age_of(base.commit), age_of(last.commit), age_of(commit)
+    if ages[0] is None or ages[1] is None or ages[2] is None or ages[1] < ages[0]:
+        return base  # that run's work is not in the base, so the diff still shows it
+    return Base("the last finished run", commit)
+
+
+def _edited(workspace: Workspace, before: dict[str, Scenario], files: set[str]) -> dict[str, str]:
+    edited = {}
+    for scenario in workspace.corpus.scenarios:
+        if scenario.file not in files:
+            continue
+        old = before.get(scenario.id)
+        if old is None:
+            edited[scenario.id] = "new scenario"
+        elif replace(old, file=scenario.file, line=scenario.line) != scenario:
+            edited[scenario.id] = "scenario edited"
+    return edited
+
+
+def _hidden_changes(workspace: Workspace) -> set[str]:
+    """The hidden inputs that have changed since this person's last broad run that passed.
+
+    Git has no base for them. A red or a narrow run does not settle one, or the next run would be
+    green with nothing mended.
+    """
+    history, now = workspace.history, workspace.files.hidden
+    changed: set[str] = set()
+    for run in reversed(history.runs):
+        if run.actor != workspace.actor or run.hidden is None:
+            continue
+        changed |= {name for name, _ in now.items() ^ history.hidden[run.hidden].items()}
+        if run.is_broad and run.passed and run.finished:
+            break
+    return {name for name in changed if name.startswith("$") or workspace.files.is_input(name)}
+
+
+def _holds_scenarios(workspace: Workspace, name: str) -> bool:
+    """Whether a path is a scenario file, or was one until it was deleted."""
+    if name in workspace.corpus.files:
+        return True
+    path = PurePosixPath(name)
+    is_gone = path.suffix.lower() in SUFFIXES and not (workspace.root / name).exists()
+    return is_gone and any(path.is_relative_to(p) for p in workspace.project.settings.scenarios)
+
+
+def _model_at(workspace: Workspace, repository: Repository, base: Base) -> str | None:
+    """`bot.model` in the base's config. None if it is unset, unreadable or names a variable."""
+    name = workspace.config.name
+    content = repository.read(base.commit, workspace.root.resolve() / name)
+    with suppress(BadInput, LookupError, TypeError):
+        model = read_yaml(content or b"", name, Problems())[0].value["bot"]["model"]
+        if isinstance(model, str) and not is_null(model) and "${" not in model:
+            return str(model)
+    return None

@@ -1,0 +1,359 @@
+"""The rule of --affected: which gates are required, and which others `usd.change` pays for."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
+from functools import cached_property
+from math import ceil
+
+from orchestrator.core.errors import first_few
+from orchestrator.core.plan import ChangeSpend
+from orchestrator.core.usage import ZERO
+from orchestrator.corpus.scenario import Scenario
+from orchestrator.history.cache import record_of
+from orchestrator.history.journal import Attempted, Started
+from orchestrator.history.state_dir import new_run_id, now
+from orchestrator.money.prices import Unpriced
+from orchestrator.planning.estimate import Turn
+from orchestrator.planning.planner import Planner
+from orchestrator.planning.request import RunRequest
+from orchestrator.planning.select import Reason, Scope, fits, select
+from orchestrator.selection import caveats
+from orchestrator.selection.changes import Change
+from orchestrator.selection.due import FEWEST_GATES, DueEdits, due_edits
+from orchestrator.selection.edits import Edit, edits_in_files
+from orchestrator.selection.order import Pick, Ranker
+from orchestrator.selection.replay import Outcome
+from orchestrator.workspace.gates import GateState, gate_states
+from orchestrator.workspace.places import Places
+from orchestrator.workspace.workspace import Workspace
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    """The money that one selection has."""
+
+    change_usd: Decimal  # the worth of an edit's sample, and the most that a run spends on it
+    room_usd: Decimal  # for the whole run, under its cap and the allowance
+
+
+def declared(workspace: Workspace, request: RunRequest, change: Change) -> dict[str, Reason]:
+    """What the user asked for: by a filter, by editing a scenario, or by a flow's `paths`."""
+    reasons = {i: Reason(why) for i, why in change.edited.items()}
+    for flow, why in _changed_flows(workspace, change).items():
+        for scenario in workspace.corpus.scenarios:
+            if scenario.flow == flow:
+                reasons.setdefault(scenario.id, Reason(why))
+    return select(workspace.corpus, request.selection, reasons)
+
+
+def _changed_flows(workspace: Workspace, change: Change) -> dict[str, str]:
+    paths = defaultdict(list)
+    for name in change.inputs:
+        for flow in workspace.files.ownership.flows_of(name):
+            paths[flow].append(name)
+    return {flow: f"{first_few(names, 1)} changed" for flow, names in paths.items()}
+
+
+@dataclass
+class Chooser:
+    """Makes the scope of one --affected run. `choose` is the rule; the rest serves it."""
+
+    workspace: Workspace
+    request: RunRequest
+    change: Change
+    scenarios: Sequence[Scenario]  # the corpus, or a shard's part of it
+    outcomes: Mapping[str, Outcome]  # empty if the bot was not replayed
+    planner: Planner
+    limits: Limits
+
+    _chosen: dict[str, Reason] = field(default_factory=dict, init=False)
+    _unpaid: dict[str, Reason] = field(default_factory=dict, init=False)
+    _sample: dict[str, Decimal] = field(default_factory=dict, init=False)  # each one's cost
+    _paid_turns: set[Turn] = field(default_factory=set, init=False)
+    _usd: Decimal = field(default=ZERO, init=False)
+    _is_whole: bool = field(default=True, init=False)
+
+    def choose(self) -> Scope:
+        # Beside usd.change. What was asked for is never cut short: over the cap, it is refused.
+        for scenario_id, reason in (*self._asked_for(), *self._covered()):
+            self._take(scenario_id, reason)
+        for scenario_id, reason in (*self._reds(), *self._failing_on_older_replies()):
+            self._require(scenario_id, reason, self._room)
+
+        # From usd.change.
+        picks = self._ranker.picks(self._due.edits, self._gates)
+        for scenario_id, reason in (*self._best_ranked(picks), *self._fewest_gates(picks)):
+            if cost := self._require(scenario_id, reason, min(self._room, self._change_left)):
+                self._sample[scenario_id] = cost[0]
+        observations = {s.id for s in self._scripts} - self._gates
+        if not self._unpaid:
+            self._fill_sample([*picks, *self._ranker.picks(self._due.edits, observations)])
+        return self._scope()
+
+    # Why a gate is required.
+
+    def _asked_for(self) -> Iterator[tuple[str, Reason]]:
+        ours = {scenario.id for scenario in self.scenarios}
+        selection = self.request.selection
+        named = select(self.workspace.corpus, selection) if _has_filter(self.request) else {}
+        for scenario_id, reason in declared(self.workspace, self.request, self.change).items():
+            if scenario_id not in ours:
+                continue
+            has_result = self._states[scenario_id].status != "unchecked"
+            is_free = scenario_id in self.outcomes and not self.outcomes[scenario_id].miss
+            is_free |= not self.workspace.corpus.by_id[scenario_id].turns
+            if scenario_id in self._standing_failures and scenario_id not in named:
+                continue
+            if scenario_id in named or is_free or not (has_result and self.request.mode.reuses):
+                yield scenario_id, reason
+
+    def _covered(self) -> Iterator[tuple[str, Reason]]:
+        """--cover requires every gate. An observation comes along if its requests have changed."""
+        for scenario in self._scripts if self.request.cover else ():
+            outcome = self.outcomes.get(scenario.id)
+            if self._states[scenario.id].status != "unchecked":
+                continue
+            if outcome and outcome.differences:
+                yield scenario.id, Reason("--cover: its recordings no longer fit")
+            elif scenario.id in self._gates:
+                yield scenario.id, Reason("--cover: it is not checked on this bot")
+
+    def _reds(self) -> Iterator[tuple[str, Reason]]:
+        for scenario_id in self._in_order(self._gates):
+            state = self._states[scenario_id]
+            if state.status == "failed":
+                continue  # a red gets no second chance
+            if state.red:
+                what = "crashed" if state.red.void else "failed"
+                yield scenario_id, Reason(f"it {what} when it last ran on this branch")
+            elif state.status == "unchecked" and (edit := self._due.failed.get(scenario_id)):
+                yield scenario_id, Reason(f"it failed after {edit.described(self._places)}")
+
+    def _failing_on_older_replies(self) -> Iterator[tuple[str, Reason]]:
+        for scenario_id in self._in_order(self._gates):
+            outcome = self.outcomes.get(scenario_id)
+            if outcome and outcome.fails_on_older_replies and self._is_unchecked(scenario_id):
+                yield scenario_id, Reason("it fails on its older replies")
+
+    def _best_ranked(self, picks: Sequence[Pick]) -> Iterator[tuple[str, Reason]]:
+        for pick in picks:
+            if pick.is_best and self._is_wanted(pick.id):
+                yield pick.id, Reason(self._why(pick))
+
+    def _fewest_gates(self, picks: Sequence[Pick]) -> Iterator[tuple[str, Reason]]:
+        """Gates to make up three with a result, as a cold clone or a quiet week lacks."""
+        gates = {i for i in self._gates if self._asks_the_model(i)}
+        counted = {i for i in gates if not self._is_unchecked(i) or i in self._chosen}
+        counted |= {pick.id for pick in picks if pick.is_best and self._is_wanted(pick.id)}
+        shards = self.request.shard[1] if self.request.shard else 1
+        why = {pick.id: self._why(pick) for pick in picks[: FEWEST_GATES * 2]}
+        candidates = [i for i in dict.fromkeys([*why, *self._ranker.spread(gates)]) if i in gates]
+        lacking = max(ceil(FEWEST_GATES / shards) - len(counted | self._unpaid.keys()), 0)
+        for scenario_id in [i for i in candidates if i not in counted][:lacking]:
+            otherwise = "a sample: too few gates have a result on this bot"
+            yield scenario_id, Reason(why.get(scenario_id, otherwise))
+
+    # The money.
+
+    def _take(self, scenario_id: str, reason: Reason) -> None:
+        if scenario_id not in self._chosen:
+            self._chosen[scenario_id] = replace(reason, fresh=self._needs_fresh(scenario_id))
+            self._usd += self._cost(scenario_id, self._paid_turns)
+
+    def _require(self, scenario_id: str, reason: Reason, left: Decimal) -> list[Decimal]:
+        """Takes the gate if `left` pays for it, and else lists it as unpaid. Returns its cost."""
+        outcome = self.outcomes.get(scenario_id)
+        is_replayed = outcome and not (outcome.miss or self._needs_fresh(scenario_id))
+        if is_replayed or scenario_id in self._chosen or scenario_id in self._unpaid:
+            return []
+        cost = self._cost(scenario_id, set(self._paid_turns))
+        if cost > left:
+            self._unpaid[scenario_id] = replace(reason, fresh=self._needs_fresh(scenario_id))
+            return []
+        self._take(scenario_id, reason)
+        return [cost]
+
+    def _fill_sample(self, picks: Sequence[Pick]) -> None:
+        """Adds the next-ranked scenarios, until the sample is worth `usd.change`.
+
+        What an unfinished run has bought counts towards that, so running again only completes it.
+        """
+        left = self._change_left
+        for pick in picks:
+            if pick.id in self._chosen:
+                continue
+            if not self._is_wanted(pick.id):
+                left -= min(self._worth(pick.id), left)
+                continue
+            cost = self._cost(pick.id, set(self._paid_turns))
+            if cost > left:
+                continue
+            if cost > self._room:
+                self._is_whole = False
+                return
+            left -= cost
+            self._sample[pick.id] = cost
+            self._take(pick.id, Reason(self._why(pick), required=False))
+
+    @property
+    def _room(self) -> Decimal:
+        return self.limits.room_usd - self._usd
+
+    @property
+    def _change_left(self) -> Decimal:
+        return self.limits.change_usd - sum(self._sample.values(), ZERO)
+
+    def _cost(self, scenario_id: str, paid_turns: set[Turn]) -> Decimal:
+        """With no price it is 0, and the planner refuses the plan."""
+        scenario = self.workspace.corpus.by_id[scenario_id]
+        fresh = self._needs_fresh(scenario_id) or not self.request.mode.reuses
+        usd = self.planner.added_usd(scenario, paid_turns, fresh=fresh) or ZERO
+        return usd * (self.request.iterations or 1)
+
+    def _worth(self, scenario_id: str) -> Decimal:
+        try:
+            return self.planner.fresh_estimate(self.workspace.corpus.by_id[scenario_id]).usd
+        except Unpriced:
+            return ZERO
+
+    # What is known.
+
+    def _is_unchecked(self, scenario_id: str) -> bool:
+        return self._states[scenario_id].status == "unchecked"
+
+    def _is_wanted(self, scenario_id: str) -> bool:
+        return self._is_unchecked(scenario_id) and scenario_id not in self._due.passed
+
+    def _needs_fresh(self, scenario_id: str) -> bool:
+        outcome = self.outcomes.get(scenario_id)
+        is_misdated = outcome and outcome.kept.attempt.needs_fresh_replies
+        return bool(is_misdated or self._states[scenario_id].needs_fresh_replies)
+
+    def _asks_the_model(self, scenario_id: str) -> bool:
+        outcome = self.outcomes.get(scenario_id)
+        if outcome is None or outcome.miss:
+            return True
+        return bool(outcome.kept.calls.calls or outcome.kept.calls.shared_calls)
+
+    def _in_order(self, ids: set[str]) -> list[str]:
+        return [scenario.id for scenario in self._scripts if scenario.id in ids]
+
+    def _why(self, pick: Pick) -> str:
+        described = pick.edit.described(self._places)
+        return f"a sample: {described}" if pick.is_sample else described
+
+    @cached_property
+    def _scripts(self) -> list[Scenario]:
+        selection = self.request.selection
+        return [s for s in self.scenarios if s.kind == "scripted" and fits(s, selection)]
+
+    @cached_property
+    def _gates(self) -> set[str]:
+        return {scenario.id for scenario in self._scripts if scenario.tier == "gating"}
+
+    @cached_property
+    def _states(self) -> Mapping[str, GateState]:
+        """With the replay's results, as the history will have them once the run has kept them."""
+        workspace, moment = self.workspace, now()
+        started = Started(new_run_id(moment), moment, "", "", commit=workspace.head)
+        started = replace(started, branch=workspace.branch)
+        newest = {}
+        for scenario_id, outcome in self.outcomes.items():
+            attempted = Attempted.of(outcome.kept.attempt)
+            if record := record_of(started, attempted, workspace.files.bot_version):
+                newest[scenario_id] = [record]
+        return gate_states(workspace, newest, self.scenarios)
+
+    @cached_property
+    def _standing_failures(self) -> dict[str, str]:
+        """The gates that failed on this bot in an earlier run, each with that run's id."""
+        failures = {}
+        for scenario in self.scenarios:
+            state, outcome = self._states[scenario.id], self.outcomes.get(scenario.id)
+            fails_now = outcome and outcome.kept.attempt.result.status == "failed"
+            is_gate = scenario.tier == "gating" and fits(scenario, self.request.selection)
+            runs_anyway = fails_now or scenario.kind == "verdict"
+            if is_gate and state.status == "failed" and state.last and not runs_anyway:
+                failures[scenario.id] = state.last.run_id
+        return failures
+
+    @cached_property
+    def _in_files(self) -> Mapping[str, list[Edit]]:
+        return edits_in_files(self.workspace, self.change)
+
+    @cached_property
+    def _due(self) -> DueEdits:
+        in_files = [edit for edits in self._in_files.values() for edit in edits]
+        return due_edits(
+            self.workspace, self.request, self._scripts, self.outcomes, in_files, self._ranker
+        )
+
+    @cached_property
+    def _ranker(self) -> Ranker:
+        histories = self.workspace.histories
+        last_run = {i: history.risk.last_run or " " for i, history in histories.items()}
+        for scenario_id, history in histories.items():
+            # What an unfinished run bought on this bot stays in the sample.
+            here = (a for a in history.runs if a.bot_version == self.workspace.files.bot_version)
+            if any(not attempt.reused for attempt in here):
+                last_run[scenario_id] = ""
+        return Ranker(self._scripts, self.outcomes, last_run)
+
+    @cached_property
+    def _places(self) -> Places:
+        return self.workspace.places.after(self.change.files)
+
+    def _scope(self) -> Scope:
+        workspace, request, change = self.workspace, self.request, self.change
+        failing = {i: run for i, run in self._standing_failures.items() if i not in self._chosen}
+        swept = []
+        for scenario in self.scenarios:
+            is_free = scenario.id in self.outcomes or scenario.kind == "verdict"
+            if scenario.id in failing or (is_free and fits(scenario, request.selection)):
+                swept += [] if scenario.id in self._chosen else [scenario.id]
+        is_narrowed = bool(request.selection.tiers or request.selection.kinds)
+        spend = ChangeSpend(
+            budget_usd=self.limits.change_usd,
+            estimate_usd=sum(self._sample.values(), ZERO),
+            scenarios=tuple(self._sample),
+            edits=tuple(sorted(self._due.in_place)),
+            change_usd=workspace.project.budget.usd.change,
+            is_whole=self._is_whole and not is_narrowed,
+            base=change.base.commit,
+            caveats=(
+                *caveats.removed_gates(change),
+                *caveats.weak_ranking(workspace, self._due.edits, self.outcomes, self._ranker),
+                *caveats.unexercised(self._due.edits, self._ranker, self._places),
+                *caveats.unpaid_conversations(self.outcomes, self._gates - self._chosen.keys()),
+                *caveats.without_effect(workspace, self._in_files, self._due, self.outcomes),
+            ),
+        )
+        notes = caveats.plan_notes(
+            workspace, change, self.outcomes, self._chosen, has_edits=bool(self._due.edits.by_id)
+        )
+        return Scope(
+            self._chosen,
+            tuple(swept),
+            failing,
+            self._unpaid,
+            tuple(self._flows_without_gates()),
+            tuple(notes),
+            spend,
+        )
+
+    def _flows_without_gates(self) -> Iterator[str]:
+        """A sentence for each change that no gate could check, so that the run cannot pass."""
+        selection = self.request.selection
+        gates = [s for s in self.workspace.corpus.scenarios if s.tier == "gating"]
+        flows = {s.flow for s in gates if fits(s, selection) and s.kind != "contract"}
+        for flow, why in _changed_flows(self.workspace, self.change).items():
+            if flow not in flows:
+                yield f"{why}, and no gate of flow {flow} is selected"
+        if self._in_files and not flows:
+            yield f"{first_few(list(self._in_files), 1)} changed, and no gate is selected"
+
+
+def _has_filter(request: RunRequest) -> bool:
+    return request.selection.names_scenarios or request.selection.smoke

@@ -1,0 +1,189 @@
+"""The edits that are in place: what the replay saw change, and what only git's diff shows."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from orchestrator.core.files import blob_hash
+from orchestrator.core.hunks import Hunk
+from orchestrator.core.serialization import fingerprint
+from orchestrator.core.text import first_words, one_line
+from orchestrator.planning.ranking import terms_of
+from orchestrator.recordings.differences import Difference
+from orchestrator.recordings.older_replies import NEW_CALL, OTHER_AGENT
+from orchestrator.selection.changes import Change, passages_of
+from orchestrator.selection.replay import Outcome
+from orchestrator.workspace.places import Places, text_of
+from orchestrator.workspace.workspace import Workspace
+
+_MOST_LINES = 2000  # of a diff; each further file is one edit
+_MOST_PAIRED = 2500  # old lines times new ones, in one passage
+
+# text: words of the instructions or of a file. conversation: something that a scenario's own
+# conversation holds, such as a tool's result. general: anything may matter, as with a new model.
+EditKind = Literal["text", "conversation", "general"]
+
+
+@dataclass(frozen=True, slots=True)
+class Edit:
+    """One changed line, tool result or setting. The same edit has the same id in every run."""
+
+    id: str
+    kind: EditKind
+    subject: str  # what changed, or for a line what it is a part of
+    passage: str = ""  # the same for neighbouring lines, which share one turn at the money
+    hunk: Hunk | None = None  # of one line
+    tool: str | None = None  # whose definition it is in
+    words: str = ""  # to rank by, if it has no line
+
+    @property
+    def topic(self) -> str:
+        return self.tool or (self.hunk.heading if self.hunk else "")
+
+    @property
+    def query(self) -> str:
+        """The words by which scenarios are ranked. Those that changed count twice."""
+        added = self.hunk.added if self.hunk else ()
+        return " ".join((self.topic, *added, self.changed_words))
+
+    @property
+    def changed_words(self) -> str:
+        """The words that were put into a line or taken out of it, and all of a removed one."""
+        if not (self.hunk and self.hunk.removed):
+            return self.words
+        old, new = " ".join(self.hunk.removed), " ".join(self.hunk.added)
+        in_both = set(terms_of(old)) & set(terms_of(new))
+        words = f"{old} {new}".split()
+        return " ".join(word for word in words if not in_both.issuperset(terms_of(word)))
+
+    def described(self, places: Places) -> str:
+        """The edit in the user's terms: where it stands, and its first words."""
+        if not self.hunk:
+            return self.subject
+        verb = "edited" if self.hunk.added else "removed"
+        words = first_words((self.hunk.added or self.hunk.removed)[0].lstrip("-*#\"' "))
+        return f'{places.of(self.hunk) or self.subject} "{words}" was {verb}'
+
+
+@dataclass(slots=True)
+class Edits:
+    """Edits by their ids, each with the ids of the scenarios that it may reach."""
+
+    by_id: dict[str, Edit] = field(default_factory=dict)
+    reach: dict[str, set[str]] = field(default_factory=dict)
+
+    def add(self, edit: Edit, scenario_ids: Iterable[str]) -> None:
+        self.by_id.setdefault(edit.id, edit)
+        self.reach.setdefault(edit.id, set()).update(scenario_ids)
+
+
+def edits_in_requests(outcomes: Mapping[str, Outcome]) -> Edits:
+    """How the requests differ from those that were recorded."""
+    edits = Edits()
+    known: dict[object, list[Edit]] = {}  # every call of every scenario has the same prompt
+    for scenario_id, outcome in outcomes.items():
+        for difference in outcome.differences:
+            if difference.kind == "conversation":
+                edits.add(_conversation_edit(scenario_id, difference), [scenario_id])
+                continue
+            key = difference, difference.hunks, difference.tool
+            if key not in known:
+                known[key] = list(_shared_edits(difference))
+            for edit in known[key]:
+                edits.add(edit, [scenario_id])
+    # What changed in the others' instructions has probably changed in theirs.
+    unrecorded = [i for i, outcome in outcomes.items() if outcome.is_unrecorded]
+    for edit in edits.by_id.values():
+        if edit.kind != "conversation":
+            edits.reach[edit.id].update(unrecorded)
+    return edits
+
+
+def edits_in_files(workspace: Workspace, change: Change) -> dict[str, list[Edit]]:
+    """The edits of each changed input that is shared, or that no flow owns."""
+    ownership = workspace.files.ownership
+    edits: dict[str, list[Edit]] = {}
+    lines = 0
+    for name in change.inputs:
+        if ownership.flows_of(name) and not ownership.is_shared(name):
+            continue
+        hunks = passages_of(workspace, change, name) if lines < _MOST_LINES else None
+        if hunks:
+            edits[name] = [edit for hunk in hunks for edit in _lines_of(hunk, name, name)]
+            lines += len(edits[name])
+            continue
+        path = workspace.root / name
+        content = workspace.files.hidden.get(name) or blob_hash(path)
+        words = f"{name} {text_of(path)}" if name in change.hidden else name
+        edit_id = fingerprint([name, content])
+        edits[name] = [Edit(edit_id, "text", f"{name} changed", edit_id, words=words)]
+    return edits
+
+
+def _conversation_edit(scenario_id: str, difference: Difference) -> Edit:
+    old = {word for hunk in difference.hunks for line in hunk.removed for word in line.split()}
+    new = {word for hunk in difference.hunks for line in hunk.added for word in line.split()}
+    edit_id = fingerprint([scenario_id, difference.subject, [h.added for h in difference.hunks]])
+    subject = _conversation_change(difference)
+    return Edit(edit_id, "conversation", subject, subject, words=" ".join(sorted(old ^ new)))
+
+
+def _conversation_change(difference: Difference) -> str:
+    if difference.subject.startswith("tool result"):
+        return f"{one_line(difference.tool or 'a tool')} returns something new"
+    if difference == NEW_CALL:
+        return "it makes a model call that it did not"
+    if difference == OTHER_AGENT:
+        return "another agent or prompt answers it"
+    if difference.subject.startswith(("assistant message", "model message")):
+        return "an earlier reply changed"
+    return f"its conversation changed ({difference.subject})"
+
+
+def _shared_edits(difference: Difference) -> Iterator[Edit]:
+    """The edits in a prompt, a tool's definition or a setting."""
+    kind, subject, hunks = difference.kind, difference.subject, difference.hunks
+    edit_id = fingerprint([subject, difference.change, [(h.removed, h.added) for h in hunks]])
+    if kind in ("model", "settings") or not hunks:
+        yield Edit(edit_id, "general", f"{'the model' if kind == 'model' else subject} changed")
+    elif difference.change in ("added", "removed"):  # a whole tool, which its description tells of
+        words = " ".join(line for hunk in hunks for line in (*hunk.added, *hunk.removed))
+        what = f"{subject} was {difference.change}"
+        yield Edit(edit_id, "text", what, edit_id, tool=difference.tool, words=words)
+    else:
+        for hunk in hunks:
+            for edit in _lines_of(hunk, subject, difference.tool or ""):
+                yield replace(edit, tool=difference.tool)
+
+
+def _lines_of(hunk: Hunk, subject: str, source: str) -> Iterator[Edit]:
+    """An edit for each line, since a new edit beside an older one makes one hunk with it."""
+    passage = fingerprint([source, hunk.heading, hunk.beside])
+    for old, new in _paired(hunk.removed, hunk.added):
+        # A line that went may have been made up for by those that came.
+        edit_id = fingerprint([source, hunk.heading, old, new or hunk.added])
+        line = Hunk(hunk.heading, (old,) if old else (), (new,) if new else (), hunk.beside)
+        yield Edit(edit_id, "text", subject, passage, line)
+
+
+def _paired(removed: Sequence[str], added: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """Each old line with the new one that it became. Either is empty if there is none."""
+    old, new = list(removed), list(added)
+    if len(old) * len(new) <= _MOST_PAIRED:
+        for line in added:
+            likest = max(old, key=lambda other: _likeness(line, other), default="")
+            if _likeness(line, likest) >= 0.5:
+                old.remove(likest)
+                new.remove(line)
+                yield likest, line
+    if len(old) == len(new):
+        yield from zip(old, new, strict=True)
+    else:
+        yield from (("", line) for line in new)
+        yield from ((line, "") for line in old)
+
+
+def _likeness(one: str, other: str) -> float:
+    ours: Set[str] = set(one.split())
+    theirs = set(other.split())
+    return len(ours & theirs) / max(len(ours), len(theirs))

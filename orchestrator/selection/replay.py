@@ -1,0 +1,169 @@
+"""Runs the bot once on recordings, for nothing, and gives each scenario one outcome."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
+
+from orchestrator.core.errors import BadInput
+from orchestrator.core.events import Event, Notice
+from orchestrator.core.result import Attempt
+from orchestrator.core.reuse import CacheMiss, ReuseMode
+from orchestrator.core.usage import ZERO
+from orchestrator.corpus.scenario import Scenario
+from orchestrator.engine.context import RunContext
+from orchestrator.engine.kept_attempt import KeptAttempt
+from orchestrator.engine.scheduler import Job, Scheduler
+from orchestrator.engine.startup import check_ready, open_context
+from orchestrator.gateway.attribution import CallRecord
+from orchestrator.planning.ranking import terms_of, values_in
+from orchestrator.planning.request import RunRequest
+from orchestrator.providers.usage import load_extractors
+from orchestrator.recordings.differences import Difference
+from orchestrator.recordings.older_replies import NEW_CALL, OlderReplies
+from orchestrator.workspace.workspace import Workspace
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """What the replay showed of one scenario.
+
+    With no `miss`, its recordings answered every call, and `kept` is its result: a pass, a failure
+    or a crash. With one, it is unchecked, and the other fields say what its older replies showed.
+    """
+
+    kept: KeptAttempt
+    miss: CacheMiss | None = None
+    differences: tuple[Difference, ...] = ()
+    fails_on_older_replies: bool = False
+    is_unrecorded: bool = False  # a request had nothing to be compared with
+    prompts: frozenset[str] = frozenset()  # the instructions that it sent
+    words: str = ""  # the bot's replies and tool calls, to rank by
+
+
+@dataclass(frozen=True, slots=True)
+class Replay:
+    """The outcomes by scenario id, in the order asked for, and any trouble that was met."""
+
+    outcomes: Mapping[str, Outcome] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+    @property
+    def misses(self) -> dict[str, CacheMiss | None]:
+        return {i: outcome.miss for i, outcome in self.outcomes.items()}
+
+
+async def replay(
+    workspace: Workspace, request: RunRequest, scenarios: Sequence[Scenario], *, compare: bool
+) -> Replay | None:
+    """Replays the scenarios, and leaves no run behind.
+
+    With `compare`, a conversation goes on past its first miss, on older replies. The result is None
+    if the bot answered with no call through the gateway, since that does not show that it is free.
+    """
+    request = replace(request, recorded_only=True, cover=False, fresh=False, iterations=None)
+    check_ready(workspace, request, scenarios)
+    # Read now, so that an edit made meanwhile does not count as checked by these attempts.
+    _ = workspace.files.bot_version
+    # The first reply needs the price list. Now is a good time, as the bot's SDK is still loading.
+    with suppress(ImportError):
+        load_extractors()
+    notes: list[str] = []
+
+    def hear(event: Event) -> None:
+        if isinstance(event, Notice):
+            notes.append(event.message)
+
+    older = OlderReplies()
+    async with open_context(
+        workspace, request, NoSpending(), hear, cap=ZERO, scenarios=scenarios
+    ) as context:
+        if compare:
+            context.gateway.answer_from(older)
+        parallel = request.parallel or workspace.project.settings.parallel
+        kept: dict[str, KeptAttempt] = {}
+        endings = await _converse(context, scenarios, parallel, kept)
+        if context.is_unmetered:
+            return None
+        astray = [s for s in scenarios if s.id in older.comparisons]
+        astray = [s for s in astray if older.comparisons[s.id].went_astray]
+        for scenario in astray:
+            older.start_again(scenario.id)
+        endings |= await _converse(context, astray, parallel)
+        notes += filter(None, [await context.catalog.alteration()])
+    outcomes = {s.id: _outcome(workspace, kept[s.id], endings[s.id], older) for s in scenarios}
+    return Replay(outcomes, tuple(dict.fromkeys(notes)))
+
+
+@dataclass(frozen=True, slots=True)
+class _Ending:
+    """The little that is kept of a conversation, which may have gone on with older replies."""
+
+    is_red: bool
+    words: str
+    tool_results: tuple[tuple[str, str], ...]  # each call's name and output
+
+
+async def _converse(
+    context: RunContext,
+    scenarios: Sequence[Scenario],
+    parallel: int,
+    keep_in: dict[str, KeptAttempt] | None = None,
+) -> dict[str, _Ending]:
+    endings = {}
+
+    def finished(attempt: Attempt, call_record: CallRecord) -> None:
+        replies = [turn.reply for turn in attempt.trace.turns if turn.reply]
+        calls = [call for reply in replies for call in reply.tool_calls or ()]
+        said = [[reply.text, reply.topic] for reply in replies]
+        endings[attempt.result.id] = _Ending(
+            attempt.result.status in ("failed", "errored"),
+            " ".join(values_in([said, [[call.name, call.input] for call in calls]])),
+            tuple((call.name, str(call.output)) for call in calls if call_record.cache_miss),
+        )
+
+    jobs = [Job(scenario, ReuseMode.RECORDED_ONLY) for scenario in scenarios]
+    if stopped := await Scheduler(context, finished, parallel=parallel, keep_in=keep_in).run(jobs):
+        raise BadInput(f"the recordings could not be checked. {stopped}")
+    return endings
+
+
+def _outcome(
+    workspace: Workspace, kept: KeptAttempt, ending: _Ending, older: OlderReplies
+) -> Outcome:
+    scenario_id, miss = kept.attempt.result.id, kept.calls.cache_miss
+    comparison = older.comparisons.get(scenario_id)
+    prompts = frozenset(comparison.prompts if comparison else ())
+    if miss is None:
+        return Outcome(kept, prompts=prompts, words=ending.words)
+    differences: tuple[Difference, ...] = ()
+    is_unrecorded = comparison is None or not comparison.is_complete
+    measured = workspace.measurements.get(scenario_id)
+    if comparison and is_unrecorded and measured and not measured.opening:  # it needed no model
+        differences, is_unrecorded = (NEW_CALL,), False
+    elif comparison:
+        differences = tuple(_with_tool(each, ending) for each in older.differences(comparison))
+    kept = replace(kept, attempt=replace(kept.attempt, is_outdated=bool(differences)))
+    fails = ending.is_red or kept.attempt.needs_fresh_replies
+    return Outcome(kept, miss, differences, fails, is_unrecorded, prompts, ending.words)
+
+
+def _with_tool(difference: Difference, ending: _Ending) -> Difference:
+    """Names a result's tool. A request that goes on from a stored response does not."""
+    if difference.tool or not difference.subject.startswith("tool result"):
+        return difference
+    new = set(terms_of(" ".join(line for hunk in difference.hunks for line in hunk.added)))
+    likeliest = max(
+        ending.tool_results, key=lambda call: len(new & {*terms_of(call[1])}), default=None
+    )
+    return replace(difference, tool=likeliest[0] if likeliest else None)
+
+
+class NoSpending:
+    """A ledger that records nothing and grants no lease."""
+
+    def record(self, event: Event) -> None:
+        pass
+
+    def lease(self, usd: Decimal) -> bool:
+        return False

@@ -1,0 +1,210 @@
+"""How each gate stands on this bot: passed, failed or unchecked. Every command asks here."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Literal
+
+from orchestrator.core.debt import Debt, UncheckedGate
+from orchestrator.core.usage import ZERO
+from orchestrator.corpus.scenario import Scenario
+from orchestrator.history.cache import ScenarioHistory
+from orchestrator.history.flakiness import AttemptRecord
+from orchestrator.history.state_dir import now
+from orchestrator.planning.estimate import Turn
+from orchestrator.planning.measurements import AllowanceUsed
+from orchestrator.planning.planner import Misses
+from orchestrator.workspace.plans import planner_for
+from orchestrator.workspace.workspace import Workspace
+
+_DAY = 86_400
+
+
+@dataclass(frozen=True, slots=True)
+class GateState:
+    """What the history shows of one scenario on the bot as it stands."""
+
+    status: Literal["passed", "failed", "unchecked"]
+    last: AttemptRecord | None = None  # the attempt behind the status, or else its latest
+    red: AttemptRecord | None = None  # a failure or crash on this branch, with no pass since
+    needs_fresh_replies: bool = False  # a pass on its recordings would not answer that red
+
+
+def gate_states(
+    workspace: Workspace,
+    newest: Mapping[str, Sequence[AttemptRecord]] | None = None,
+    scenarios: Sequence[Scenario] | None = None,
+) -> dict[str, GateState]:
+    """The state of each scenario, by its id.
+
+    `newest` are attempts that the history does not hold yet: those of a replay, or of this run.
+    """
+    branch, oldest = Branch(workspace), oldest_that_counts(workspace)
+    states = {}
+    for scenario in workspace.corpus.scenarios if scenarios is None else scenarios:
+        records = workspace.histories.get(scenario.id, ScenarioHistory()).records
+        records = (*records, *(newest or {}).get(scenario.id, ()))
+        if records:
+            version = workspace.files.bot_version
+            states[scenario.id] = _state_of(scenario, records, version, oldest, branch)
+        else:
+            states[scenario.id] = GateState("unchecked")
+    return states
+
+
+def oldest_that_counts(workspace: Workspace) -> float:
+    """A result lasts as long as a recording, since the model can move behind its name."""
+    return now().timestamp() - workspace.project.settings.recordings.max_age_days * _DAY
+
+
+def _state_of(
+    scenario: Scenario,
+    records: Sequence[AttemptRecord],
+    version: str,
+    oldest: float,
+    branch: "Branch",
+) -> GateState:
+    as_written = [each for each in records if each.fingerprint == scenario.fingerprint]
+    here = [each for each in as_written if each.bot_version == version]
+    result = _result_among([each for each in here if each.bought_at >= oldest])
+    red = _unanswered_red(records, branch)
+
+    # A sample that failed on another version left no recording to replay. If the gate also passed
+    # on that version, the code was not at fault, and the failure stands while the requests do.
+    passed_beside_red = set()
+    if red and red.unrecorded and red.fingerprint == scenario.fingerprint:
+        for each in as_written:
+            if each.passed and each.bot_version == red.bot_version:
+                passed_beside_red.add(each.requests)
+    is_doubted = bool(red and red.unrecorded and red.fingerprint == scenario.fingerprint)
+    if result and result.passed and red and _outvotes(red, result):
+        if result.requests in passed_beside_red:
+            return GateState("failed", red, red)
+        return GateState("unchecked", result, red, needs_fresh_replies=True)
+    if result:
+        return GateState("passed" if result.passed else "failed", result, red)
+    last = next((each for each in reversed(as_written) if not each.void), None)
+    return GateState("unchecked", last, red, is_doubted and not passed_beside_red)
+
+
+def _result_among(records: Sequence[AttemptRecord]) -> AttemptRecord | None:
+    """Of the attempts on one bot, the one that counts: the last, or the worst of the last run."""
+    result = fresh_failure = None
+    for each in records:
+        if each.void == "outdated":
+            result = fresh_failure = None
+        elif each.void:
+            result = None if result is None or result.passed else result
+        elif not each.passed:
+            result = each
+            fresh_failure = fresh_failure if each.reused else each
+        elif result and not result.passed and result.run_id == each.run_id:
+            continue
+        elif fresh_failure and _outvotes(fresh_failure, each):
+            result = fresh_failure
+        else:
+            result, fresh_failure = each, None
+    return result
+
+
+def _outvotes(failure: AttemptRecord, passed: AttemptRecord) -> bool:
+    """Whether a failure has newer replies than a replayed pass, and no edit explains the pass."""
+    if failure.void or failure.reused or not passed.reused:
+        return False
+    if failure.fingerprint != passed.fingerprint or failure.bought_at <= passed.bought_at:
+        return False
+    return failure.unrecorded or failure.bot_version == passed.bot_version
+
+
+def _unanswered_red(records: Sequence[AttemptRecord], branch: "Branch") -> AttemptRecord | None:
+    """The latest failure or crash on this branch that no later pass has answered."""
+    reds: list[AttemptRecord] = []
+    for each in records:
+        if each.passed:
+            reds = [red for red in reds if not _answers(each, red, branch)]
+        elif each.void != "outdated" and branch.has(each):
+            reds.append(each)
+    return reds[-1] if reds else None
+
+
+def _answers(passed: AttemptRecord, red: AttemptRecord, branch: "Branch") -> bool:
+    if passed.run_id == red.run_id or _outvotes(red, passed):
+        return False
+    if passed.from_measure and passed.bot_version != red.bot_version:
+        return False  # it may be of an older commit, as `bisect` and `measure --base` try
+    return branch.follows(passed, red)
+
+
+class Branch:
+    """The line of work that is checked out: its commits, and all that ran under its name.
+
+    The name finds what ran before a rebase. Git is asked only when it must be.
+    """
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+
+    def has(self, attempt: AttemptRecord) -> bool:
+        return self._is_named_by(attempt) or self.age_of(attempt.commit) is not None
+
+    def follows(self, later: AttemptRecord, earlier: AttemptRecord) -> bool:
+        """Whether the later attempt ran on this branch, with the earlier one's work behind it."""
+        if self._is_named_by(later):
+            return True
+        if self._is_named_by(earlier) and earlier.branch:
+            return False  # another branch can share its commit, and lack its uncommitted edits
+        later_age, earlier_age = self.age_of(later.commit), self.age_of(earlier.commit)
+        return later_age is not None and earlier_age is not None and later_age <= earlier_age
+
+    def age_of(self, commit: str | None) -> int | None:
+        """0 for HEAD, and more for each commit behind it. None if HEAD does not have it."""
+        return self._workspace.commit_ages.get(commit[:7]) if commit else None
+
+    def _is_named_by(self, attempt: AttemptRecord) -> bool:
+        workspace = self._workspace
+        if attempt.branch or workspace.branch:
+            return attempt.branch == workspace.branch
+        return attempt.commit == (workspace.head and workspace.head[:7])
+
+
+def debt_of(
+    workspace: Workspace,
+    states: Mapping[str, GateState],
+    misses: Misses | None = None,
+    *,
+    priced: bool = True,
+) -> Debt:
+    """The states as a run reports them. `misses` is what a replay showed of the recordings.
+
+    A gate has no price if a replay, which was not made, might find it recorded.
+    """
+
+    @cache
+    def commits_since(commit: str | None) -> int | None:
+        repository = workspace.repository
+        return repository.commits_since(commit) if repository and commit else None
+
+    gates = [scenario for scenario in workspace.corpus.scenarios if scenario.tier == "gating"]
+    planner = planner_for(workspace, AllowanceUsed(), misses) if priced else None
+    oldest = oldest_that_counts(workspace)
+    paid_for: set[Turn] = set()
+    unchecked = []
+    for gate in gates:
+        state = states[gate.id]
+        if state.status != "unchecked":
+            continue
+        last, usd = state.last, None
+        may_be_recorded = last and last.bought_at >= oldest and workspace.can_run_for_free
+        if not gate.turns:
+            usd = ZERO
+        elif planner and (gate.id in planner.misses or not may_be_recorded):
+            usd = planner.added_usd(gate, paid_for, fresh=state.needs_fresh_replies)
+        if last is None:
+            unchecked.append(UncheckedGate(gate.id, usd))
+        else:
+            ago = commits_since(last.commit)
+            unchecked.append(
+                UncheckedGate(gate.id, usd, last.run_id, last.bot_version, last.commit, ago)
+            )
+    failing = [gate.id for gate in gates if states[gate.id].status == "failed"]
+    return Debt.of(len(gates), unchecked, failing)

@@ -1,0 +1,87 @@
+"""What every plan needs of a workspace: a planner, the allowance and the budget's notes."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from decimal import Decimal
+
+from orchestrator.core.plan import Plan, Refusal, Shard
+from orchestrator.core.usage import dollars
+from orchestrator.history.allowance import SpendRecords, allowance_used
+from orchestrator.history.state_dir import now
+from orchestrator.money.prices import Unpriced
+from orchestrator.planning import policy
+from orchestrator.planning.estimate import Estimate, with_estimate
+from orchestrator.planning.measurements import AllowanceUsed
+from orchestrator.planning.planner import Misses, Planner
+from orchestrator.workspace.workspace import Workspace
+
+
+def with_budget_notes(workspace: Workspace, plan: Plan) -> Plan:
+    """Says where the limits come from. A refusal is shown with no notes, so it says so too."""
+    notes, refusal = workspace.project.budget_notes, plan.refusal
+    if notes and refusal and refusal.rule in policy.LIMIT_RULES:
+        refusal = replace(refusal, message=" ".join((refusal.message, *notes)))
+    return replace(plan, refusal=refusal, notes=(*notes, *plan.notes))
+
+
+def ad_hoc_plan(
+    workspace: Workspace,
+    what: str,
+    estimate: Callable[[], Estimate],
+    max_usd: Decimal | None,
+    *,
+    simulated: bool,
+    advice: str = "",
+) -> Plan:
+    """The plan for spending that has no selection of scenarios, such as a chat or a replay.
+
+    `what` is the subject of a refusal's sentence, such as "one turn". `estimate` is called here
+    so that a missing price becomes a refusal.
+    """
+    budget = workspace.project.budget
+    limit = policy.ceiling(budget, max_usd)
+    plan = Plan(cap_usd=limit.usd, simulated=simulated)
+    try:
+        plan = with_estimate(plan, estimate())
+    except Unpriced as error:
+        return replace(with_estimate(plan, None), refusal=Refusal("unpriced", str(error)))
+    workspace.sharing.pull_before_run()
+    used = allowance_used_now(workspace)
+    plan = replace(plan, allowance=allowance_phrase(workspace, used))
+    plan = policy.apply(plan, budget, used, limit, what=what, advice=advice)
+    return with_budget_notes(workspace, plan)
+
+
+def planner_for(workspace: Workspace, used: AllowanceUsed, misses: Misses | None = None) -> Planner:
+    return Planner(
+        workspace.project,
+        workspace.corpus,
+        workspace.estimator,
+        workspace.prices,
+        workspace.bot.metered,
+        {scenario_id: history.risk for scenario_id, history in workspace.histories.items()},
+        used,
+        misses or {},
+    )
+
+
+def allowance_used_now(workspace: Workspace, shard: Shard | None = None) -> AllowanceUsed:
+    moment = now()
+    return allowance_used(SpendRecords(workspace.state_dir).last_week(moment), moment, shard)
+
+
+def allowance_phrase(workspace: Workspace, used: AllowanceUsed) -> str | None:
+    """How much of the tightest allowance is taken, in words."""
+    window = policy.tightest_window(workspace.project.budget, used)
+    if window is None:
+        return None
+    taken = f"{dollars(window.used)} taken of the {window.name}'s {dollars(window.limit)}"
+    return f"{taken} ({workspace.sharing.reach})"
+
+
+def model_change_note(workspace: Workspace, before: str, after: str) -> str:
+    full = planner_for(workspace, AllowanceUsed()).total(workspace.corpus.scenarios)
+    return (
+        f"The model has changed from {before} to {after}. That can change any flow; "
+        f"a full run (--all) costs ~{dollars(full)}."
+    )
