@@ -435,7 +435,7 @@ class ActiveRun:
         workspace, plan = self.workspace, self.plan
         newest: dict[str, list[AttemptRecord]] = {}
         version, iterations = workspace.files.bot_version, self.spec.request.iterations
-        for attempt in self.attempts:
+        for attempt in () if self._bot_changed else self.attempts:
             record = record_of(started, Attempted.of(attempt), version, iterations=iterations)
             if record and attempt.result.id not in plan.failing:
                 newest.setdefault(attempt.result.id, []).append(record)
@@ -444,7 +444,7 @@ class ActiveRun:
         priced = bool(plan.turns or plan.swept or not plan.scenarios)
         debt = debt_of(workspace, states, self.misses, priced=priced)
         verdict = run.verdict
-        if plan.change:
+        if plan.change and not self._bot_changed:
             ours = {result.id for result in run.results}
             if ours.intersection(debt.failing):
                 verdict = "failed"

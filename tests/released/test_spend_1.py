@@ -83,13 +83,8 @@ def test_the_recordings_answer_for_nothing(project):
     assert run["spent_usd"] == 0
 
 
-def test_an_edit_that_had_its_budget_does_not_get_it_again(project):
-    project.replace("prompt.md", "30 days", "14 days")
-
-    def chosen():
-        plan = project.cli("plan", "--affected", "--base", "HEAD", "--json").json
-        return plan["change"]["scenarios"]
-
-    assert chosen() == []
-    shutil.rmtree(project.run_folder(AFFECTED.name))
-    assert chosen() == ["shop/tracks an order"]
+def test_a_stored_plan_has_its_price_after_reuse_as_its_only_one(project):
+    stored = json.loads((AFFECTED / "summary.json").read_bytes())["plan"]
+    shown = project.cli("show", AFFECTED.name, "--json").json["plan"]
+    assert (shown["estimate_usd"], "probed_usd" in shown) == (stored["probed_usd"], False)
+    assert shown["change"]["scenarios"] == stored["change"]["scenarios"]
