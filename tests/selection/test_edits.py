@@ -281,7 +281,7 @@ def test_an_edit_while_the_question_is_open_is_not_passed_on_that_replay(recorde
     shop = recorded
     shop.run(all=True, yes=True)
     options = {"config": shop.root / "orchestrator.yaml", "all": True, "probe": True}
-    assert run_with(EditsThenAgrees(lambda: shop.write("run.log", "")), options).exit_code == 0
+    assert run_with(EditsThenAgrees(lambda: shop.write(".DS_Store", "")), options).exit_code == 0
     breaks = EditsThenAgrees(lambda: shop.replace("bot.py", "ask(messages)\n", "'Wrong.'\n"))
     made = run_with(breaks, options)
     assert (made.exit_code, made.plan.refusal.rule, made.run_id) == (3, "changed", None)
