@@ -98,9 +98,9 @@ def check_runnable(base: Workspace) -> None:
 
 
 def _open_base(head: Workspace, export: Export, config: Path) -> Workspace:
-    for name in head.files.hidden:  # git has no earlier form of an ignored file
+    for name in head.files.hidden_files:  # git has no earlier form of an ignored file
         there = Path(os.path.normpath(config.parent / name))
-        if there.is_relative_to(export.top) and not there.exists() and not name.startswith("$"):
+        if there.is_relative_to(export.top) and not there.exists():
             there.parent.mkdir(parents=True, exist_ok=True)
             _link(head.root / name, there)
     if not config.exists():  # the change that brings the first config

@@ -99,7 +99,7 @@ class ProjectFiles:
     @cached_property
     def hidden(self) -> Mapping[str, str]:
         """The hash of each input whose changes git's diff does not show, by its name."""
-        return dict(sorted({**self._variables, **self._hidden_files}.items()))
+        return dict(sorted({**self._variables, **hidden.folded(self._hidden_files)}.items()))
 
     @cached_property
     def source_version(self) -> str:
@@ -120,6 +120,11 @@ class ProjectFiles:
         """Each input file's stamp, from when the version was worked out."""
         _ = self.bot_version
         return self._stamps
+
+    @property
+    def hidden_files(self) -> Collection[str]:
+        """The name of each file among the hidden inputs."""
+        return self._hidden_files.keys()
 
     def is_as_read(self, name: str) -> bool:
         """Whether a file holds what it did when the version was worked out."""

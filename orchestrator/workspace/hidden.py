@@ -4,7 +4,9 @@ They are variables, ignored files, the targets of links and edits inside submodu
 """
 
 import os
-from collections.abc import Iterator
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from itertools import islice
 from pathlib import Path
 
@@ -23,6 +25,9 @@ _SYSTEM_VARIABLES = frozenset(
     GITHUB_SHA GITHUB_STEP_SUMMARY HOME HOSTNAME LINES LOGNAME OLDPWD PATH PWD PYTEST_CURRENT_TEST
     PYTHONPATH SHELL SHLVL TEMP TERM TMP TMPDIR USER USERNAME USERPROFILE VIRTUAL_ENV""".split()  # noqa: SIM905
 )
+_MAY_BE_A_SETTING = re.compile(r"(?!.*(API|SECRET|PASS)).*_(KEY|TOKEN)S?")
+_SHORT_WORD = re.compile(r"[a-z_]{1,12}|\d{1,4}")
+_MOST_LISTED = 500  # files of one folder, in what each run stores
 _MOST_SEARCHED = 2000  # files of an ignored folder that the source does not name
 
 
@@ -37,10 +42,17 @@ def variables(project: Project, source: SourceWords) -> dict[str, str]:
             names.add(name)
     found = {}
     for name in names & project.environment.keys():
-        value = blanked_variable(name, project.environment[name])
+        value = _without_secrets(name, project.environment[name])
         if value is not None and not name.startswith("ORCHESTRATOR_"):
             found[f"${name}"] = fingerprint([name, value])
     return found
+
+
+def _without_secrets(name: str, value: str) -> str | None:
+    """None for a key or a password. SORT_KEY=price is neither: no issued key is a short word."""
+    if _MAY_BE_A_SETTING.fullmatch(name) and _SHORT_WORD.fullmatch(value):
+        return value
+    return blanked_variable(name, value)
 
 
 def variables_in_config(project: Project) -> set[str]:
@@ -93,6 +105,18 @@ def files_under(path: Path) -> Iterator[Path]:
         yield from (Path(folder, name) for name in sorted(files))
 
 
+def folded(hashes: Mapping[str, str]) -> dict[str, str]:
+    """The files' hashes, with one for the whole of a top folder that has too many to list."""
+    by_folder: dict[str, dict[str, str]] = defaultdict(dict)
+    for name, content in hashes.items():
+        by_folder[name.partition("/")[0]][name] = content
+    listed = {}
+    for folder, inside in by_folder.items():
+        is_large = len(inside) > _MOST_LISTED
+        listed.update({f"{folder}/": fingerprint(inside)} if is_large else inside)
+    return listed
+
+
 def content_of(path: Path) -> str | None:
     """A hash of a hidden file, or of the commit that a submodule is at. None if it is missing."""
     if path.is_dir():
@@ -105,5 +129,5 @@ def content_of(path: Path) -> str | None:
             values = dotenv_values(path, interpolate=False)
         except (OSError, UnicodeError):
             return blob_hash(path)
-        return fingerprint({name: blanked_variable(name, v or "") for name, v in values.items()})
+        return fingerprint({name: _without_secrets(name, v or "") for name, v in values.items()})
     return blob_hash(path)

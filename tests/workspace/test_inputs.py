@@ -116,6 +116,15 @@ def test_a_file_that_is_not_the_bots_does_not(shop, name):
     assert files(shop).bot_version == before
 
 
+def test_a_large_ignored_folder_counts_and_is_stored_as_one_hash(shop):
+    for n in range(600):
+        shop.write(f"prompts/{n}.md", "Be brief.")
+    before = files(shop)
+    assert list(before.hidden) == ["prompts/"]
+    shop.write("prompts/599.md", "Be rude.")
+    assert files(shop).bot_version != before.bot_version
+
+
 def test_a_virtualenv_that_git_does_not_ignore_is_not_the_bot(shop):
     before = files(shop).bot_version
     shop.write("env/pyvenv.cfg", "")
@@ -131,6 +140,14 @@ def test_a_variable_counts_if_the_source_names_it(shop, monkeypatch, tmp_path, n
     before = files(shop).bot_version
     monkeypatch.setenv(name, str(tmp_path))
     assert (files(shop).bot_version != before) == counts
+
+
+def test_a_setting_is_not_taken_for_a_key_by_its_name(shop):
+    versions = []
+    for order, key in [("price", "a1B2c3D4e5"), ("price", "f6G7h8I9j0"), ("name", "f6G7h8I9j0")]:
+        shop.write(".env", f"SORT_KEY={order}\nSTRIPE_KEY={key}\n")
+        versions.append(files(shop).bot_version)
+    assert versions[0] == versions[1] != versions[2]
 
 
 def test_a_providers_address_counts_and_a_key_in_the_config_does_not(shop, monkeypatch):
