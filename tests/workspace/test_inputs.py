@@ -288,3 +288,13 @@ def test_a_killed_run_that_wrote_its_outputs_resumes(shop):
     (shop.root.parent / "go").touch()
     resumed = shop.run(resume=True)
     assert (resumed.plan.refusal, resumed.results[0].status) == (None, "passed")
+
+
+def test_an_ignored_output_is_no_edit_after_the_first_run(shop):
+    shop.flow("shop", scenario("books", "write"))
+    add_a_row(shop)
+    shop.commit()
+    assert shop.run(all=True, yes=True).verdict == "passed"
+    assert not shop.plan(affected=True).scenarios
+    shop.write("prompts/order_history.md", "Be rude.")
+    assert shop.plan(affected=True).scenarios
