@@ -11,7 +11,6 @@ from orchestrator.core.errors import BadInput, Diagnostic
 from orchestrator.core.events import AttemptFinished
 from orchestrator.core.plan import Plan, Refusal
 from orchestrator.core.result import Attempt, Run, pass_rates, verdict_of
-from orchestrator.core.reuse import CacheMiss
 from orchestrator.core.usage import ZERO
 from orchestrator.corpus.scenario import Scenario
 from orchestrator.engine.approval import seek_approval
@@ -83,7 +82,7 @@ class ActiveRun:
         self._result: Run | None = None
         self._notes: list[str] = []
         # Of each scenario that was replayed, the first call that had no recording.
-        self.misses: dict[str, CacheMiss | None] = {}
+        self.misses = {i: kept.calls.cache_miss for i, kept in spec.kept.items()}
         self._unseen: set[str] = set()
         self._measured: dict[str, Measurement] = {}
         wants_samples = spec.plan.iterations > 1 or spec.command == "measure"

@@ -62,7 +62,13 @@ def jobs_of(
         if (job.scenario.id, job.iteration) not in done:
             made = (kept or {}).get(job.scenario.id)
             jobs.append(replace(job, kept=made) if made and job.can_keep(made) else job)
-    return sorted(jobs, key=lambda job: (not job.is_free, job.scenario.tier != "gating"))
+
+    def order(job: Job) -> tuple[bool, bool]:
+        # Not by its estimate, which is 0 also if it counts on what an earlier job pays for.
+        is_free = job.kept or not (job.may_pay and job.scenario.turns)
+        return not is_free, job.scenario.tier != "gating"
+
+    return sorted(jobs, key=order)
 
 
 class Scheduler:

@@ -1,5 +1,6 @@
 """The edits that are in place: what the replay saw change, and what only git's diff shows."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from typing import Literal
@@ -16,6 +17,7 @@ from orchestrator.selection.replay import Outcome
 from orchestrator.workspace.places import Places, text_of
 from orchestrator.workspace.workspace import Workspace
 
+_LIST_ITEM = re.compile(r"([-*•]|\d+[.)])\s")
 _MOST_LINES = 2000  # of a diff; each further file is one edit
 _MOST_PAIRED = 2500  # old lines times new ones, in one passage
 
@@ -56,6 +58,14 @@ class Edit:
         words = f"{old} {new}".split()
         return " ".join(word for word in words if not in_both.issuperset(terms_of(word)))
 
+    @property
+    def stands_alone(self) -> bool:
+        """Whether it is a rule of its own: a reworded line, or an item of a list."""
+        if not self.hunk:
+            return True
+        old, new = self.hunk.removed, self.hunk.added
+        return bool(old and new) or bool(_LIST_ITEM.match((old or new)[0]))
+
     def described(self, places: Places) -> str:
         """The edit in the user's terms: where it stands, and its first words."""
         if not self.hunk:
@@ -91,12 +101,29 @@ def edits_in_requests(outcomes: Mapping[str, Outcome]) -> Edits:
                 known[key] = list(_shared_edits(difference))
             for edit in known[key]:
                 edits.add(edit, [scenario_id])
-    # What changed in the others' instructions has probably changed in theirs.
+    # What changed in the others' instructions has probably changed in those of the unrecorded.
     unrecorded = [i for i, outcome in outcomes.items() if outcome.is_unrecorded]
+    # Those that were bought since the edit no longer differ, and are a part of its sample.
+    bought: dict[frozenset[str], list[str]] = {}
+    for scenario_id, outcome in outcomes.items():
+        if not outcome.miss:
+            bought.setdefault(outcome.prompts, []).append(scenario_id)
     for edit in edits.by_id.values():
         if edit.kind != "conversation":
             edits.reach[edit.id].update(unrecorded)
+        if edit.hunk and (line := "".join(edit.hunk.added) or edit.hunk.beside):
+            for prompts, ids in bought.items():
+                if _has_line(prompts, line, edit.hunk.removed):
+                    edits.reach[edit.id].update(ids)
     return edits
+
+
+def _has_line(prompts: Set[str], line: str, instead_of: Sequence[str]) -> bool:
+    """Whether a prompt has the line, and no longer what it replaced."""
+    for prompt in prompts:
+        if line in prompt and not any(old in prompt.replace(line, "") for old in instead_of):
+            return True
+    return False
 
 
 def edits_in_files(workspace: Workspace, change: Change) -> dict[str, list[Edit]]:

@@ -99,12 +99,12 @@ class Ranker:
         return [Pick(i, edit_of[i], is_best=n == 0) for n, i in enumerate(ranked)]
 
     def _about(self, lines: Sequence[Edit], edits: Edits, among: Set[str]) -> list[Pick]:
-        """One passage's scenarios. It has a best one, and so has each line that any is about."""
+        """One passage's scenarios. It has a best one, and so has each line that is a rule."""
         queues = []
         for edit in lines:
             reach = edits.reach[edit.id]
             ranked = self._ranked(edit, reach, among)
-            has_best = len(lines) == 1 or self._has_its_words(edit)
+            has_best = edit.stands_alone or self._has_its_words(edit)
             queues.append([Pick(i, edit, has_best and n == 0) for n, i in enumerate(ranked)])
         queues = sorted(filter(None, queues), key=lambda queue: -self._score_of(queue[0]))
         if queues:

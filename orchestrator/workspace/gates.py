@@ -69,22 +69,26 @@ def _state_of(
     result = _result_among([each for each in here if each.bought_at >= oldest])
     red = _unanswered_red(records, branch)
 
-    # A sample that failed on another version left no recording to replay. If the gate also passed
-    # on that version, the code was not at fault, and the failure stands while the requests do.
+    # A sample that failed left no recording to replay. If the gate also passed on that version,
+    # the code was not at fault, and the failure stands for as long as the requests do. If not,
+    # an edit may have mended it, and only new replies can show that.
     passed_beside_red = set()
+    needs_fresh_replies = False
     if red and red.unrecorded and red.fingerprint == scenario.fingerprint:
         for each in as_written:
             if each.passed and each.bot_version == red.bot_version:
                 passed_beside_red.add(each.requests)
-    is_doubted = bool(red and red.unrecorded and red.fingerprint == scenario.fingerprint)
-    if result and result.passed and red and _outvotes(red, result):
-        if result.requests in passed_beside_red:
-            return GateState("failed", red, red)
-        return GateState("unchecked", result, red, needs_fresh_replies=True)
-    if result:
-        return GateState("passed" if result.passed else "failed", result, red)
-    last = next((each for each in reversed(as_written) if not each.void), None)
-    return GateState("unchecked", last, red, is_doubted and not passed_beside_red)
+        needs_fresh_replies = not passed_beside_red
+    if result is None:
+        last = next((each for each in reversed(as_written) if not each.void), None)
+        return GateState("unchecked", last, red, needs_fresh_replies)
+    if not result.passed:
+        return GateState("failed", result, red)
+    if not (red and _outvotes(red, result)):
+        return GateState("passed", result, red, needs_fresh_replies)
+    if result.requests in passed_beside_red:
+        return GateState("failed", red, red)
+    return GateState("unchecked", result, red, needs_fresh_replies=True)
 
 
 def _result_among(records: Sequence[AttemptRecord]) -> AttemptRecord | None:
@@ -197,7 +201,7 @@ def debt_of(
         may_be_recorded = last and last.bought_at >= oldest and workspace.can_run_for_free
         if not gate.turns:
             usd = ZERO
-        elif planner and (gate.id in planner.misses or not may_be_recorded):
+        elif planner and (planner.misses.get(gate.id) or not may_be_recorded):
             usd = planner.added_usd(gate, paid_for, fresh=state.needs_fresh_replies)
         if last is None:
             unchecked.append(UncheckedGate(gate.id, usd))
