@@ -6,6 +6,7 @@ from pydantic import Field, NonNegativeInt, field_validator
 
 from orchestrator.config.model_names import ModelName
 from orchestrator.documents.fields import Dollars, Model, Text
+from orchestrator.documents.tree import is_null
 
 
 class TurnLimits(Model):
@@ -26,6 +27,11 @@ class DollarLimits(Model):
     day: Dollars | None = None
     week: Dollars | None = None
     production_week: Dollars | None = None
+
+    @field_validator("change", mode="before")
+    @classmethod
+    def _null_is_the_default(cls, given: object) -> object:
+        return cls.model_fields["change"].default if is_null(given) else given
 
 
 class Price(Model):

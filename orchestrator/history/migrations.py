@@ -227,6 +227,7 @@ def lift_record(record: Any) -> None:
 
 def _lift_plan(plan: Any) -> None:
     """A plan once had a second price, after reuse, which is now its only one."""
+    plan.pop("corpus_gates", None)
     for part in (plan, *plan.get("scenarios", ())):
         if (after_reuse := part.pop("probed_usd", None)) is not None:
             part["estimate_usd"] = after_reuse
@@ -235,16 +236,17 @@ def _lift_plan(plan: Any) -> None:
 def lift_run(run: Any) -> None:
     """Brings a stored summary's JSON up to date, in place. The first ones had no `debt`."""
     plan = run["plan"]
+    corpus_gates = plan.get("corpus_gates")
     _lift_plan(plan)
-    if run.get("debt") or not plan.get("corpus_gates") or plan.get("nothing_to_test"):
+    if run.get("debt") or not corpus_gates or plan.get("nothing_to_test"):
         return
     gates = {result["id"]: result for result in run["results"] if result["tier"] == "gating"}
     unchecked = [i for i, result in gates.items() if result["status"] not in ("passed", "failed")]
     # It knew how many other gates there were, but not their names.
-    unchecked += ["(not stored)"] * (plan["corpus_gates"] - len(gates))
+    unchecked += ["(not stored)"] * (corpus_gates - len(gates))
     run["debt"] = {
-        "gates": plan["corpus_gates"],
+        "gates": corpus_gates,
         "unchecked": [{"id": i} for i in unchecked],
         "failing": [i for i, result in gates.items() if result["status"] == "failed"],
-        "cover_usd": run.get("cover_usd") if len(gates) == plan["corpus_gates"] else None,
+        "cover_usd": run.get("cover_usd") if len(gates) == corpus_gates else None,
     }

@@ -147,7 +147,7 @@ def test_a_fork_with_empty_secrets_passes_on_recordings(folder, project, step, p
     bought = len(provider.requests)
     shutil.rmtree(step.runner.root / "run")
     step(RUN, TRUSTED="false", **dict.fromkeys(secrets("pull-request"), ""))
-    assert '"passed"' in step.runner.read("run/results.jsonl")
+    assert '"verdict": "passed"' in step.runner.read("run/summary.json")
     assert len(provider.requests) == bought > 0
 
 

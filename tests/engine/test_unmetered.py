@@ -135,7 +135,7 @@ def test_a_probe_that_sees_no_call_does_not_call_the_run_free(paid):
     paid.configure({"repeatable": True})
     paid.flow("a", scenario("one"))
     plan = paid.plan(flow="a", probe=True)
-    assert plan.estimate_usd is None
+    assert plan.estimate_usd > 0
     assert "no call came from the bot" in " ".join(plan.notes)
     paid.run(flow="a")
     for option in ("probe", "recorded_only"):

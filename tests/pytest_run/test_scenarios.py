@@ -114,8 +114,11 @@ def test_a_skipped_item_is_not_paid_for(project, folder):
     assert (done.code, heard(folder)) == (0, ["one", "two"]), done.out
 
 
-def test_an_empty_diff_is_a_success(project, folder):
+def test_an_empty_diff_is_a_success_once_the_gates_have_passed(project, folder):
+    folder.write("scenarios/odd.yaml", "[]")
+    folder.replace("scenarios/shop.yaml", "else", "three")
     folder.commit()
+    assert project("--scenarios", "--affected", "-m", "scenario").code == 0
     done = project("--scenarios", "--affected", "-m", "scenario")
     assert (done.code, "1 skipped" in done.out) == (0, True), done.out
 

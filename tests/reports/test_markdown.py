@@ -29,7 +29,6 @@ def test_verdict_and_money_come_first_and_gates_before_observations():
         "**ERROR** orders/tracks a parcel",
         "#### Observed, and does not block",
         "orders/owns up: the cap was reached",
-        "- returns/refunds",
         "Spent (simulated) |",
         "| orders | 0 | 1 | 1 | 1 | $0.03 |",
     ]

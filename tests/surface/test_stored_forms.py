@@ -9,6 +9,7 @@ from orchestrator.core.reuse import ReuseMode
 from orchestrator.corpus.loading import load
 from orchestrator.gateway.stand_in import StandIn
 from orchestrator.history.journal import Record, decode, encode
+from orchestrator.history.migrations import lift_record
 from tests.support.gateway import open_bench
 from tests.support.provider import Provider
 from tests.surface.collect import STORED
@@ -142,6 +143,8 @@ def holds(now, then):
 
 def test_every_journal_line_is_written_as_it_was_read():
     lines = journal_lines()
+    for line in lines:
+        lift_record(line)
     records = list(decode((json.dumps(line).encode() for line in lines), *get_args(Record)))
     assert len({line["event"] for line in lines}) == 9
     for line, record in zip(lines, records, strict=True):

@@ -3,7 +3,6 @@ import threading
 from dataclasses import replace
 from decimal import Decimal
 
-from orchestrator.core.usage import dollars
 from tests.support.paid import MODEL, numbered, scenario
 from tests.support.provider import Answer
 from tests.support.ui import card_form, code_form, hidden_fields
@@ -123,12 +122,13 @@ def test_money_names_what_flaps_and_covers_what_is_unchecked(app, paid):
     text = app.get("/money").text
     assert "1 of 3 gates checked" in text and "FLAKY shop/greets failed 1 in 2" in text
 
-    assert "Passed: 2 of 2 gates" in outcome(app, click(app, select="unchecked")).text
+    assert "shop/greets failed on this bot" in outcome(app, click(app, select="unchecked")).text
     assert "There is nothing to cover" in app.get("/money").text
 
 
 def test_what_has_changed_includes_a_draft(app, paid):
     paid.commit()
+    paid.run(all=True, yes=True)
     assert "Nothing to run" in app.post("/price", {"select": "affected"}).text
     form = card_form(app, "shop/sells", select="affected", contains="blue")
     assert "1 of 1 gate failed" in outcome(app, click(app, **form)).text
@@ -142,18 +142,11 @@ def test_a_bot_that_cannot_start_is_explained(app, paid):
     assert "missing_thing" in text and "Nothing was spent" in text
 
 
-def test_a_price_that_ignores_recordings_says_so(app, paid):
-    paid.run(all=True)
-    assert "The price is before reuse" in app.post("/price", {"select": "all"}).text
-    assert "Unless much of it is reused, it counts as" in click(app, select="all").text
-    assert "reuse" not in app.post("/price", {"select": "measure:shop/greets"}).text
-
-
 def test_a_partial_run_links_to_the_gates_that_it_left(app):
     assert 'href="/money#gates"' in outcome(app, click(app, select="smoke")).html
     money = app.get("/money")
     assert 'id="gates"' in money.html
-    assert re.search(r"2 gates not checked; covering them costs ~\S+ before reuse", money.text)
+    assert "2 gates not checked" in money.text
     assert "/money#gates" not in outcome(app, click(app, select="unchecked")).html
 
 
@@ -173,25 +166,15 @@ def test_an_alternative_that_is_refused_too_says_why_as_the_command_line_does(ap
     assert notes["orchestrator run --all"] == "refused too: over the ceiling"
 
 
-def test_a_recorded_run_is_priced_and_refused_as_on_the_command_line(app, paid):
+def test_covering_the_gates_is_priced_net_of_reuse_as_on_the_command_line(app, paid):
     paid.configure({"repeatable": True})
+    paid.commit()
     paid.run(all=True, yes=True)
     bill = paid.provider.bill
-    paid.budget({"run": float(paid.plan(smoke=True).estimate_usd) * 1.5})
-    for select, options in (
-        ("all", {"all": True}),
-        ("smoke", {"smoke": True}),
-        ("flow:shop", {"flow": "shop"}),
-        ("card:shop/sells", {"scenario": "shop/sells"}),
-    ):
-        plan = paid.plan(**options)
-        button = f"{'Refused' if plan.refusal else 'Run'} · ~{dollars(plan.expected_usd)}"
-        assert app.post("/price", {"select": select}).text.startswith(button)
-    refusal = click(app, select="flow:shop")
-    assert paid.run(flow="shop").plan.refusal.message[1:] in refusal.text
-
-    same = offers(refusal)["The same, paying only for what is not recorded"]
-    assert paid.plan(flow="shop", probe=True).expected_usd == 0
-    assert "Run · $0.00" in app.post("/price", same).text
-    assert outcome(app, click(app, **same)).html.count(">PASS<") == 2
+    paid.budget({"run": float(bill) / 100})
+    paid.write("helpers.py", "LIMIT = 3\n")
+    assert paid.plan(affected=True, cover=True).estimate_usd == 0
+    for select in ("unchecked", "all", "flow:shop", "card:shop/sells"):
+        assert app.post("/price", {"select": select}).text.startswith("Run · $0.00")
+    assert outcome(app, click(app, select="unchecked")).html.count(">PASS<") == 3
     assert paid.provider.bill == bill
