@@ -11,7 +11,7 @@ from orchestrator.core.plan import Plan, Refusal
 from orchestrator.core.result import Attempt, Result, Run, Trace
 from orchestrator.core.usage import ZERO, Call, dollars
 from orchestrator.history.journal import Attempted, Confirmed, Planned, Started
-from orchestrator.history.migrations import migrated_reply, old_bot_version
+from orchestrator.history.migrations import migrated_reply
 from orchestrator.history.run_folder import REPLIES, TRACES, RunFolder
 from orchestrator.history.state_dir import StateDir
 from orchestrator.history.writer import check_not_resumed
@@ -149,7 +149,9 @@ def would_help(workspace: Workspace, run: Run, attempts: Sequence[Attempt]) -> b
     return any(map(can_be_tried, [*planned, *((i, 0) for i in plan.swept)]))
 
 
-def what_changed(workspace: Workspace, started: Started, planned: Planned) -> Refusal | None:
+def what_changed(
+    workspace: Workspace, parent: RunFolder, started: Started, planned: Planned
+) -> Refusal | None:
     """A refusal if the bot or a scenario has changed: one verdict cannot span two versions."""
     by_id = workspace.corpus.by_id
     tiers = {row.id: row.tier for row in planned.plan.scenarios}
@@ -161,7 +163,7 @@ def what_changed(workspace: Workspace, started: Started, planned: Planned) -> Re
     ]
     if edited:
         what = f"scenario {edited[0]} has"
-    elif not _is_same_bot(workspace, started, planned):
+    elif not _is_same_bot(workspace, parent.evidence_for(), started, planned):
         what = "the bot has"
     else:
         return None
@@ -172,19 +174,12 @@ def what_changed(workspace: Workspace, started: Started, planned: Planned) -> Re
     )
 
 
-def _is_same_bot(workspace: Workspace, started: Started, planned: Planned) -> bool:
-    then = RunFolder(workspace.state_dir.runs / started.run_id).evidence_for()
-    project, files = workspace.project, workspace.files
-    if started.simulated != project.simulated:
+def _is_same_bot(
+    workspace: Workspace, then: str | None, started: Started, planned: Planned
+) -> bool:
+    if started.simulated != workspace.project.simulated:
         return False
-    return then == files.bot_version or then == old_bot_version(
-        project,
-        workspace.bot,
-        workspace.repository,
-        files.names,
-        workspace.corpus.files,
-        planned.hidden,
-    )
+    return then == workspace.files.bot_version or then == workspace.old_version(planned.hidden)
 
 
 def resumed_plan(

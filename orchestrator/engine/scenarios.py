@@ -46,7 +46,7 @@ def resume_run(
     request = planned.request.resumed_with(asked)
     paths = [project_root.root / path for path in request.selection.paths]
     workspace = Workspace.open(project_root.config, paths, mock_tools=request.mock_tools)
-    if refusal := resume.what_changed(workspace, started, planned):
+    if refusal := resume.what_changed(workspace, parent, started, planned):
         return refused(planned.plan, refusal)
     resumed = resume.resume_state_of(workspace, parent, started, planned)
     plan = resume.resumed_plan(workspace, planned.plan, resumed, request.max_usd)

@@ -4,11 +4,12 @@
 """
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from orchestrator.bots.describe import BotFacts
 from orchestrator.config.project import Project
@@ -24,6 +25,9 @@ from orchestrator.recordings.key import Placeholders, digest
 from orchestrator.recordings.recording import Recording
 from orchestrator.recordings.scan import MASKED, Body, Scan
 from orchestrator.recordings.store import RecordingStore, name_of
+
+if TYPE_CHECKING:
+    from orchestrator.history.cache import History
 
 _SINGLE_FILE = "[0-9a-f]" * 64 + ".json"
 
@@ -161,6 +165,30 @@ _OLD_SOURCES = Patterns(
     + [f"*.{end}" for end in ("prompt", "j2", "jinja", "jinja2", "yaml", "yml", "toml", "csv")]
     + ["*prompt*", "system*", "instructions*"]
 )
+
+
+def with_old_reds(
+    history: "History",
+    old_version: Callable[[Mapping[str, str] | None], str],
+    version: Callable[[], str],
+) -> "History":
+    """The history, with the reds that an earlier release left on this same bot under its version.
+
+    Its passes are not carried over, since its version left out inputs that may have changed.
+    """
+    hidden_of = {run.run_id: run.hidden for run in history.runs}
+    old_versions = cache(lambda key: old_version(history.hidden[key] if key else None))
+    scenarios = dict(history.scenarios)
+    for scenario_id, scenario in history.scenarios.items():
+        old = [each for each in scenario.attempts if not each.requests]  # it stored none
+        if not old or old[-1].passed or old[-1].run_id not in hidden_of:
+            continue
+        red = old[-1]
+        if red.bot_version == old_versions(hidden_of[red.run_id]):
+            renamed = red._replace(bot_version=version())
+            records = tuple(renamed if each is red else each for each in scenario.records)
+            scenarios[scenario_id] = replace(scenario, records=records)
+    return replace(history, scenarios=scenarios)
 
 
 def old_bot_version(

@@ -160,7 +160,7 @@ class ProjectFiles:
         if self._repository:
             names.update(map(self._from_top, self._repository.staged_blobs()))
         names.update(self._list_hidden(names))
-        for name in names - self._stamps.keys() - {self._project.file.name}:
+        for name in names - self._stamps.keys() - {self._project.file.name, ".env"}:
             if os.path.exists(self._root / name) and self.is_input(name):
                 yield name
 

@@ -197,8 +197,19 @@ class Workspace(ProjectRoot):
     @cached_property
     def history(self) -> "History":
         from orchestrator.history.cache import read_history
+        from orchestrator.history.migrations import with_old_reds
 
-        return read_history(self.state_dir, self.project_key, simulated=self.project.simulated)
+        history = read_history(self.state_dir, self.project_key, simulated=self.project.simulated)
+        return with_old_reds(history, self.old_version, lambda: self.files.bot_version)
+
+    def old_version(self, hidden: Mapping[str, str] | None) -> str:
+        """The version that an earlier release, which stored `hidden`, would give this bot."""
+        from orchestrator.history.migrations import old_bot_version
+
+        names, scenario_files = self.files.names, self.corpus.files
+        return old_bot_version(
+            self.project, self.bot, self.repository, names, scenario_files, hidden
+        )
 
     @property
     def histories(self) -> Mapping[str, "ScenarioHistory"]:

@@ -56,8 +56,7 @@ def test_affected_pays_for_the_scenario_whose_embedding_changed(paid):
     paid.budget({"change": 0.5}, prices={"google:gemini-embedding-001": {"input": 1, "output": 0}})
     paid.flow("a", scenario("search", "search"), scenario("other"))
     paid.commit()
-    first = paid.run(flow="a")
-    assert first.verdict == "passed", (first.stopped, first.results)
+    assert paid.run(flow="a").verdict == "passed"
     paid.replace("bot.py", "query: ", "find: ")
     done = paid.cli("run", "--affected", "--base", "HEAD", "--yes")
     assert (done.code, len(paid.provider.requests)) == (0, 3), done.text

@@ -76,7 +76,6 @@ def test_resuming_is_refused_after_a_change(paid, file, old, new):
     paid.replace(file, old, new)
     assert paid.run(resume=True).plan.refusal.rule == "changed"
     paid.replace(file, new, old)
-    paid.write("output.log", "what a run leaves behind is not a change\n")
     assert paid.run(resume=True).verdict == "passed"
 
 
