@@ -2,8 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from decimal import Decimal
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import ceil
 
@@ -14,12 +13,10 @@ from orchestrator.corpus.scenario import Scenario
 from orchestrator.history.cache import record_of
 from orchestrator.history.journal import Attempted, Started
 from orchestrator.history.state_dir import new_run_id, now
-from orchestrator.money.prices import Unpriced
-from orchestrator.planning.estimate import Turn
-from orchestrator.planning.planner import Planner
 from orchestrator.planning.request import RunRequest
 from orchestrator.planning.select import Reason, Scope, fits, select
 from orchestrator.selection import caveats
+from orchestrator.selection.basket import Basket
 from orchestrator.selection.changes import Change
 from orchestrator.selection.due import FEWEST_GATES, DueEdits, due_edits
 from orchestrator.selection.edits import Edit, edits_in_files
@@ -28,14 +25,6 @@ from orchestrator.selection.replay import Outcome
 from orchestrator.workspace.gates import GateState, gate_states
 from orchestrator.workspace.places import Places
 from orchestrator.workspace.workspace import Workspace
-
-
-@dataclass(frozen=True, slots=True)
-class Limits:
-    """The money that one selection has."""
-
-    change_usd: Decimal  # the worth of an edit's sample, and the most that a run spends on it
-    room_usd: Decimal  # for the whole run, under its cap and the allowance
 
 
 def declared(workspace: Workspace, request: RunRequest, change: Change) -> dict[str, Reason]:
@@ -65,158 +54,94 @@ class Chooser:
     change: Change
     scenarios: Sequence[Scenario]  # the corpus, or a shard's part of it
     outcomes: Mapping[str, Outcome]  # empty if the bot was not replayed
-    planner: Planner
-    limits: Limits
-
-    _chosen: dict[str, Reason] = field(default_factory=dict, init=False)
-    _unpaid: dict[str, Reason] = field(default_factory=dict, init=False)
-    _sample: dict[str, Decimal] = field(default_factory=dict, init=False)  # each one's cost
-    _paid_turns: set[Turn] = field(default_factory=set, init=False)
-    _usd: Decimal = field(default=ZERO, init=False)
-    _is_whole: bool = field(default=True, init=False)
+    basket: Basket
 
     def choose(self) -> Scope:
-        # Beside usd.change. What was asked for is never cut short: over the cap, it is refused.
-        for scenario_id, reason in (*self._asked_for(), *self._covered()):
-            self._take(scenario_id, reason)
-        for scenario_id, reason in (*self._reds(), *self._failing_on_older_replies()):
-            self._require(scenario_id, reason, self._room)
+        by_id, basket = self.workspace.corpus.by_id, self.basket
 
-        # From usd.change.
+        # Beside usd.change. What was asked for is never cut short: over the cap, it is refused.
+        for i, why in (*self._asked_for(), *self._covered()):
+            basket.take(by_id[i], self._reason(i, why))
+        for i, why in (*self._reds(), *self._failing_on_older_replies()):
+            basket.require(by_id[i], self._reason(i, why), from_change=False)
+
+        # From usd.change: the required gates, then the next-ranked, then observations.
         picks = self._ranker.picks(self._due.edits, self._gates)
-        for scenario_id, reason in (*self._best_ranked(picks), *self._fewest_gates(picks)):
-            if cost := self._require(scenario_id, reason, min(self._room, self._change_left)):
-                self._sample[scenario_id] = cost[0]
-        observations = {s.id for s in self._scripts} - self._gates
-        if not self._unpaid:
-            self._fill_sample([*picks, *self._ranker.picks(self._due.edits, observations)])
+        for i, why in (*self._best_ranked(picks), *self._fewest_gates(picks)):
+            basket.require(by_id[i], self._reason(i, why), from_change=True)
+        observations = {scenario.id for scenario in self._scripts} - self._gates
+        for pick in (*picks, *self._ranker.picks(self._due.edits, observations)):
+            if self._is_wanted(pick.id):
+                basket.offer(by_id[pick.id], self._reason(pick.id, self._why(pick)))
+            else:
+                basket.count_as_bought(by_id[pick.id])
         return self._scope()
 
     # Why a gate is required.
 
-    def _asked_for(self) -> Iterator[tuple[str, Reason]]:
+    def _asked_for(self) -> Iterator[tuple[str, str]]:
         ours = {scenario.id for scenario in self.scenarios}
         selection = self.request.selection
         named = select(self.workspace.corpus, selection) if _has_filter(self.request) else {}
         for scenario_id, reason in declared(self.workspace, self.request, self.change).items():
-            if scenario_id not in ours:
-                continue
-            has_result = self._states[scenario_id].status != "unchecked"
-            is_free = scenario_id in self.outcomes and not self.outcomes[scenario_id].miss
-            is_free |= not self.workspace.corpus.by_id[scenario_id].turns
-            if scenario_id in self._standing_failures and scenario_id not in named:
-                continue
-            if scenario_id in named or is_free or not (has_result and self.request.mode.reuses):
-                yield scenario_id, reason
+            if scenario_id in ours and (scenario_id in named or not self._is_settled(scenario_id)):
+                yield scenario_id, reason.text
 
-    def _covered(self) -> Iterator[tuple[str, Reason]]:
+    def _is_settled(self, scenario_id: str) -> bool:
+        """Whether it has a result that stands, and that this run could not repeat for nothing."""
+        if scenario_id in self._standing_failures:
+            return True
+        is_free = (
+            self._is_replayed(scenario_id) or not self.workspace.corpus.by_id[scenario_id].turns
+        )
+        return self.request.mode.reuses and not (is_free or self._is_unchecked(scenario_id))
+
+    def _covered(self) -> Iterator[tuple[str, str]]:
         """--cover requires every gate. An observation comes along if its requests have changed."""
         for scenario in self._scripts if self.request.cover else ():
             outcome = self.outcomes.get(scenario.id)
             if self._states[scenario.id].status != "unchecked":
                 continue
             if outcome and outcome.differences:
-                yield scenario.id, Reason("--cover: its recordings no longer fit")
+                yield scenario.id, "--cover: its recordings no longer fit"
             elif scenario.id in self._gates:
-                yield scenario.id, Reason("--cover: it is not checked on this bot")
+                yield scenario.id, "--cover: it is not checked on this bot"
 
-    def _reds(self) -> Iterator[tuple[str, Reason]]:
+    def _reds(self) -> Iterator[tuple[str, str]]:
         for scenario_id in self._in_order(self._gates):
             state = self._states[scenario_id]
-            if state.status == "failed":
+            if state.status == "failed" or self._is_replayed(scenario_id):
                 continue  # a red gets no second chance
             if state.red:
                 what = "crashed" if state.red.void else "failed"
-                yield scenario_id, Reason(f"it {what} when it last ran on this branch")
+                yield scenario_id, f"it {what} when it last ran on this branch"
             elif state.status == "unchecked" and (edit := self._due.failed.get(scenario_id)):
-                yield scenario_id, Reason(f"it failed after {edit.described(self._places)}")
+                yield scenario_id, f"it failed after {edit.described(self._places)}"
 
-    def _failing_on_older_replies(self) -> Iterator[tuple[str, Reason]]:
+    def _failing_on_older_replies(self) -> Iterator[tuple[str, str]]:
         for scenario_id in self._in_order(self._gates):
             outcome = self.outcomes.get(scenario_id)
             if outcome and outcome.fails_on_older_replies and self._is_unchecked(scenario_id):
-                yield scenario_id, Reason("it fails on its older replies")
+                yield scenario_id, "it fails on its older replies"
 
-    def _best_ranked(self, picks: Sequence[Pick]) -> Iterator[tuple[str, Reason]]:
+    def _best_ranked(self, picks: Sequence[Pick]) -> Iterator[tuple[str, str]]:
         for pick in picks:
             if pick.is_best and self._is_wanted(pick.id):
-                yield pick.id, Reason(self._why(pick))
+                yield pick.id, self._why(pick)
 
-    def _fewest_gates(self, picks: Sequence[Pick]) -> Iterator[tuple[str, Reason]]:
+    def _fewest_gates(self, picks: Sequence[Pick]) -> Iterator[tuple[str, str]]:
         """Gates to make up three with a result, as a cold clone or a quiet week lacks."""
         gates = {i for i in self._gates if self._asks_the_model(i)}
-        counted = {i for i in gates if not self._is_unchecked(i) or i in self._chosen}
+        counted = {i for i in gates if not self._is_unchecked(i) or i in self.basket.chosen}
+        counted |= set(filter(self._is_replayed, gates))
         counted |= {pick.id for pick in picks if pick.is_best and self._is_wanted(pick.id)}
         shards = self.request.shard[1] if self.request.shard else 1
         why = {pick.id: self._why(pick) for pick in picks[: FEWEST_GATES * 2]}
         candidates = [i for i in dict.fromkeys([*why, *self._ranker.spread(gates)]) if i in gates]
-        lacking = max(ceil(FEWEST_GATES / shards) - len(counted | self._unpaid.keys()), 0)
+        lacking = max(ceil(FEWEST_GATES / shards) - len(counted | self.basket.unpaid.keys()), 0)
         for scenario_id in [i for i in candidates if i not in counted][:lacking]:
             otherwise = "a sample: too few gates have a result on this bot"
-            yield scenario_id, Reason(why.get(scenario_id, otherwise))
-
-    # The money.
-
-    def _take(self, scenario_id: str, reason: Reason) -> None:
-        if scenario_id not in self._chosen:
-            self._chosen[scenario_id] = replace(reason, fresh=self._needs_fresh(scenario_id))
-            self._usd += self._cost(scenario_id, self._paid_turns)
-
-    def _require(self, scenario_id: str, reason: Reason, left: Decimal) -> list[Decimal]:
-        """Takes the gate if `left` pays for it, and else lists it as unpaid. Returns its cost."""
-        outcome = self.outcomes.get(scenario_id)
-        is_replayed = outcome and not (outcome.miss or self._needs_fresh(scenario_id))
-        if is_replayed or scenario_id in self._chosen or scenario_id in self._unpaid:
-            return []
-        cost = self._cost(scenario_id, set(self._paid_turns))
-        if cost > left:
-            self._unpaid[scenario_id] = replace(reason, fresh=self._needs_fresh(scenario_id))
-            return []
-        self._take(scenario_id, reason)
-        return [cost]
-
-    def _fill_sample(self, picks: Sequence[Pick]) -> None:
-        """Adds the next-ranked scenarios, until the sample is worth `usd.change`.
-
-        What an unfinished run has bought counts towards that, so running again only completes it.
-        """
-        left = self._change_left
-        for pick in picks:
-            if pick.id in self._chosen:
-                continue
-            if not self._is_wanted(pick.id):
-                left -= min(self._worth(pick.id), left)
-                continue
-            cost = self._cost(pick.id, set(self._paid_turns))
-            if cost > left:
-                continue
-            if cost > self._room:
-                self._is_whole = False
-                return
-            left -= cost
-            self._sample[pick.id] = cost
-            self._take(pick.id, Reason(self._why(pick), required=False))
-
-    @property
-    def _room(self) -> Decimal:
-        return self.limits.room_usd - self._usd
-
-    @property
-    def _change_left(self) -> Decimal:
-        return self.limits.change_usd - sum(self._sample.values(), ZERO)
-
-    def _cost(self, scenario_id: str, paid_turns: set[Turn]) -> Decimal:
-        """With no price it is 0, and the planner refuses the plan."""
-        scenario = self.workspace.corpus.by_id[scenario_id]
-        fresh = self._needs_fresh(scenario_id) or not self.request.mode.reuses
-        usd = self.planner.added_usd(scenario, paid_turns, fresh=fresh) or ZERO
-        return usd * (self.request.iterations or 1)
-
-    def _worth(self, scenario_id: str) -> Decimal:
-        try:
-            return self.planner.fresh_estimate(self.workspace.corpus.by_id[scenario_id]).usd
-        except Unpriced:
-            return ZERO
+            yield scenario_id, why.get(scenario_id, otherwise)
 
     # What is known.
 
@@ -224,7 +149,17 @@ class Chooser:
         return self._states[scenario_id].status == "unchecked"
 
     def _is_wanted(self, scenario_id: str) -> bool:
-        return self._is_unchecked(scenario_id) and scenario_id not in self._due.passed
+        """Whether paying for it would tell something new about the due edits."""
+        is_known = self._is_replayed(scenario_id) or scenario_id in self._due.passed
+        return self._is_unchecked(scenario_id) and not is_known
+
+    def _is_replayed(self, scenario_id: str) -> bool:
+        """Whether the replay has given it a result, or a crash, that counts."""
+        outcome = self.outcomes.get(scenario_id)
+        return bool(outcome and not outcome.miss and not self._needs_fresh(scenario_id))
+
+    def _reason(self, scenario_id: str, why: str) -> Reason:
+        return Reason(why, fresh=self._needs_fresh(scenario_id))
 
     def _needs_fresh(self, scenario_id: str) -> bool:
         outcome = self.outcomes.get(scenario_id)
@@ -307,37 +242,45 @@ class Chooser:
 
     def _scope(self) -> Scope:
         workspace, request, change = self.workspace, self.request, self.change
-        failing = {i: run for i, run in self._standing_failures.items() if i not in self._chosen}
+        failing = {
+            i: run for i, run in self._standing_failures.items() if i not in self.basket.chosen
+        }
         swept = []
         for scenario in self.scenarios:
             is_free = scenario.id in self.outcomes or scenario.kind == "verdict"
             if scenario.id in failing or (is_free and fits(scenario, request.selection)):
-                swept += [] if scenario.id in self._chosen else [scenario.id]
+                swept.append(scenario.id)
         is_narrowed = bool(request.selection.tiers or request.selection.kinds)
         spend = ChangeSpend(
-            budget_usd=self.limits.change_usd,
-            estimate_usd=sum(self._sample.values(), ZERO),
-            scenarios=tuple(self._sample),
+            budget_usd=self.basket.change_usd,
+            estimate_usd=sum(self.basket.sample.values(), ZERO),
+            scenarios=tuple(self.basket.sample),
             edits=tuple(sorted(self._due.in_place)),
             change_usd=workspace.project.budget.usd.change,
-            is_whole=self._is_whole and not is_narrowed,
+            is_whole=self.basket.is_whole and not is_narrowed,
             base=change.base.commit,
             caveats=(
                 *caveats.removed_gates(change),
                 *caveats.weak_ranking(workspace, self._due.edits, self.outcomes, self._ranker),
                 *caveats.unexercised(self._due.edits, self._ranker, self._places),
-                *caveats.unpaid_conversations(self.outcomes, self._gates - self._chosen.keys()),
+                *caveats.unpaid_conversations(
+                    self.outcomes, self._gates - self.basket.chosen.keys()
+                ),
                 *caveats.without_effect(workspace, self._in_files, self._due, self.outcomes),
             ),
         )
         notes = caveats.plan_notes(
-            workspace, change, self.outcomes, self._chosen, has_edits=bool(self._due.edits.by_id)
+            workspace,
+            change,
+            self.outcomes,
+            self.basket.chosen,
+            has_edits=bool(self._due.edits.by_id),
         )
         return Scope(
-            self._chosen,
-            tuple(swept),
+            self.basket.chosen,
+            tuple(i for i in swept if i not in self.basket.chosen),
             failing,
-            self._unpaid,
+            self.basket.unpaid,
             tuple(self._flows_without_gates()),
             tuple(notes),
             spend,

@@ -177,7 +177,8 @@ class _Asked:
         return plan
 
     def _affected_plan(self, change: "Change", planner: Planner, replay: "Replay | None") -> Plan:
-        from orchestrator.selection.choose import Chooser, Limits
+        from orchestrator.selection.basket import Basket
+        from orchestrator.selection.choose import Chooser
 
         workspace, request, part = self.workspace, self.request, self.part
         budget, outcomes = workspace.project.budget, replay.outcomes if replay else {}
@@ -191,8 +192,8 @@ class _Asked:
             ceiling = policy.Limit(part.of(ceiling.usd), f"this shard's share of {ceiling.setting}")
             change_usd = part.of(change_usd)
         room = self._room(planner, ceiling.usd, is_replayed=bool(outcomes))
-        limits = Limits(change_usd, room)
-        chooser = Chooser(workspace, request, change, self._scenarios, outcomes, planner, limits)
+        basket = Basket(planner, request, change_usd, room)
+        chooser = Chooser(workspace, request, change, self._scenarios, outcomes, basket)
         plan = planner.plan(request, chooser.choose(), ceiling)
         if part is None:
             return plan

@@ -1,0 +1,74 @@
+"""What one run will pay for, filled in order of need for as long as the money lasts."""
+
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
+
+from orchestrator.core.usage import ZERO
+from orchestrator.corpus.scenario import Scenario
+from orchestrator.planning.estimate import Turn
+from orchestrator.planning.planner import Planner
+from orchestrator.planning.request import RunRequest
+from orchestrator.planning.select import Reason
+
+
+@dataclass
+class Basket:
+    """The scenarios that are chosen so far, and the money that they leave."""
+
+    planner: Planner
+    request: RunRequest
+    change_usd: Decimal  # the worth of an edit's sample, and the most that a run spends on it
+    room_usd: Decimal  # what is left for the whole run, under its cap and the allowance
+
+    chosen: dict[str, Reason] = field(default_factory=dict)
+    unpaid: dict[str, Reason] = field(default_factory=dict)  # required, and too dear
+    sample: dict[str, Decimal] = field(default_factory=dict)  # paid from usd.change, at this cost
+    is_whole: bool = True  # the cap has kept nothing out of the sample
+    _earlier_usd: Decimal = ZERO  # the worth of the sample's scenarios that have a result already
+    _turns: set[Turn] = field(default_factory=set)
+
+    def take(self, scenario: Scenario, reason: Reason) -> None:
+        """Adds it whatever it costs. A plan that is then over a limit is refused."""
+        if scenario.id not in self.chosen:
+            self.chosen[scenario.id] = reason
+            self.room_usd -= self._cost(scenario, reason, self._turns)
+
+    def require(self, scenario: Scenario, reason: Reason, *, from_change: bool) -> None:
+        """Adds it if the money reaches, and else lists it as unpaid."""
+        if scenario.id in self.chosen or scenario.id in self.unpaid:
+            return
+        cost = self._cost(scenario, reason, set(self._turns))
+        if cost > self.room_usd or (from_change and cost > self._change_left):
+            self.unpaid[scenario.id] = reason
+            return
+        self.take(scenario, reason)
+        if from_change:
+            self.sample[scenario.id] = cost
+
+    def offer(self, scenario: Scenario, reason: Reason) -> None:
+        """Adds it to the sample as an optional scenario, if that is not yet worth usd.change."""
+        if scenario.id in self.chosen or self.unpaid or not self.is_whole:
+            return
+        cost = self._cost(scenario, reason, set(self._turns))
+        if cost > max(self._change_left - self._earlier_usd, ZERO):
+            return
+        if cost > self.room_usd:
+            self.is_whole = False
+            return
+        self.take(scenario, replace(reason, required=False))
+        self.sample[scenario.id] = cost
+
+    def count_as_bought(self, scenario: Scenario) -> None:
+        """Counts an earlier result towards the sample, so that running again only completes it."""
+        if scenario.id not in self.chosen:
+            self._earlier_usd += self.planner.added_usd(scenario, set(), fresh=True) or ZERO
+
+    @property
+    def _change_left(self) -> Decimal:
+        return self.change_usd - sum(self.sample.values(), ZERO)
+
+    def _cost(self, scenario: Scenario, reason: Reason, turns: set[Turn]) -> Decimal:
+        """With no price it is 0, and the planner refuses the plan."""
+        fresh = reason.fresh or not self.request.mode.reuses
+        usd = self.planner.added_usd(scenario, turns, fresh=fresh) or ZERO
+        return usd * (self.request.iterations or 1)
