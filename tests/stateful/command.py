@@ -5,6 +5,9 @@ import multiprocessing
 import os
 import signal
 import sys
+from datetime import timedelta
+
+import time_machine
 
 from tests.support.project import Finished
 
@@ -17,7 +20,7 @@ PROCESSES.set_forkserver_preload(
 class Command:
     """Its name is also its API key and its actor, which ties it to its calls and its journal."""
 
-    def __init__(self, name, args, project, logs, *, home, cap, typed=""):
+    def __init__(self, name, args, project, logs, *, home=None, cap=None, typed="", days_ahead=0):
         self.name, self.args, self.home, self.cap = name, args, home, cap
         self.calls = []  # as the provider saw them
         self.was_signalled = False
@@ -29,7 +32,8 @@ class Command:
         env = {**os.environ, "OPENAI_API_KEY": name, "ORCHESTRATOR_ACTOR": name}
         if home:
             env["ORCHESTRATOR_HOME"] = str(home)
-        self.process = PROCESSES.Process(target=_main, args=(args, project, env, self._streams))
+        arguments = (args, project, env, self._streams, days_ahead)
+        self.process = PROCESSES.Process(target=_main, args=arguments)
         self.process.start()
 
     def __repr__(self):
@@ -65,7 +69,7 @@ class Command:
                 self.verdicts[record["result"]["name"]] = record["result"]["status"]
 
 
-def _main(args, project, env, streams):
+def _main(args, project, env, streams, days_ahead):
     from orchestrator.cli.app import main
 
     os.chdir(project)
@@ -76,4 +80,5 @@ def _main(args, project, env, streams):
     sys.stdin = os.fdopen(0)
     signal.signal(signal.SIGINT, signal.default_int_handler)
     sys.argv = ["orchestrator", *args]
-    main()
+    with time_machine.travel(timedelta(days=days_ahead)):
+        main()
