@@ -34,9 +34,12 @@ class Run:
         return {result["id"]: result["status"] for result in self.report.get("results", [])}
 
     @property
+    def rows(self):
+        return self.report.get("plan", {}).get("scenarios", [])
+
+    @property
     def required(self):
-        rows = self.report.get("plan", {}).get("scenarios", [])
-        return {row["id"] for row in rows if row.get("required")}
+        return {row["id"] for row in self.rows if row["required"]}
 
     @property
     def is_mixed(self):

@@ -293,11 +293,14 @@ class Team:
             self.seen["exit: 0, and the sample missed an obscure fault"] += 1
         details = {
             "paid for": {gate for gate, _ in run.calls},
-            "required": run.required,
             "seen red": {gate for gate, status in run.statuses.items() if status in RED},
             "truly red": run.truly(*RED),
         }
         self.log.append(f"  exit {run.code}, ${run.bill}")
+        if "--affected" in run.args and "--cover" not in run.args:
+            for row in run.rows:
+                need = "required" if row["required"] else "optional"
+                self.log.append(f"    {need} {row['id']}: {row['reason']}")
         for label, gates in details.items():
             if gates:
                 names = sorted(gate.partition("/")[2] for gate in gates)
