@@ -35,7 +35,8 @@ class Run:
 
     @property
     def rows(self):
-        return self.report.get("plan", {}).get("scenarios", [])
+        plan = self.report.get("plan", {})
+        return [*plan.get("scenarios", []), *plan.get("unpaid", [])]
 
     @property
     def required(self):
@@ -53,7 +54,7 @@ class Run:
     @property
     def is_finished(self):
         """True if it has a verdict, and the money reached every required gate."""
-        is_whole = all(self.statuses.get(gate) != "not_run" for gate in self.required)
+        is_whole = all(self.statuses.get(gate) in ("passed", *RED) for gate in self.required)
         return self.was_left_alone and self.code in (0, 1) and is_whole
 
     def debt(self, kind):
@@ -160,8 +161,7 @@ def check_limits(run, memory, limits, parallel):
         # A gate that is or was red may be paid for beside `usd.change`.
         beside = memory.ever_red & run.required
         within = [call for call in run.calls if call[0] not in beside]
-        if run.required or not run.was_hit:
-            assert less_those_under_way(within) <= limits["change"], "passed usd.change"
+        assert less_those_under_way(within) <= limits["change"], "passed usd.change"
     if "spent_usd" in run.report and not run.was_hit:
         spent = Decimal(str(run.report["spent_usd"]))
         assert abs(spent - run.bill) < Decimal("1e-6"), f"spent ${spent}, billed ${run.bill}"
