@@ -116,7 +116,8 @@ def check_verdict(run, memory):
     if run.was_left_alone and (failed := memory.known(run, "failed")):
         assert run.code == 1, f"exit {run.code}, but these have failed on this bot: {failed}"
     if run.was_left_alone and not run.truly("errored"):
-        assert run.code in (0, 1) or (run.code == 4 and run.bill), "no verdict and no progress"
+        has_progress = any(run.statuses.get(gate) == "passed" for gate in run.required)
+        assert run.code in (0, 1) or (run.code == 4 and has_progress), "no verdict and no progress"
     if run.code != 0:
         return
     passed = memory.known(run, "passed")

@@ -78,6 +78,7 @@ class Team:
         budget = {"turns": {"total": 100}, "usd": usd, "full_runs_per_week": 1000}
         project.write("budget.yaml", budget)
         project.commit("start")
+        self.commit_readme()  # so that `rebase` never rewrites the one commit that branches share
 
     def play(self, steps):
         try:
