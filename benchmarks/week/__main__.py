@@ -13,13 +13,23 @@ from decimal import Decimal
 from functools import partial
 from pathlib import Path
 
-from benchmarks.week.project import BUDGET, Commit, Project, Target, blocking, open_project
+import orchestrator
+from benchmarks.week.chance import chance_to_meet
+from benchmarks.week.project import (
+    AFFECTED,
+    Commit,
+    Project,
+    Target,
+    blocking,
+    open_project,
+    paid_for,
+    show,
+)
 from benchmarks.week.retail import CLAUDE, Retail
 from benchmarks.week.shop import OnePromptShop
 from orchestrator.core.usage import ZERO
 
 Bot = OnePromptShop | Retail
-AFFECTED = {"affected": True, "base": "HEAD~1"}
 IN_CODE = ("code", "tool result")
 
 
@@ -31,6 +41,8 @@ class Outcome:
     hash: str
     usd: Decimal
     caught: bool
+    bought: int  # gates that were paid for
+    by_chance: float  # that as many random gates would have caught it
     covered: bool = False  # a later `--cover` turned it up
     bisected: bool = False  # and `bisect` named this commit
     bisect_usd: Decimal = ZERO
@@ -42,12 +54,9 @@ def measure(make_bot: Callable[[Project], Bot]) -> tuple[list[str], list[Target]
     with open_project() as project:
         bot = make_bot(project)
         project.provider.answer = bot.answer
-        project.commit("Start the week")
-        opening, full = project.run(all=True, fresh=True)
-        project.troubles += [f"{gate} is red from the start" for gate in blocking(opening)]
-        change = round(full / 10, 4)
-        project.write("budget.yaml", {**BUDGET, "usd": {**BUDGET["usd"], "change": float(change)}})
-        project.commit("Give each change a tenth of a full run")
+        full, change = project.open_week()
+        everything = orchestrator.plan(config=project.config, all=True).scenarios
+        gates = {row.id for row in everything if row.tier == "gating" and row.kind == "scripted"}
         outcomes: list[Outcome] = []
         repeats, red = ZERO, set[str]()
         for commit in bot.week:
@@ -57,7 +66,9 @@ def measure(make_bot: Callable[[Project], Bot]) -> tuple[list[str], list[Target]
             bot.cache = type(bot.cache)()  # the provider's cache does not last between commits
             run, billed = project.run(**AFFECTED)
             was_red, red = red, blocking(run)
-            outcomes.append(Outcome(commit, made, billed, bool(red & {*commit.breaks})))
+            caught, bought = bool(red & {*commit.breaks}), len(paid_for(run.plan) & gates)
+            by_chance = chance_to_meet(len(gates), len(commit.breaks), bought)
+            outcomes.append(Outcome(commit, made, billed, caught, bought, by_chance))
             outcomes[-1].alters_replies = bool(commit.breaks or was_red - red)
             if commit.breaks:
                 again, billed_again = project.run(**AFFECTED)
@@ -97,7 +108,8 @@ def _row(number: int, outcome: Outcome) -> str:
     fate = "caught" if outcome.caught else "missed" if outcome.commit.breaks else ""
     if outcome.covered:
         fate += f", covered, {'' if outcome.bisected else 'NOT '}bisected ${outcome.bisect_usd:.3f}"
-    return f"{number:>2} {outcome.commit.kind:<12}{outcome.usd:>8.3f}  {fate}".rstrip()
+    spent = f"{outcome.bought:>4} gates{outcome.usd:>8.3f}"
+    return f"{number:>2} {outcome.commit.kind:<12}{spent}  {fate}".rstrip()
 
 
 def _targets(outcomes: list[Outcome], full: Decimal, repeats: Decimal) -> list[Target]:
@@ -106,6 +118,7 @@ def _targets(outcomes: list[Outcome], full: Decimal, repeats: Decimal) -> list[T
     broken = [each for each in outcomes if each.commit.breaks]
     code = [each.caught for each in broken if each.commit.kind in IN_CODE]
     prompt = [each.caught for each in broken if each.commit.kind not in IN_CODE]
+    by_chance = sum(each.by_chance for each in broken if each.commit.kind not in IN_CODE)
     rest = [each.bisected for each in broken if not each.caught]
     # Breaking a reply in code alters the requests that quote it, and so does mending it.
     idle = sum(e.usd for e in outcomes if e.commit.kind == "code" and not e.alters_replies)
@@ -117,6 +130,7 @@ def _targets(outcomes: list[Outcome], full: Decimal, repeats: Decimal) -> list[T
             f"Prompt regressions caught at once: {sum(prompt)} of {len(prompt)} (at least 70%)",
             sum(prompt) >= 0.7 * len(prompt),
         ),
+        (f"As many random gates would catch {by_chance:.1f} (fewer)", by_chance < sum(prompt)),
         (f"Of the rest, found by --cover and bisect: {sum(rest)} of {len(rest)}", all(rest)),
         (f"Commits that alter no request cost ${idle:.4f}", not idle),
         (f"Repeats cost ${repeats:.4f}", not repeats),
@@ -143,12 +157,14 @@ def main(data: Path | None) -> int:
         weeks = [pool.submit(measure, bot) for bot in bots]
         marks = pool.submit(cache_marks, data) if data else None
         results = [week.result() for week in weeks]
+    codes = []
     for table, targets in results:
         print(*table, sep="\n")
-        print(*(f"{'met' if met else 'SHORT':<6}{what}" for what, met in targets), "", sep="\n")
+        codes.append(show(targets))
+        print()
     if marks:
         print(marks.result())
-    return 0 if all(met for _, targets in results for _, met in targets) else 1
+    return max(codes)
 
 
 if __name__ == "__main__":

@@ -21,7 +21,16 @@ import yaml
 
 import orchestrator
 from benchmarks.week.by_flow_commits import PRICE_GUARD, WEEK
-from benchmarks.week.project import Commit, Project, Target, blocking, open_project, stand_in_answer
+from benchmarks.week.project import (
+    BUDGET,
+    Commit,
+    Project,
+    Target,
+    blocking,
+    open_project,
+    show,
+    stand_in_answer,
+)
 from examples.shop.stand_in.model import complete
 from orchestrator.core.result import Run
 from tests.support.project import Folder
@@ -35,6 +44,7 @@ WAYS: dict[str, dict[str, Any]] = {
     AFFECTED: {"affected": True, "base": "HEAD~1"},
     COVER: {"affected": True, "base": "HEAD~1", "cover": True},
 }
+CHANGE_USD = 0.2  # about a tenth of a full run, as in the other weeks
 CAUGHT, LISTED, SILENT = "caught", "listed", "missed"
 
 
@@ -67,6 +77,7 @@ def open_shop(example: Path) -> Iterator[Project]:
         settings["providers"] = {"openai": {"base_url": shop.provider.openai_url}}
         settings["parallel"] = 1  # with an instant model, a second worker only adds start-up time
         shop.write("orchestrator.yaml", settings)
+        shop.write("budget.yaml", {**BUDGET, "usd": {**BUDGET["usd"], "change": CHANGE_USD}})
         shop.commit("Start the week")
         yield shop
 
@@ -122,7 +133,7 @@ def _fate(commit: Commit, run: Run) -> str:
         return ""
     if commit.breaks[0] in blocking(run):
         return CAUGHT
-    return LISTED if commit.breaks[0] in run.not_covered else SILENT
+    return LISTED if commit.breaks[0] in run.debt.unchecked else SILENT
 
 
 def _week_targets(weeks: dict[str, Week]) -> list[Target]:
@@ -149,7 +160,7 @@ def _print_tables(weeks: dict[str, Week]) -> None:
     for way, week in weeks.items():
         counts = "".join(f"{week.fates.count(fate):>8}" for fate in (CAUGHT, LISTED, SILENT))
         print(f"{way:<12}{f'${week.usd:.2f}':>9}{week.usd / weeks[FULL].usd:>8.1%}{counts}")
-    print("\nListed: not caught, but its scenario was listed as not covered.")
+    print("\nListed: not caught, but its scenario was listed as unchecked.")
     for commit, fate in zip(WEEK, weeks[AFFECTED].fates, strict=True):
         if fate in (LISTED, SILENT):
             print(f"  --affected, {fate}: {commit.breaks[0]}")
@@ -165,9 +176,7 @@ def main() -> int:
     print("Dollars billed for the stand-in model, at the list prices of the example's models.\n")
     _print_tables(weeks)
     print()
-    for measured, met in targets:
-        print(f"{'met' if met else 'SHORT':<6}{measured}")
-    return 0 if all(met for _, met in targets) else 1
+    return show(targets)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from decimal import Decimal
@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import orchestrator
+from orchestrator.core.plan import Plan
 from orchestrator.core.result import Run
 from orchestrator.money.tokenizer import counter_for
 from tests.support.project import Folder
@@ -18,6 +19,7 @@ from tests.support.provider import Answer, Provider
 
 # Wide enough for a full run on every commit, which the example's own limits exist to refuse.
 BUDGET = {"turns": {"total": 2000}, "usd": {"run": 50, "smoke": 50, "confirm_above": 50}}
+AFFECTED: dict[str, Any] = {"affected": True, "base": "HEAD~1"}
 
 Target = tuple[str, bool]  # what was measured, and whether that meets it
 
@@ -52,6 +54,16 @@ class Project(Folder):
                 self.write(edit.file, f"{self.read(edit.file)}\n{edit.new}".encode())
         return self.commit(commit.subject)
 
+    def open_week(self) -> tuple[Decimal, Decimal]:
+        """Makes a full run, and sets usd.change to a tenth of its bill. Returns both amounts."""
+        self.commit("Start the week")
+        opening, full = self.run(all=True, fresh=True)
+        self.troubles += [f"{gate} is red from the start" for gate in blocking(opening)]
+        change = round(full / 10, 4)
+        self.write("budget.yaml", {**BUDGET, "usd": {**BUDGET["usd"], "change": float(change)}})
+        self.commit("Give each change a tenth of a full run")
+        return full, change
+
     def run(self, **options: Any) -> tuple[Run, Decimal]:
         """The run, and what the provider billed for it."""
         before = self.provider.bill
@@ -78,6 +90,18 @@ def open_project() -> Iterator[Project]:
 
 def blocking(run: Run) -> set[str]:
     return {result.id for result in run.results if result.blocks}
+
+
+def paid_for(plan: Plan) -> frozenset[str]:
+    """The scenarios that a plan buys, as opposed to those that recordings answer."""
+    return frozenset(row.id for row in plan.scenarios if row.estimate_usd)
+
+
+def show(targets: Sequence[Target]) -> int:
+    """Prints the targets, and returns the exit code."""
+    for measured, met in targets:
+        print(f"{'met' if met else 'SHORT':<6}{measured}")
+    return 0 if all(met for _, met in targets) else 1
 
 
 def stand_in_answer(stand_in: Callable[[Any], Any], request: Any) -> Answer:

@@ -83,9 +83,9 @@ class Retail:
     name = "Recorded retail conversations"
 
     def __init__(self, project: Project, data: Path, model: str = OPENAI, **more: Any) -> None:
-        rows = [json.loads(line) for line in data.read_bytes().splitlines()]
+        rows = read_rows(data)
         runs = (row for row in rows if row["kind"] == "conversation" and row["run"] == 0)
-        self._tasks = {row["task"]: Task.of(row) for row in runs}
+        self.tasks = {row["task"]: Task.of(row) for row in runs}
         self._rules = [row for row in rows if row["kind"] == "edit"]
         self._policy = next(row["text"] for row in rows if row["kind"] == "policy")
         self._faults: dict[str, set[int]] = {}  # the tasks that each planted text breaks
@@ -93,7 +93,7 @@ class Retail:
         self.cache = ClaudeCache() if model == CLAUDE else AutomaticCache()
         self.week = self._week()
 
-        tasks = self._tasks.values()
+        tasks = self.tasks.values()
         shutil.copytree(Path(__file__).with_name("retail_bot"), project.root, dirs_exist_ok=True)
         tools = json.dumps(_tools_of(tasks), indent=4)
         project.write("prompt.py", f'PROMPT = """\n{self._policy}"""\n\nTOOLS = {tools}\n')
@@ -113,7 +113,7 @@ class Retail:
 
     def answer(self, request: Request) -> Answer:
         sent, messages = json.dumps(request.body), request.body["messages"]
-        task = self._tasks[int(re.findall(r"\\nChat: (\d+)", sent)[0])]
+        task = self.tasks[int(re.findall(r"\\nChat: (\d+)", sent)[0])]
         asked = [n for n, m in enumerate(messages) if m["role"] == "user" and not _is_result(m)]
         turn = len(asked) - 1
         at = sum(message["role"] == "assistant" for message in messages[asked[-1] :])
@@ -130,21 +130,28 @@ class Retail:
             **self.cache.usage(request.body),
         )
 
+    def line_of(self, rule: dict[str, Any]) -> int:
+        """The index of a rule's line in the policy."""
+        return self._policy.count("\n", 0, self._start_of(rule))
+
+    def _start_of(self, rule: dict[str, Any]) -> int:
+        heading = rule["heading"].split(" > ")[-1]
+        return self._policy.index(rule["line"], self._policy.index(f"# {heading}"))
+
     def _plant(self, text: str, reached: Iterable[int], one_in: int = 2) -> tuple[str, ...]:
         """Makes `text` break a seeded share of the tasks that it reaches. Returns their gates."""
-        able = sorted(n for n in reached if self._tasks[n].last_tool_step)
+        able = sorted(n for n in reached if self.tasks[n].last_tool_step)
         self._faults[text] = set(random.Random(text).sample(able, -(-len(able) // one_in)))
-        return tuple(self._tasks[n].id for n in sorted(self._faults[text]))
+        return tuple(self.tasks[n].id for n in sorted(self._faults[text]))
 
     def _calling(self, *prefixes: str) -> list[int]:
         def fits(task: Task) -> bool:
             return any(call["name"].startswith(prefixes) for call in task.calls)
 
-        return [number for number, task in self._tasks.items() if fits(task)]
+        return [number for number, task in self.tasks.items() if fits(task)]
 
     def _breaking(self, rule: int, old: str, new: str) -> tuple[Edit, tuple[str, ...]]:
-        line, heading = self._rules[rule]["line"], self._rules[rule]["heading"].split(" > ")[-1]
-        start = self._policy.index(line, self._policy.index(f"# {heading}"))
+        line, start = self._rules[rule]["line"], self._start_of(self._rules[rule])
         text = self._policy[start : start + len(line) + 10]  # two sections share one sentence
         edit = Edit("prompt.py", text, text.replace(old, new))
         return edit, self._plant(new, self._rules[rule]["affected_rule"])
@@ -162,7 +169,7 @@ class Retail:
         by_address = self._plant(address.new, self._calling("modify_pending_order_address"))
         by_stock = self._plant("in_stock", self._calling("get_product_details"))
         by_sku = self._plant("sku_no", self._calling("return"))
-        with_amounts = (t.id for t in self._tasks.values() if "'contains'" in str(t.scenario()))
+        with_amounts = (t.id for t in self.tasks.values() if "'contains'" in str(t.scenario()))
         return (
             _tidy("bot.py", "MAX_CALLS = 30", "MAX_CALLS = 30  # in one turn"),
             Commit("one topic", "Escalate other reasons", (reason,), by_reason),
@@ -248,6 +255,16 @@ class Retail:
         )
 
 
+def read_rows(data: Path) -> list[dict[str, Any]]:
+    return [json.loads(line) for line in data.read_bytes().splitlines()]
+
+
+def renaming(tool: str, words: tuple[str, str]) -> Edit:
+    """The edit that replaces one word with another in a tool's result."""
+    old = f"def {tool}(result):\n    return result"
+    return Edit("tools.py", old, f'{old}.replace("{words[0]}", "{words[1]}")')
+
+
 def _is_result(message: dict[str, Any]) -> bool:
     return isinstance(parts := message["content"], list) and parts[0]["type"] == "tool_result"
 
@@ -282,6 +299,4 @@ def _tidy(file: str, old: str, new: str, kind: str = "code") -> Commit:
 def _result(
     tool: str, subject: str, words: tuple[str, str], breaks: tuple[str, ...] = ()
 ) -> Commit:
-    old = f"def {tool}(result):\n    return result"
-    renamed = f'{old}.replace("{words[0]}", "{words[1]}")'
-    return Commit("tool result", subject, (Edit("tools.py", old, renamed),), breaks)
+    return Commit("tool result", subject, (renaming(tool, words),), breaks)
