@@ -133,7 +133,8 @@ def _fate(commit: Commit, run: Run) -> str:
         return ""
     if commit.breaks[0] in blocking(run):
         return CAUGHT
-    return LISTED if commit.breaks[0] in run.debt.unchecked else SILENT
+    unchecked = {gate.id for gate in run.debt.unchecked}
+    return LISTED if commit.breaks[0] in unchecked else SILENT
 
 
 def _week_targets(weeks: dict[str, Week]) -> list[Target]:
