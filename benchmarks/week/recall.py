@@ -191,9 +191,7 @@ def main(data: Path, labels: Path) -> int:
         plans = Plans(project)
     sizes = [len(plans.choices[_name(lines)]) for lines in (*_ONES, *THREES, *_GENERAL)]
     print(f"A full run is ${full:.2f}, and usd.change is ${change:.2f}.")
-    print(
-        f"A prompt edit buys {min(sizes)} to {max(sizes)} scenarios, mean {fmean(sizes):.1f}."
-    )
+    print(f"A prompt edit buys {min(sizes)} to {max(sizes)} scenarios, mean {fmean(sizes):.1f}.")
     print(f"Lucky is the rate that 95% of {DRAWS} random choices do not pass.\n")
     targets = [(trouble, False) for trouble in project.troubles]
     for week in (FRIENDLY, HARD):
