@@ -40,10 +40,20 @@ class PreparedRun:
         """Runs these of its scenarios. A part keeps the whole plan's refusal, question and cap."""
         from orchestrator.engine.scenarios import run_plan
 
-        plan = self.plan
-        if not self.ids <= set(ids):
-            plan = part_of(plan, ids)
-            turns = sum(row.turns for row in plan.scenarios)
-            is_full = policy.is_full_run(turns, self.workspace.corpus.configured_turns)
-            plan = replace(plan, full_run=plan.full_run and is_full)
-        return run_plan(self.workspace, replace(self.spec, plan=plan), listener)
+        spec = self.spec if self.ids <= set(ids) else self._part(ids)
+        return run_plan(self.workspace, spec, listener)
+
+    def _part(self, ids: Collection[str]) -> RunSpec:
+        """A part does not stand for the whole in the history, so what it leaves out stays due."""
+        whole, request = self.plan, self.spec.request
+        plan = part_of(whole, ids)
+        turns = sum(row.turns for row in plan.scenarios)
+        is_full = policy.is_full_run(turns, self.workspace.corpus.configured_turns)
+        plan = replace(plan, full_run=plan.full_run and is_full)
+        if plan.change:
+            if (plan.scenarios, plan.unpaid) != (whole.scenarios, whole.unpaid):
+                plan = replace(plan, change=replace(plan.change, is_whole=False))
+        elif request.selection.all:
+            named = replace(request.selection, all=False, scenarios=tuple(sorted(ids)))
+            request = replace(request, selection=named)
+        return replace(self.spec, plan=plan, request=request)

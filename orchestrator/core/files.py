@@ -80,3 +80,12 @@ def write_whole(path: Path | str, content: str | bytes | Iterator[str]) -> None:
         with suppress(FileNotFoundError):
             os.unlink(draft)
         raise
+
+
+def is_binary(path: Path) -> bool:
+    """Git's own test: a NUL near the start."""
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return b"\0" in file.read(8000)
+    return False

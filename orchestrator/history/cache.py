@@ -67,7 +67,7 @@ class RunRecord:
     commit: str | None
     branch: str | None
     hidden: str | None  # its key in `History.hidden`; None if the run stored none
-    is_broad: bool  # it stood for the whole bot: --all, --affected or --smoke, with no narrowing
+    is_broad: bool  # it stood for the whole bot: --all or --affected, with no narrowing
     passed: bool
     finished: bool  # every gate that it set out to check has a result
     # With --affected:
@@ -75,6 +75,7 @@ class RunRecord:
     edits: frozenset[str] = frozenset()  # the ids of those that were in place
     change_usd: float = 0.0
     shard: tuple[int, int] | None = None
+    has_named_base: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -197,13 +198,14 @@ class _Builder:
                 started.commit,
                 started.branch,
                 hidden,
-                is_broad=(chosen.all or chosen.affected or chosen.smoke) and not is_narrowed,
+                is_broad=(chosen.all or chosen.affected) and not is_narrowed,
                 passed=made is not None and verdict_of(plan, [a.result for a in made]) == "passed",
                 finished=made is not None and _is_finished(plan, made),
                 base=change.base if change else started.commit if chosen.all else None,
                 edits=frozenset(change.edits if change else ()),
                 change_usd=float(change.change_usd or 0) if change else 0.0,
                 shard=planned.request.shard,
+                has_named_base=chosen.base is not None,
             )
         )
 

@@ -51,7 +51,7 @@ def change_of(workspace: Workspace, request: RunRequest) -> Change:
         name = relative_name(path, root)
         if _holds_scenarios(workspace, name):
             scenario_files.append(name)
-        elif workspace.files.is_input(name):
+        elif workspace.files.is_input(name) and not workspace.files.is_stray(name):
             files.append(name)
         elif not is_part_of_a_run(path):
             ignored.append(name)
@@ -97,8 +97,16 @@ def _unchecked_since(workspace: Workspace, base: Base, *, is_named: bool) -> Bas
 
     That happens on the default branch: the last run there did not finish, or commits came after it.
     """
-    ours = [run for run in workspace.history.runs if run.branch == workspace.branch and run.base]
-    last = next((run for run in reversed(ours) if run.is_broad), None)
+    age_of = Branch(workspace).age_of
+    last = None
+    for run in workspace.history.runs:
+        if not (run.branch == workspace.branch and run.base and run.is_broad):
+            continue
+        if last and run.has_named_base and not is_named:
+            due, began = age_of(last.commit if last.finished else last.base), age_of(run.base)
+            if due is not None and began is not None and began < due:
+                continue  # its --base passed over commits that no run has checked
+        last = run
     if last is None or workspace.branch is None:
         return base
     if not last.finished:
@@ -109,7 +117,6 @@ def _unchecked_since(workspace: Workspace, base: Base, *, is_named: bool) -> Bas
         return base
     if commit is None or commit == base.commit:
         return base
-    age_of = Branch(workspace).age_of
     ages = age_of(base.commit), age_of(last.commit), age_of(commit)
     if ages[0] is None or ages[1] is None or ages[2] is None or ages[1] < ages[0]:
         return base  # that run's work is not in the base, so the diff still shows it

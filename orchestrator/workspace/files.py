@@ -20,6 +20,7 @@ from orchestrator.core.files import (
     REPORT_MARK,
     blob_hash,
     holds_packages,
+    is_binary,
     is_our_report,
     relative_name,
     source_files,
@@ -94,7 +95,8 @@ class ProjectFiles:
     @cached_property
     def bot_version(self) -> str:
         """A fingerprint of the bot's files, settings and hidden inputs."""
-        return fingerprint([self._visible, self.hidden, self._settings])
+        visible = {name: blob for name, blob in self._visible.items() if not self.is_stray(name)}
+        return fingerprint([visible, self.hidden, self._settings])
 
     @cached_property
     def hidden(self) -> Mapping[str, str]:
@@ -147,6 +149,20 @@ class ProjectFiles:
         """Whether neither the config nor the source names a file or its folder."""
         is_named = any(map(self._source.has_name, name.split("/")))
         return not (is_named or self.ownership.is_owned(name))
+
+    def is_stray(self, name: str) -> bool:
+        """Whether another tool has left this file, which is untracked and which nothing names.
+
+        It is empty, as `| tee` starts a log, or a binary dot file, such as an editor's swap file.
+        """
+        if self.is_tracked(name) or name not in self._visible:
+            return False
+        stamp, path = self._stamps[name], self._root / name
+        if stamp and not stamp.size:
+            return self.is_unused(name)
+        return (
+            path.name.startswith(".") and is_binary(path) and not self._source.has_name(path.name)
+        )
 
     def note_report(self, path: Path) -> None:
         """Takes a file that another tool writes about our run for an output."""

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from orchestrator.config.project import Project
 from orchestrator.core.errors import BadInput
-from orchestrator.core.files import relative_name
+from orchestrator.core.files import is_binary, relative_name
 from orchestrator.workspace.files import ProjectFiles
 from orchestrator.workspace.outputs import EVERY_RUN, Stamp, stamp_of
 
@@ -154,7 +154,7 @@ class BotWatch:
 
     def _may_be_the_bots(self, name: str) -> bool:
         """Whether the bot may have made a change that no Python code of its own reported."""
-        if _is_binary(self._root / name):
+        if is_binary(self._root / name):
             return True  # a database, which a library writes unseen
         if self._sees_all_writes or (self._root / name).is_dir():
             return False
@@ -193,12 +193,3 @@ def _runs_only_python(project: Project) -> bool:
     bot = project.settings.bot
     hooks = (bot.setup.run, bot.setup.scenario, bot.teardown.run, bot.teardown.scenario)
     return bool(bot.python or bot.chat) and not any(hooks) and not project.settings.catalog.command
-
-
-def _is_binary(path: Path) -> bool:
-    """Git's own test: a NUL near the start."""
-    with suppress(OSError):
-        if path.is_file():
-            with path.open("rb") as file:
-                return b"\0" in file.read(8000)
-    return False

@@ -155,6 +155,51 @@ def test_on_the_default_branch_a_committed_edit_is_still_checked(shop):
     assert affected(shop)[0] == 1
 
 
+def test_a_run_from_a_later_base_does_not_settle_the_commits_before_it(paid):
+    shop = stock(paid, False)
+    shop.git("switch", "main")
+    shop.replace("system.md", "code6", "nothing")
+    shop.commit()
+    assert affected(shop, base="HEAD")[0] == 0
+    assert affected(shop)[0] == 1
+
+
+def test_a_smoke_run_does_not_settle_a_change_that_git_does_not_show(paid):
+    shop = stock(paid, False)
+    hello = {"messages": ["hello"], "expect": {"contains": "No idea"}, "smoke": True}
+    shop.flow("hello", *({"name": f"s{n}", **hello} for n in range(3)))
+    shop.write(".gitignore", "__pycache__/\n.orchestrator/\nsystem.md\n")
+    shop.git("rm", "--cached", "system.md")
+    shop.commit()
+    shop.git("branch", "-f", "main")
+    assert affected(shop, cover=True)[0] == 0
+    shop.write("system.md", RULES.replace("code", "nothing"))
+    assert shop.run(smoke=True).exit_code == 0
+    assert affected(shop)[0] == 1
+
+
+@pytest.mark.parametrize(("name", "content"), [("run.log", b""), (".system.md.swp", b"b0VIM\0")])
+def test_a_file_that_another_tool_left_buys_nothing(paid, name, content):
+    shop = stock(paid, False)
+    shop.write(name, content)
+    assert shop.plan(affected=True).scenarios == ()
+    shop.write(name, "Now it says something.\n")
+    assert shop.plan(affected=True).scenarios
+
+
+@pytest.mark.parametrize("selection", ["--affected", "--all"])
+def test_an_edit_stays_due_if_pytest_deselects_its_gates(paid, selection, monkeypatch):
+    shop = stock(paid, False)
+    shop.git("switch", "main")
+    break_roaming(shop)
+    shop.budget({"change": float(shop.provider.bill) / 24 * 6.5})
+    monkeypatch.chdir(shop.root)
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    options = ["--scenarios", selection, "--yes", "-k", "not roaming"]
+    assert pytest.main(["-p", "orchestrator", "--assert=plain", *options]) == 0
+    assert affected(shop)[0] == 1
+
+
 def test_an_unfinished_push_to_the_default_branch_is_checked_by_the_next(shop):
     shop.git("switch", "main")
     break_roaming(shop)
