@@ -19,7 +19,7 @@ from orchestrator.selection import caveats
 from orchestrator.selection.basket import Basket
 from orchestrator.selection.changes import Change
 from orchestrator.selection.due import FEWEST_GATES, DueEdits, due_edits
-from orchestrator.selection.edits import Edit, edits_in_files
+from orchestrator.selection.edits import Edit, edits_in_files, lines_edited_in_flows
 from orchestrator.selection.order import Pick, Ranker
 from orchestrator.selection.replay import Outcome
 from orchestrator.workspace.gates import GateState, gate_states
@@ -221,8 +221,15 @@ class Chooser:
     @cached_property
     def _due(self) -> DueEdits:
         in_files = [edit for edits in self._in_files.values() for edit in edits]
+        flow_lines = lines_edited_in_flows(self.workspace, self.change)
         return due_edits(
-            self.workspace, self.request, self._scripts, self.outcomes, in_files, self._ranker
+            self.workspace,
+            self.request,
+            self._scripts,
+            self.outcomes,
+            in_files,
+            flow_lines,
+            self._ranker,
         )
 
     @cached_property

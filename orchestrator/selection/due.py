@@ -33,6 +33,7 @@ def due_edits(
     scripts: Sequence[Scenario],
     outcomes: Mapping[str, Outcome],
     in_files: Sequence[Edit],
+    flow_lines: Set[str],
     ranker: Ranker,
 ) -> DueEdits:
     """An edit is due until a run that had it in place has a result for each gate of its sample.
@@ -48,7 +49,7 @@ def due_edits(
         is_enough = run.change_usd >= setting and run.shard in (None, request.shard)
         (sampled if run.finished and is_enough else begun).update(run.edits)
 
-    seen = edits_in_requests(outcomes)
+    seen = edits_in_requests(outcomes, flow_lines)
     _add_unseen(seen, in_files, scripts, outcomes, begun, ranker)
     due = Edits()
     for edit_id, edit in seen.by_id.items():

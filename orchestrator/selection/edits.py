@@ -87,8 +87,11 @@ class Edits:
         self.reach.setdefault(edit.id, set()).update(scenario_ids)
 
 
-def edits_in_requests(outcomes: Mapping[str, Outcome]) -> Edits:
-    """How the requests differ from those that were recorded."""
+def edits_in_requests(outcomes: Mapping[str, Outcome], flow_lines: Set[str]) -> Edits:
+    """How the requests differ from those that were recorded.
+
+    `flow_lines` were edited in flows' own files, and so are not presumed to reach other flows.
+    """
     edits = Edits()
     known: dict[object, list[Edit]] = {}  # every call of every scenario has the same prompt
     for scenario_id, outcome in outcomes.items():
@@ -109,7 +112,8 @@ def edits_in_requests(outcomes: Mapping[str, Outcome]) -> Edits:
         if not outcome.miss:
             bought.setdefault(outcome.prompts, []).append(scenario_id)
     for edit in edits.by_id.values():
-        if edit.kind != "conversation":
+        is_a_flows = edit.hunk and flow_lines >= {*edit.hunk.removed, *edit.hunk.added}
+        if edit.kind != "conversation" and not is_a_flows:
             edits.reach[edit.id].update(unrecorded)
         if edit.hunk and (line := "".join(edit.hunk.added) or edit.hunk.beside):
             for prompts, ids in bought.items():
@@ -124,6 +128,18 @@ def _has_line(prompts: Set[str], line: str, instead_of: Sequence[str]) -> bool:
         if line in prompt and not any(old in prompt.replace(line, "") for old in instead_of):
             return True
     return False
+
+
+def lines_edited_in_flows(workspace: Workspace, change: Change) -> set[str]:
+    """The changed lines that stand only in files that belong to a flow."""
+    ownership = workspace.files.ownership
+    owned = {n for n in change.files if ownership.flows_of(n) and not ownership.is_shared(n)}
+    in_flows: set[str] = set()
+    elsewhere: set[str] = set()
+    for name in change.files if owned else ():
+        for hunk in passages_of(workspace, change, name) or ():
+            (in_flows if name in owned else elsewhere).update(hunk.removed, hunk.added)
+    return in_flows - elsewhere
 
 
 def edits_in_files(workspace: Workspace, change: Change) -> dict[str, list[Edit]]:

@@ -5,6 +5,7 @@ from datetime import timedelta
 import pytest
 import time_machine
 
+from tests.support.paid import numbered
 from tests.support.provider import Answer
 
 TOPICS = ["roaming", "refunds", "parcels", "repairs", "billing", "upgrades", "theft", "moving"]
@@ -198,6 +199,18 @@ def test_an_edit_stays_due_if_pytest_deselects_its_gates(paid, selection, monkey
     options = ["--scenarios", selection, "--yes", "-k", "not roaming"]
     assert pytest.main(["-p", "orchestrator", "--assert=plain", *options]) == 0
     assert affected(shop)[0] == 1
+
+
+def test_an_edit_to_a_flows_own_prompt_buys_no_sample_of_unrecorded_flows(paid):
+    paid.configure({"repeatable": True}, flows={"cancel": {"paths": ["prompts/cancel.md"]}})
+    paid.write("prompts/cancel.md", "Offer 20% off.\n")
+    paid.write(".gitignore", "__pycache__/\n.orchestrator/\n")
+    paid.flow("cancel", *numbered(3, context={"flow": "cancel"}))
+    paid.flow("orders", *numbered(3))
+    paid.commit()
+    assert paid.run(flow="cancel").exit_code == 0
+    paid.replace("prompts/cancel.md", "20%", "25%")
+    assert affected(paid) == (0, {f"cancel/s{n}" for n in range(3)})
 
 
 def test_an_unfinished_push_to_the_default_branch_is_checked_by_the_next(shop):
