@@ -24,7 +24,7 @@ class DueEdits:
     edits: Edits
     in_place: Set[str]  # the ids of all the edits, due or not
     passed: Set[str]  # the scenarios that have passed with every due edit in place
-    failed: Mapping[str, Edit]  # those whose last result with an edit in place was a failure
+    failed: Mapping[str, Edit]  # those that failed or crashed when they last ran with an edit
 
 
 def due_edits(
@@ -63,7 +63,8 @@ def due_edits(
     edit_in = _an_edit_of_each(runs, in_place)
     for scenario in scripts:
         history = workspace.histories.get(scenario.id)
-        attempts = [a for a in history.attempts if a.run_id in edit_in] if history else []
+        records = history.records if history else ()
+        attempts = [a for a in records if a.run_id in edit_in and a.void != "outdated"]
         attempts = [a for a in attempts if a.fingerprint == scenario.fingerprint]
         if attempts and not attempts[-1].passed:
             failed[scenario.id] = edit_in[attempts[-1].run_id]

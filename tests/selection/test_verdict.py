@@ -340,3 +340,12 @@ def test_shards_apply_the_rule_to_their_own_parts_with_their_share(shop):
     assert sum(plan.change.budget_usd for plan in plans) == plans[0].change.change_usd
     assert {row.id for plan in plans for row in plan.scenarios} >= ROAMING
     assert [affected(shop, shard=f"{n}/2")[0] for n in (1, 2)] == [1, 1]
+
+
+def test_an_edit_that_crashed_a_gate_is_still_due_when_it_comes_back(shop):
+    sound = shop.read("bot.py")
+    crashing = sound.replace('message == "crash"', '"roaming" in message')
+    for source, code in [(crashing, 4), (sound, 0), (crashing, 4)]:
+        shop.write("bot.py", source)
+        shop.commit()
+        assert affected(shop)[0] == code
