@@ -24,7 +24,7 @@ class Basket:
     unpaid: dict[str, Reason] = field(default_factory=dict)  # required, and too dear
     sample: dict[str, Decimal] = field(default_factory=dict)  # paid from usd.change, at this cost
     is_whole: bool = True  # the cap has kept nothing out of the sample
-    _earlier_usd: Decimal = ZERO  # the worth of the sample's scenarios that have a result already
+    _earlier_usd: Decimal = ZERO  # the worth of the sample's scenarios that cost it nothing
     _turns: set[Turn] = field(default_factory=set)
 
     def take(self, scenario: Scenario, reason: Reason) -> None:
@@ -59,8 +59,11 @@ class Basket:
         self.sample[scenario.id] = cost
 
     def count_as_bought(self, scenario: Scenario) -> None:
-        """Counts an earlier result towards the sample, so that running again only completes it."""
-        if scenario.id not in self.chosen:
+        """Gives a place in the sample to one that has a result, or is paid for in another way.
+
+        So the sample depends on the edit alone, and running again only completes it.
+        """
+        if scenario.id not in self.sample:
             self._earlier_usd += self.planner.added_usd(scenario, set(), fresh=True) or ZERO
 
     @property

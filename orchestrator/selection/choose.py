@@ -71,7 +71,7 @@ class Chooser:
             basket.require(by_id[i], self._reason(i, why), from_change=True)
         observations = {scenario.id for scenario in self._scripts} - self._gates
         for pick in (*picks, *self._ranker.picks(self._due.edits, observations)):
-            if self._is_wanted(pick.id):
+            if self._is_wanted(pick.id) and pick.id not in basket.chosen:
                 basket.offer(by_id[pick.id], self._reason(pick.id, self._why(pick)))
             else:
                 basket.count_as_bought(by_id[pick.id])
@@ -119,6 +119,9 @@ class Chooser:
                 yield scenario_id, f"it failed after {edit.described(self._places)}"
 
     def _failing_on_older_replies(self) -> Iterator[tuple[str, str]]:
+        """They can be many, so they wait while another gate blocks the change for nothing."""
+        if any(self._states[i].status == "failed" for i in self._gates):
+            return
         for scenario_id in self._in_order(self._gates):
             outcome = self.outcomes.get(scenario_id)
             if outcome and outcome.fails_on_older_replies and self._is_unchecked(scenario_id):

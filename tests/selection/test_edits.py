@@ -345,9 +345,9 @@ def test_a_repeat_that_cannot_be_replayed_has_nothing_to_run(shop):
     shop.configure(shared_paths=[], parallel=1)
     afford(shop, 3)
     shop.commit()
-    shop.write("rates.csv", "")
+    shop.write("rates.csv", "1,2\n")
     first = run(shop)[0].plan
-    assert first.scenarios[0].reason == "a sample: rates.csv changed"
+    assert first.scenarios[0].reason.startswith("rates.csv:1 ")
     again = shop.plan(affected=True, base="HEAD")
     assert (again.nothing_to_test, again.notes) == (True, ("Every edit has had its sample.",))
 

@@ -349,3 +349,12 @@ def test_an_edit_that_crashed_a_gate_is_still_due_when_it_comes_back(shop):
         shop.write("bot.py", source)
         shop.commit()
         assert affected(shop)[0] == code
+
+
+def test_gates_that_fail_on_older_replies_wait_while_a_free_red_blocks_the_change(repeatable):
+    edit_another_rule(repeatable)
+    assert affected(repeatable)[0] == 0
+    repeatable.replace("bot.py", '{"text": text,', '{"text": text.replace("code", ""),')
+    assert affected(repeatable) == (1, set())
+    repeatable.replace("bot.py", '"code", ""', '"code0", ""')
+    assert affected(repeatable) == (1, ROAMING)
