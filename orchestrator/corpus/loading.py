@@ -203,6 +203,12 @@ class Loader:
         loader.reading.warnings += settings.warnings
         return loader
 
+    @property
+    def usual_folder(self) -> Path:
+        """Where a new file of scenarios goes."""
+        folders = (self.root / place for place in self.places)
+        return next((folder for folder in folders if folder.is_dir()), self.root / "scenarios")
+
     def read(self, place: Path, fix_if_absent: str | None = None) -> None:
         """Reads a file, which must hold tests, or a folder, whose other files are skipped."""
         problems = self.reading.problems

@@ -1,17 +1,18 @@
-"""Reads CSV as people and spreadsheets save it: any usual delimiter, title rows, empty rows."""
+"""Reads a table as people save it: CSV or a workbook, with title rows and empty rows."""
 
 import csv
 import io
 import re
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import NamedTuple
 
 from orchestrator.core.errors import BadInput, Diagnostic
 from orchestrator.documents.text import MAX_BYTES, decode
+from orchestrator.documents.workbook import is_workbook, read_workbook
 
 MAX_TITLE_ROWS = 50
 _HEADER_WITHIN = 200_000  # characters
@@ -39,6 +40,8 @@ class Sheet:
     line: int  # of the header
     columns: tuple[str, ...]  # as typed; one with no heading is ""
     rows: tuple[Row, ...]
+    name: str = ""  # in its workbook
+    notes: tuple[str, ...] = ()  # what the user should know of how its file was read
 
     def index(self, heading: str) -> int | None:
         """The position of a column, whatever its case and spacing; None if it is absent."""
@@ -56,24 +59,65 @@ def fold(heading: str) -> str:
 
 
 def read_table(content: bytes, file: str, knows: Callable[[str], bool]) -> Sheet:
-    """Reads a table. Its header is the first row with a heading that `knows` accepts.
+    """The first of `read_tables`."""
+    return read_tables(content, file, knows)[0]
 
-    `knows` is given each cell after `fold`.
+
+def read_tables(
+    content: bytes, file: str, knows: Callable[[str], bool], least: int = 1
+) -> list[Sheet]:
+    """A CSV file's table, or that of each sheet in a workbook that has a header.
+
+    A header is the first row with `least` headings that `knows` accepts, after `fold`.
     """
+
+    def is_header(row: Row) -> bool:
+        return sum(knows(fold(cell)) for cell in row.cells) >= least
+
+    if is_workbook(content):
+        return _workbook_tables(content, file, is_header)
+    return [_csv_table(content, file, is_header)]
+
+
+def _workbook_tables(content: bytes, file: str, is_header: Callable[[Row], bool]) -> list[Sheet]:
+    sheets, notes, first = [], [], ""
+    for tab in read_workbook(content, file):
+        rows = [Row(line, tuple(cells)) for line, cells in enumerate(tab.rows, 1) if any(cells)]
+        if header := _header(rows, is_header):
+            _refuse_twins(header, file)
+            body = [row for row in rows if row.line > header.line and row.cells != header.cells]
+            sheets.append(Sheet(header.line, header.cells, tuple(body), tab.name))
+        elif rows:
+            first = first or ", ".join(filter(None, rows[0].cells))
+            notes.append(f"{file}: the sheet `{tab.name}` has no known headings, and is not read")
+    if not sheets:
+        raise _no_header(first, file)
+    return [replace(sheet, notes=tuple(notes)) for sheet in sheets]
+
+
+def _csv_table(content: bytes, file: str, is_header: Callable[[Row], bool]) -> Sheet:
     text = decode(content, file)
     csv.field_size_limit(MAX_BYTES)  # a cell of a trace export can hold a whole prompt
     delimiters = _DELIMITERS
     if declared := _DECLARED.match(text):
         delimiters, text = declared[1], text[declared.end() - 1 :]
-    headers = [(found, each) for each in delimiters if (found := _header(text, each, knows))]
+    headers = []
+    for delimiter in delimiters:
+        with suppress(csv.Error, ValueError):
+            if found := _header(
+                _records(text[:_HEADER_WITHIN], delimiter, strict=False), is_header
+            ):
+                headers.append((found, delimiter))
     if not headers:
-        first = text.strip().partition("\n")[0][:200]
-        message = f"has no header row with a known column; it starts with: {first}"
-        raise NoHeader(Diagnostic(message if first else "is empty", file, 1))
+        raise _no_header(text.strip().partition("\n")[0], file)
     header, delimiter = min(headers, key=lambda pair: (pair[0].line, -len(pair[0].cells)))
     _refuse_twins(header, file)
-    rows = tuple(_body(text, delimiter, header, file))
-    return Sheet(header.line, header.cells, rows)
+    return Sheet(header.line, header.cells, tuple(_body(text, delimiter, header, file)))
+
+
+def _no_header(first: str, file: str) -> NoHeader:
+    message = f"has no header row with a known column; it starts with: {first[:200]}"
+    return NoHeader(Diagnostic(message if first else "is empty", file, 1))
 
 
 def _records(text: str, delimiter: str, *, strict: bool) -> Iterator[Row]:
@@ -91,13 +135,8 @@ def _records(text: str, delimiter: str, *, strict: bool) -> Iterator[Row]:
         raise csv.Error(str(error), line) from None
 
 
-def _header(text: str, delimiter: str, knows: Callable[[str], bool]) -> Row | None:
-    rows = _records(text[:_HEADER_WITHIN], delimiter, strict=False)
-    with suppress(csv.Error, ValueError):
-        for row in islice(rows, MAX_TITLE_ROWS + 1):
-            if any(knows(fold(cell)) for cell in row.cells):
-                return row
-    return None
+def _header(rows: Iterable[Row], is_header: Callable[[Row], bool]) -> Row | None:
+    return next(filter(is_header, islice(rows, MAX_TITLE_ROWS + 1)), None)
 
 
 def _refuse_twins(header: Row, file: str) -> None:

@@ -39,6 +39,12 @@ def read_bytes(path: Path, file: str) -> bytes:
         raise BadInput(Diagnostic(f"cannot be read: {error.strerror}", file)) from None
 
 
+def refuse_if_large(content: bytes, file: str) -> None:
+    if len(content) > MAX_BYTES:
+        message = f"is larger than {MAX_BYTES // 2**20} MiB"
+        raise BadInput(Diagnostic(message, file, fix="Split it into several files."))
+
+
 def decode(content: bytes, file: str, declared: str | None = None) -> str:
     """The text, with no byte order mark and with every line ending in a line feed."""
     text = decode_as_typed(content, file, declared).text.lstrip("\ufeff")
@@ -51,9 +57,7 @@ def decode_as_typed(content: bytes, file: str, declared: str | None = None) -> D
 
     `declared` is a code page that the file itself names. It takes the place of Windows-1252.
     """
-    if len(content) > MAX_BYTES:
-        message = f"is larger than {MAX_BYTES // 2**20} MiB"
-        raise BadInput(Diagnostic(message, file, fix="Split it into several files."))
+    refuse_if_large(content, file)
     if b"\0" not in content:
         with suppress(UnicodeDecodeError):
             return Decoded(content.decode(), "utf_8")

@@ -163,9 +163,7 @@ def _targets(sources: list[_Source], loader: Loader, output: Path | None) -> lis
         if len(sources) > 1:
             raise BadInput(f"--output names one file, but there are {len(sources)}; name a folder")
         return [output.absolute()]
-    folders = (loader.root / place for place in loader.places)
-    usual = next((folder for folder in folders if folder.is_dir()), loader.root / "scenarios")
-    folder = output.absolute() if output else usual
+    folder = output.absolute() if output else loader.usual_folder
     originals = {os.path.realpath(loader.root / source.file) for source in sources}
     targets = (folder / f"{source.stem}.yaml" for source in sources)
     return [

@@ -1,0 +1,90 @@
+"""Reads a workbook (.xlsx, .xlsm, .xlsb, .xls or .ods) as rows of text."""
+
+import io
+from datetime import date, time
+from typing import TYPE_CHECKING, NamedTuple
+
+from orchestrator.core.errors import BadInput, Diagnostic
+from orchestrator.documents.text import refuse_if_large
+
+if TYPE_CHECKING:
+    from python_calamine import CalamineSheet
+
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+MAX_UNPACKED_BYTES = 128 * 2**20
+MAX_CELLS = 5_000_000  # of a sheet, from A1 to its last row and column
+
+_ZIP = b"PK\3\4"
+_OLD_OFFICE = b"\xd0\xcf\x11\xe0"  # also any workbook that has a password
+
+
+class Tab(NamedTuple):
+    """One sheet of a workbook. Its rows start at the first, whether or not that is empty."""
+
+    name: str
+    rows: list[list[str]]
+
+
+def is_workbook(content: bytes) -> bool:
+    """True if the file starts as a workbook does, whatever its name."""
+    return content.startswith((_ZIP, _OLD_OFFICE))
+
+
+def read_workbook(content: bytes, file: str) -> list[Tab]:
+    """The sheets that are not hidden. A formula is read as the value that was saved with it."""
+    import zipfile
+
+    import python_calamine as calamine
+
+    refuse_if_large(content, file)
+    try:
+        if content.startswith(_ZIP):
+            _refuse_if_large_unpacked(content, file)
+        book = calamine.load_workbook(io.BytesIO(content))
+        has_merges = b"opendocument.spreadsheet" not in content[:100]  # unread in an .ods
+        tabs = []
+        for about in book.sheets_metadata:
+            is_shown = about.visible == calamine.SheetVisibleEnum.Visible
+            if is_shown and about.typ == calamine.SheetTypeEnum.WorkSheet:
+                sheet = book.get_sheet_by_name(about.name, load_merged_cells=has_merges)
+                tabs.append(Tab(about.name, _rows(sheet, file, has_merges=has_merges)))
+        return tabs
+    except calamine.PasswordError:
+        fix = "Save a copy without it."
+        raise BadInput(Diagnostic("is locked with a password", file, fix=fix)) from None
+    except (calamine.CalamineError, zipfile.BadZipFile):
+        fix = "Open it in a spreadsheet, and save it as .xlsx or CSV."
+        raise BadInput(Diagnostic("is not a workbook, or is damaged", file, fix=fix)) from None
+
+
+def _refuse_if_large_unpacked(content: bytes, file: str) -> None:
+    import zipfile
+
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED_BYTES:
+            message = f"is larger than {MAX_UNPACKED_BYTES // 2**20} MiB when unpacked"
+            raise BadInput(Diagnostic(message, file, fix="Split it into several files."))
+
+
+def _rows(sheet: "CalamineSheet", file: str, *, has_merges: bool) -> list[list[str]]:
+    rows = []
+    for row in sheet.to_python(skip_empty_area=False, preserve_errors=True):
+        rows.append([_text(cell) for cell in row])
+    # A cell that is merged downwards belongs to each of its rows.
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges if has_merges else ():
+        for below in rows[top + 1 : bottom + 1]:
+            if left < len(below):
+                below[left] = rows[top][left]
+    return rows
+
+
+def _text(cell: object) -> str:
+    if isinstance(cell, str):
+        return cell.replace("\r\n", "\n").strip()
+    if isinstance(cell, bool):
+        return str(cell).upper()
+    if isinstance(cell, float):
+        return f"{cell:.15g}"  # as many digits as a spreadsheet keeps
+    if isinstance(cell, date | time):
+        return cell.isoformat().replace("T", " ")
+    return str(getattr(cell, "value", cell))  # an error, such as #N/A, or a duration

@@ -1,0 +1,81 @@
+import pytest
+
+from orchestrator.config.loading import load_project
+from orchestrator.core.errors import BadInput
+from orchestrator.corpus.loading import load
+from orchestrator.features.authoring.questions import Columns, import_questions, read_questions
+from tests.support.workbooks import workbook
+
+
+@pytest.fixture
+def config(folder):
+    folder.write("scenarios/a.yaml", "- {name: hi, flow: returns, message: Hi}\n")
+    return folder.write("orchestrator.yaml", {"bot": {"python": "a:b"}})
+
+
+def understood(content, named=None):
+    return [(row.question, row.answer) for row in read_questions(content, "faq", named).rows]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Questions,Answers\nOpen?,At 9\n",
+        "question,expected_answer\nOpen?,At 9\n",
+        "Query;Ground Truth\nOpen?;At 9\n",
+        "Questions\n\n#,Customer question,Answer,Ideal response (short)\n1,Open?,No idea,At 9\n",
+        "Réponse attendue\tQuestion\nAt 9\tOpen?\n",
+    ],
+)
+def test_ordinary_headings_are_understood(text):
+    assert understood(text.encode()) == [("Open?", "At 9")]
+
+
+def test_other_headings_are_offered_and_can_be_named():
+    content = workbook([["Our FAQ"], [], ["They write", "We write"], ["Open?", 9]], ["A1:B1"])
+    sheet = read_questions(content, "faq.xlsx")
+    assert (sheet.headings, sheet.columns) == (("They write", "We write"), Columns("", "", "", ""))
+    assert sheet.sample[0].cells == {"They write": "Open?", "We write": "9"}
+    assert understood(content, Columns("they write", "We write")) == [("Open?", "9")]
+    with pytest.raises(BadInput, match=r"faq:3: has no column `They wrote`\n.*They write"):
+        understood(content, Columns("They wrote"))
+
+
+def test_rows_become_gates_that_a_judge_checks(config):
+    rows = [["Topic", "Question", "Answer"], ["Returns", "How long?", "30 days"]]
+    rows += [[None, "no", None], ["Hours", None, "At 9"], ["Hours", "Open?", "#N/A"]]
+    sheet = read_questions(workbook(rows, ["A2:A3"]), "Our FAQ.xlsx")
+    imported = import_questions(sheet, load_project(config))
+    assert imported.file == "scenarios/Our-FAQ.yaml"
+    tiers = {each.id: each.tier for each in load(config)[1].scenarios if each.name != "hi"}
+    assert tiers == {"returns/How long?": "gating", "returns/no": "observation"}
+    assert "in any words: 30 days" in imported.text
+    assert [note.split(": ")[0] for note in imported.notes] == [
+        f"Our FAQ.xlsx:{line}" for line in (3, 4, 5)
+    ]
+
+
+def test_a_second_import_adds_only_what_is_new(config):
+    project = load_project(config)
+    import_questions(read_questions(b"Q,A\nOpen?,At 9\n", "faq.csv"), project)
+    again = read_questions(b"Q,A\nOpen?,At 9\nOpen?,Not Sundays\n", "faq.csv")
+    imported = import_questions(again, project)
+    assert (imported.file, imported.scenarios) == ("scenarios/faq-2.yaml", ("faq/Open? (#2)",))
+    assert len(load(config)[1].scenarios) == 3
+    with pytest.raises(BadInput, match="has no new question"):
+        import_questions(again, project)
+
+
+def test_each_sheet_of_a_workbook_is_a_flow():
+    sheets = {
+        "Read me": [["Ask Ana before you edit this"]],
+        "Hours": [["Question", "Answer"], ["Open?", "At 9"]],
+        "Old": [["Question", "Answer"], ["Fax?", "Yes"]],
+        "Returns": [["Expected answer", "Query"], ["30 days", "How long?"]],
+    }
+    sheet = read_questions(workbook(sheets, hidden=["Old"]), "faq.xlsx")
+    assert [(row.flow, row.answer) for row in sheet.rows] == [
+        ("Hours", "At 9"),
+        ("Returns", "30 days"),
+    ]
+    assert "`Read me`" in sheet.notes[0]
