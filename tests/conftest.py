@@ -10,6 +10,7 @@ import certifi
 import pytest
 from hypothesis import settings
 
+from orchestrator.providers.vendor_keys import CLOUD_ACCESS, MODEL_KEYS
 from tests.support.paid import Paid
 from tests.support.project import CHECKOUT, Folder
 from tests.support.provider import Provider
@@ -57,7 +58,8 @@ def one_authority(tmp_path_factory):
 def sealed_environment(monkeypatch, tmp_path_factory, one_authority):
     """No test sees a real key, the developer's settings or the network."""
     for name in list(os.environ):
-        if name.startswith(OUTSIDE) or name.endswith("_API_KEY") or name in ("CI", "FORCE_COLOR"):
+        is_key = name.endswith("_API_KEY") or name in (*MODEL_KEYS, *CLOUD_ACCESS)
+        if name.startswith(OUTSIDE) or is_key or name in ("CI", "FORCE_COLOR"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("ORCHESTRATOR_OFFLINE", "1")
     monkeypatch.setenv("TIKTOKEN_CACHE_DIR", VOCABULARY)

@@ -14,6 +14,19 @@ from orchestrator.core.files import relative_name
 _USUAL_DEFAULTS = ("origin/main", "origin/master", "main", "master", "origin/trunk", "trunk")
 _BRANCH_VARIABLES = ("GITHUB_HEAD_REF", "GITHUB_REF_NAME", "CI_COMMIT_REF_NAME")
 _DIFF = ("diff", "--name-only", "--no-renames", "--no-relative", "-z")
+# From `git rev-parse --local-env-vars`, less those that only carry settings.
+_REPOSITORY_VARIABLES = (
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_COMMON_DIR",
+    "GIT_DIR",
+    "GIT_GRAFT_FILE",
+    "GIT_IMPLICIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_PREFIX",
+    "GIT_SHALLOW_FILE",
+    "GIT_WORK_TREE",
+)
 _DEEPEN = "Run `git fetch --unshallow`; with actions/checkout, set `fetch-depth: 0`."
 
 
@@ -245,20 +258,32 @@ def git_folder_above(folder: Path) -> Path | None:
     return None
 
 
+def refusal_of(folder: Path) -> str | None:
+    """Git's own words, if a checkout holds `folder` and git will not read it."""
+    done = _run(folder, "rev-parse", "--show-toplevel") if git_folder_above(folder) else None
+    return done.stderr.decode(errors="replace").strip() if done and done.returncode else None
+
+
 def _git(folder: Path, *args: str, env: Mapping[str, str] | None = None) -> bytes | None:
     """What a git command prints; None if it fails."""
-    environment = {**os.environ, "GIT_OPTIONAL_LOCKS": "0", **(env or {})}
-    if "GIT_DIR" in environment and "GIT_WORK_TREE" not in environment:
-        # A git hook sets this, and git would then take any subfolder for the top.
-        del environment["GIT_DIR"]
+    done = _run(folder, *args, env=env)
+    return done.stdout if done and done.returncode == 0 else None
+
+
+def _run(
+    folder: Path, *args: str, env: Mapping[str, str] | None = None
+) -> subprocess.CompletedProcess[bytes] | None:
+    """Runs git on the repository that holds `folder`. None if git cannot be started."""
+    environment = {**os.environ, "GIT_OPTIONAL_LOCKS": "0"}
+    if "GIT_WORK_TREE" not in environment or (folder / ".git").exists():
+        # A git hook sets these. Git would take any subfolder for the top, and read a submodule
+        # with its parent's index.
+        for name in _REPOSITORY_VARIABLES:
+            environment.pop(name, None)
+    environment.update(env or {})
     try:
-        done = subprocess.run(
-            ["git", *args],
-            cwd=folder,
-            env=environment,
-            input=b"",
-            capture_output=True,
+        return subprocess.run(
+            ["git", *args], cwd=folder, env=environment, input=b"", capture_output=True
         )
     except OSError:
         return None
-    return done.stdout if done.returncode == 0 else None

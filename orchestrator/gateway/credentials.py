@@ -1,6 +1,6 @@
 """Keeps real keys from the bot, which gets the gateway's address and a token in their place."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from urllib.parse import urlsplit
 
 from orchestrator.config.project import Project
@@ -9,6 +9,7 @@ from orchestrator.gateway.endpoints import custom_endpoints, default_endpoint
 from orchestrator.providers import registry
 from orchestrator.providers.failures import mentions_bad_key
 from orchestrator.providers.protocol import BotSetup
+from orchestrator.providers.vendor_keys import CLOUD_ACCESS, MODEL_KEYS
 
 # We set these only if the user has not, and the bot is free to change them.
 DEFAULTED_VARIABLES = tuple(name for p in registry.PROVIDERS for name in p.defaulted_variables)
@@ -36,10 +37,23 @@ class Credentials:
             *(name for provider in registry.PROVIDERS for name in provider.key_variables),
             *filter(None, configured),
         )
-        self._set_if_present = [
-            name for p in registry.PROVIDERS for name in p.other_keys(custom_endpoints(project))
-        ]
-        self._secrets = self._secrets_in(project.environment, project.settings.bot.env)
+        others = (n for p in registry.PROVIDERS for n in p.other_keys(custom_endpoints(project)))
+        self.key_variables = (*self._always_set, *others, *MODEL_KEYS)
+        self._own = {**project.environment, **project.settings.bot.env}
+        self._secrets = _secrets_in(
+            self.key_variables, project.environment, project.settings.bot.env
+        )
+
+    def note_on_access(self) -> str | None:
+        """Names the variables left to the bot with which it could call a model unseen."""
+        bot = self._project.settings.bot
+        left = [n for n in CLOUD_ACCESS if self._own.get(n) and n not in self.key_variables]
+        if not left or not bot.metered or bot.chat:
+            return None
+        return (
+            f"The bot keeps {', '.join(left)}. A model call made that way may go round the "
+            "gateway, and then no cap, total or --recorded-only covers it."
+        )
 
     def redact(self, text: str) -> str:
         return _without(text, self._secrets, REDACTED)
@@ -57,16 +71,18 @@ class Credentials:
 
     def environment(self, base: Mapping[str, str], url: str, token: str) -> dict[str, str]:
         """The variables for a bot process: `base`, with the gateway at `url` and no real key."""
-        # A key is replaced, not removed, or a plain load_dotenv() would bring it back.
-        known = self._project.environment
-        secrets = self._secrets_in(known, self._project.settings.bot.env, base)
-        copies = {name: value for name, value in known.items() if value.strip() in secrets}
-        result = {name: _without(text, secrets, token) for name, text in {**copies, **base}.items()}
-        present = (name for name in self._set_if_present if base.get(name) or known.get(name))
-        result |= dict.fromkeys((*self._always_set, *present), token)
-        own = {**known, **self._project.settings.bot.env, **base}
+        project = self._project
+        result = without_keys(
+            base, self.key_variables, token, project.environment, project.settings.bot.env
+        )
+        result |= dict.fromkeys(self._always_set, token)
         setup = BotSetup(
-            url, token, custom_endpoints(self._project), default_endpoint(self._project), own
+            url,
+            token,
+            custom_endpoints(project),
+            default_endpoint(project),
+            {**self._own, **base},
+            project.settings.bot.metered,
         )
         for provider in reversed(registry.PROVIDERS):  # so that the first row wins
             result |= provider.bot_variables(setup)
@@ -74,12 +90,30 @@ class Credentials:
                 result.pop(name, None)
         return result | _no_proxy(base, urlsplit(url).hostname or "")
 
-    def _secrets_in(self, *environments: Mapping[str, str]) -> list[str]:
-        names = (*self._always_set, *self._set_if_present)
-        values = {variables.get(name, "").strip() for variables in environments for name in names}
-        # A placeholder such as "none" or "ollama" is no secret, and occurs in ordinary text.
-        secrets = (value for value in values if len(value) >= 8 or value.startswith("sk-"))
-        return sorted(secrets, key=len, reverse=True)
+
+def without_keys(
+    base: Mapping[str, str], names: Sequence[str], token: str, *loadable: Mapping[str, str]
+) -> dict[str, str]:
+    """`base`, with `token` for the keys in these variables, under whatever name they appear.
+
+    A key that is only in one of `loadable`, such as .env, is set too, or a plain load_dotenv()
+    would bring it back.
+    """
+    secrets = _secrets_in(names, base, *loadable)
+    result = {name: _without(text, secrets, token) for name, text in base.items()}
+    for variables in (base, *loadable):
+        for name, value in variables.items():
+            is_copy = name not in base and value.strip() in secrets
+            if is_copy or (value and name in names):
+                result[name] = token
+    return result
+
+
+def _secrets_in(names: Sequence[str], *environments: Mapping[str, str]) -> list[str]:
+    values = {variables.get(name, "").strip() for variables in environments for name in names}
+    # A placeholder such as "none" or "ollama" is no secret, and occurs in ordinary text.
+    secrets = (value for value in values if len(value) >= 8 or value.startswith("sk-"))
+    return sorted(secrets, key=len, reverse=True)
 
 
 def _without(text: str, secrets: Iterable[str], replacement: str) -> str:

@@ -26,7 +26,12 @@ from orchestrator.providers.protocol import Malformed
 _NO_RETRY = {"x-should-retry": "false", "content-type": "application/json"}
 _WRONG_KEY = (
     "A model call reached the gateway with a key that is not this run's token, so the bot has "
-    "replaced the key that it was given. Look for load_dotenv(override=True) or a key set in code."
+    "replaced the key that it was given. Look for load_dotenv(override=True), a key set in code, "
+    "or a client that fetches its own token, as with azure_ad_token_provider."
+)
+_UNLISTED = (
+    "The bot called {0}, which is not a provider of this project, so the call was not sent. "
+    "To meter it, add to orchestrator.yaml:  providers: {{{0}: {{}}}}"
 )
 
 _NOT_PASSED_ON = (
@@ -66,6 +71,8 @@ class GatewayServer:
         query = http.rel_url.raw_query_string
         tokens = tokens_in(http.headers, query)
         client = next((self.clients[token] for token in tokens if token in self.clients), None)
+        if any(tokens) and (unlisted := self._unlisted_provider(http.path)):
+            return self._stop_run(http.path, _UNLISTED.format(unlisted))
         if client is None:
             return self._unauthorized(http, had_key=any(tokens))
         attribution = client.attribution(self.default_mode())
@@ -159,13 +166,22 @@ class GatewayServer:
     def _unauthorized(self, http: web.BaseRequest, had_key: bool) -> web.Response:
         """Refuses a request with no known token. A model call with another key ends the run."""
         # With no key at all it is more likely a passer-by, such as a health check, than the bot.
-        if not had_key or registry.format_for(http.method, http.path) is None:
+        _, path = endpoint_at(http.method, http.path, self.endpoints, self.default_endpoint)
+        if not had_key or registry.format_for(http.method, path) is None:
             return _error(http.path, 401, "invalid_api_key", "The gateway needs this run's token.")
-        fault = Fault("fatal", _WRONG_KEY)
+        return self._stop_run(http.path, _WRONG_KEY)
+
+    def _unlisted_provider(self, path: str) -> str | None:
+        """The provider that a path starts with, if it must be configured and is not."""
+        name = path.removeprefix("/").partition("/")[0]
+        return name if name not in self.endpoints and registry.named(name) else None
+
+    def _stop_run(self, path: str, message: str) -> web.Response:
+        fault = Fault("fatal", message)
         for client in self.clients.values():
             client.attribution(self.default_mode()).add_fault(fault)
-        self.on_fatal(_WRONG_KEY)
-        return _error(http.path, 401, "invalid_api_key", _WRONG_KEY)
+        self.on_fatal(message)
+        return _error(path, 401, "invalid_api_key", message)
 
 
 def _unmeterable(method: str, path: str, endpoint: Endpoint) -> Fault:
@@ -208,9 +224,16 @@ def endpoint_at(
     name, _, rest = path.removeprefix("/").partition("/")
     if name in endpoints and not rest.startswith("deployments/"):
         path = f"/{rest}"
+        if name == registry.DEFAULT.name:
+            # CrewAI gives OPENAI_API_BASE to the client of any vendor.
+            owner = registry.provider_for(method, path.removeprefix("/v1"))
+            other = endpoints.get(owner.name) if owner and owner.name != name else None
+            if other and not other.problem:
+                name, path = other.name, path.removeprefix("/v1")
     else:
         provider = registry.provider_for(method, path) or registry.DEFAULT
-        name = default if provider is registry.DEFAULT else provider.name
+        is_own = provider is not registry.DEFAULT and provider.name in endpoints
+        name = provider.name if is_own else default
     version = endpoints[name].provider.version_in_base_url
     return endpoints[name], path.removeprefix(version) if path.startswith(f"{version}/") else path
 

@@ -306,13 +306,16 @@ class Bedrock(Provider):
         return signed[1] if signed else ""
 
     def other_keys(self, base_urls: Mapping[str, str]) -> tuple[str, ...]:
-        return (*_KEY_PAIR, _SESSION_TOKEN, _BEARER_KEY) if self._is_used(base_urls) else ()
+        return (*_KEY_PAIR, _SESSION_TOKEN) if self._is_used(base_urls) else ()
 
     def unset_variables(self, base_urls: Mapping[str, str]) -> tuple[str, ...]:
         # botocore prefers a bearer key, even an empty one, and sends it only over HTTPS.
         return (_BEARER_KEY,) if self._is_used(base_urls) else ()
 
     def bot_variables(self, setup: BotSetup) -> dict[str, str]:
+        if self.name not in setup.base_urls and setup.metered:
+            # The bot keeps its AWS credentials for other services, and cannot pay Bedrock unseen.
+            return super().bot_variables(setup)
         if not self._is_used(setup.base_urls):
             return {}
         return super().bot_variables(setup) | dict.fromkeys(_KEY_PAIR, setup.token)

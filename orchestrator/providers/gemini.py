@@ -223,6 +223,7 @@ class Google(Provider):
     def bot_variables(self, setup: BotSetup) -> dict[str, str]:
         variables = super().bot_variables(setup)
         variables["GEMINI_API_BASE"] += "/v1beta"  # LiteLLM adds no version
+        variables["GOOGLE_BASE_URL"] = variables["GEMINI_API_BASE"]  # Mastra's name for it
         return variables
 
     def prompt_format(self, name: str, base_url: str, prompt: Prompt | None) -> PromptFormat | None:

@@ -195,6 +195,7 @@ class BotSetup:
     base_urls: Mapping[str, str]
     default: str  # the name of the endpoint for a client that names none
     environment: Mapping[str, str]  # the user's own variables
+    metered: bool = True  # False if the user counts the bot's spend some other way
 
     def unless_set(self, variable: str, value: str) -> dict[str, str]:
         """A variable with the user's value if there is one, and with `value` if not."""

@@ -6,6 +6,7 @@ from decimal import Decimal
 
 from orchestrator.core.plan import Plan, Refusal, Shard
 from orchestrator.core.usage import dollars
+from orchestrator.gateway.credentials import Credentials
 from orchestrator.history.allowance import SpendRecords, allowance_used
 from orchestrator.history.state_dir import now
 from orchestrator.money.prices import Unpriced
@@ -17,10 +18,12 @@ from orchestrator.workspace.workspace import Workspace
 
 
 def with_budget_notes(workspace: Workspace, plan: Plan) -> Plan:
-    """Says where the limits come from. A refusal is shown with no notes, so it says so too."""
+    """Says where the limits come from, as a refusal does too, and what they may not cover."""
     notes, refusal = workspace.project.budget_notes, plan.refusal
     if notes and refusal and refusal.rule in policy.LIMIT_RULES:
         refusal = replace(refusal, message=" ".join((refusal.message, *notes)))
+    if access := Credentials(workspace.project).note_on_access():
+        notes = (*notes, access)
     return replace(plan, refusal=refusal, notes=(*notes, *plan.notes))
 
 

@@ -15,7 +15,7 @@ from orchestrator.bots.describe import BotFacts, describe_bot
 from orchestrator.config.project import Project
 from orchestrator.core.errors import BadInput, Diagnostic
 from orchestrator.core.files import relative_name
-from orchestrator.core.git import Repository
+from orchestrator.core.git import Repository, refusal_of
 from orchestrator.corpus.loading import load
 from orchestrator.corpus.scenario import Corpus
 from orchestrator.gateway.endpoints import endpoints_of
@@ -67,6 +67,8 @@ class ProjectRoot:
     def repository_for(self, flag: str) -> Repository:
         """The repository. Without one, the error names the flag that needs it."""
         if self.repository is None:
+            if refusal := refusal_of(self.root):
+                raise BadInput(Diagnostic(f"{flag} needs git, which refuses here", fix=refusal))
             fix = "Run `git init` and commit once (git must be installed), or select by --flow."
             problem = f"{flag} needs a git repository; there is none here"
             raise BadInput(Diagnostic(problem, fix=fix))

@@ -284,4 +284,21 @@ async def test_our_own_calls_reach_claude(open_bedrock):
 async def test_a_bot_keeps_its_aws_keys_unless_bedrock_is_metered(provider, bedrock):
     async with open_bench(provider, providers={"bedrock": bedrock}, environment=REAL) as bench:
         with bench.conversation() as (_, env):
-            assert REAL.items() <= env.items() and "AWS_ENDPOINT_URL_BEDROCK_RUNTIME" not in env
+            assert REAL.items() <= env.items()
+            led = [name for name in env if name.startswith("AWS_ENDPOINT_URL")]
+            assert led == ([] if bedrock else ["AWS_ENDPOINT_URL_BEDROCK_RUNTIME"])
+
+
+async def test_a_call_to_an_unlisted_bedrock_stops_the_run_and_says_how_to_list_it(provider):
+    import boto3
+    from botocore.exceptions import ClientError
+
+    async with open_bench(provider, environment=REAL) as bench:
+        with bench.conversation() as (_, env):
+            client = boto3.Session(*list(REAL.values())[:4]).client(
+                "bedrock-runtime", endpoint_url=env["AWS_ENDPOINT_URL_BEDROCK_RUNTIME"]
+            )
+            said = [{"role": "user", "content": [{"text": "hi"}]}]
+            with pytest.raises(ClientError):
+                await asyncio.to_thread(client.converse, modelId=MODEL, messages=said)
+    assert "providers: {bedrock: {}}" in bench.gateway.fatal

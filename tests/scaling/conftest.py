@@ -20,6 +20,7 @@ def cluster(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cluster")
     file = folder / "scheduler.json"
     environment = {"PATH": os.environ["PATH"], "HOME": str(folder), "OF_THE_WORKER": "1"}
+    environment["CO_API_KEY"] = "a-key-of-the-worker"
     common = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard"]
 
     def start(module, *args):

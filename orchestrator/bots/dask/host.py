@@ -7,7 +7,7 @@ import asyncio
 import hashlib
 import os
 import pickle
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -17,8 +17,11 @@ from urllib.parse import urlsplit
 
 from orchestrator.bots.program import BotProcess, Program, Start
 from orchestrator.bots.protocol import BotError
+from orchestrator.config.secrets import REDACTED
+from orchestrator.config.variables import dotenv_of
 from orchestrator.core.errors import BadInput, Diagnostic
 from orchestrator.core.transcript import Reply, Session
+from orchestrator.gateway.credentials import without_keys
 from orchestrator.workers.python_env import PythonEnv
 
 HANDLER = "orchestrator_host"
@@ -33,6 +36,7 @@ class HostSetup:
     python_env: PythonEnv
     gateway: str  # its URL
     sources: Mapping[str, str | None]  # what `hashes` must give here too
+    key_variables: Sequence[str]  # those of the worker's own that the bot must not get
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,7 +101,7 @@ class DaskHost:
         self._served: set[int] = set()
         self._busy: dict[int, asyncio.Task[Any] | None] = {}
         self._start: Start
-        self._python_env: PythonEnv
+        self._own_variables: dict[str, str] = {}
 
     async def answer(self, request: bytes) -> bytes:
         try:
@@ -125,11 +129,12 @@ class DaskHost:
     async def prepare(self, _: int, setup: HostSetup) -> None:
         await asyncio.to_thread(_check_checkout, setup)
         await _check_reach(setup.gateway)
-        self._python_env = setup.python_env
+        own, dotenv = setup.python_env.activated(os.environ), dotenv_of(setup.python_env.root)
+        self._own_variables = without_keys(own, setup.key_variables, REDACTED, dotenv)
         self._start = await self._stack.enter_async_context(setup.program.opened())
 
     async def start(self, process_id: int, variables: Mapping[str, str]) -> None:
-        self._environments[process_id] = {**self._python_env.activated(os.environ), **variables}
+        self._environments[process_id] = {**self._own_variables, **variables}
         self._processes[process_id] = await self._start(self._environments[process_id])
 
     async def begin(self, process_id: int) -> None:

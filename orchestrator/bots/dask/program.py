@@ -17,6 +17,7 @@ from orchestrator.bots.protocol import BotError, HostLost
 from orchestrator.core.errors import BadInput, Diagnostic
 from orchestrator.core.serialization import to_json
 from orchestrator.core.transcript import Reply, Session
+from orchestrator.gateway.credentials import Credentials
 from orchestrator.workers.process import despite_cancellation
 from orchestrator.workers.worker import IMPORT_SECONDS
 
@@ -136,7 +137,8 @@ class DaskProgram:
     async def opened(self) -> AsyncIterator[Start]:
         context, token = self.context, self.context.gateway.client_token()
         sources = host.hashes(context.python_env.root, self.sources)
-        setup = host.HostSetup(self.program, context.python_env, context.gateway.url, sources)
+        keys = Credentials(context.project).key_variables
+        setup = host.HostSetup(self.program, context.python_env, context.gateway.url, sources, keys)
         # A worker has a machine's variables of its own, and ours may hold other secrets.
         chosen = {*context.project.settings.bot.env, *token.environment({})}
         own = context.python_env.activated(os.environ).items()

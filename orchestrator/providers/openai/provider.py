@@ -22,18 +22,7 @@ class OpenAI(Provider):
     version_in_base_url = "/v1"
     url_variables = ("OPENAI_BASE_URL", "OPENAI_API_BASE")
     key_variables = ("OPENAI_API_KEY",)
-    other_key_variables = (
-        "OPENAI_ADMIN_KEY",
-        "CEREBRAS_API_KEY",
-        "DEEPSEEK_API_KEY",
-        "FIREWORKS_API_KEY",
-        "GROQ_API_KEY",
-        "MISTRAL_API_KEY",
-        "OPENROUTER_API_KEY",
-        "PERPLEXITY_API_KEY",
-        "TOGETHER_API_KEY",
-        "XAI_API_KEY",
-    )
+    other_key_variables = ("OPENAI_ADMIN_KEY",)
     defaulted_variables = ("OPENAI_AGENTS_DISABLE_TRACING",)
     key_header = "authorization"
     behavior_headers = ("openai-beta",)
@@ -82,6 +71,15 @@ class Azure(Provider):
         """True of its dated API. Its /openai/v1 API takes a key as OpenAI's does."""
         dated = request.path.startswith("/openai/") and not request.path.startswith("/openai/v1/")
         return dated or "/deployments/" in request.base_url
+
+    def authorize(
+        self, request: OutgoingRequest, key: str, environment: Mapping[str, str]
+    ) -> dict[str, str]:
+        """An Entra ID token, which is a JSON Web Token, is a bearer token. A key has its header."""
+        is_jwt = key.startswith("eyJ") and key.count(".") == 2
+        if is_jwt or key == environment.get("AZURE_OPENAI_AD_TOKEN", "").strip():
+            return {"authorization": f"Bearer {key}"}
+        return {self.key_header: key}
 
     def bot_variables(self, setup: BotSetup) -> dict[str, str]:
         configured, own = self.name in setup.base_urls, setup.environment
