@@ -1,7 +1,7 @@
 """Counts the tokens in plain text, exactly where the model's vocabulary is at hand."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from orchestrator.money import vocabulary
@@ -40,13 +40,10 @@ class TokenCounter:
     approximation: str | None = None  # why the count is not the model's own, as a phrase
 
 
-def counter_for(model: str, expected: Iterable[str] = ()) -> TokenCounter:
-    """Naming the texts that are `expected` makes it quicker to count many."""
+def counter_for(model: str) -> TokenCounter:
     name = family_name(model)
     exact = vocabulary.load(vocabulary.CL100K if _OLD_OPENAI.match(name) else vocabulary.O200K)
     scale = _scale(name)
-    if exact and expected:
-        exact.expect(expected)
 
     def count(text: str) -> int:
         return round(scale * (exact.of(text) if exact else approximate(text)))

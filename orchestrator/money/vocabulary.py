@@ -4,25 +4,32 @@ A missing vocabulary is downloaded once, with a time limit. tiktoken's own loade
 keeps the file in a temporary folder, so it is not used.
 """
 
+import binascii
 import hashlib
+import io
 import os
 import re
 import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from orchestrator.core.files import write_whole
 from orchestrator.core.serialization import FORMAT, fingerprint
-from orchestrator.money.encoder import Encoder
+
+if TYPE_CHECKING:
+    from tiktoken import Encoding
 
 _LINE = re.compile(r"^([0-9a-f]{24}) (\d{1,9})\n", re.MULTILINE)
 _MOST_BYTES = 500_000
+# tiktoken takes quadratic time over one unbroken run of characters, and can overflow its stack.
+_SLICE = 20_000
 
 _DOWNLOAD_SECONDS = 10.0
 _RETRY_AFTER_SECONDS = 24 * 3600
@@ -40,10 +47,9 @@ class Counts:
     It has one line for each text, with its hash and never the text.
     """
 
-    def __init__(self, file: Path, encoder: Encoder) -> None:
+    def __init__(self, file: Path, count: Callable[[str], int]) -> None:
         self._file = file
-        self._encoder = encoder
-        self._expected: Iterable[str] = ()
+        self._count = count
         self._known: dict[str, int] = {}
         with suppress(OSError):
             if file.stat().st_size > _MOST_BYTES:
@@ -51,17 +57,10 @@ class Counts:
             lines = _LINE.findall(file.read_text("ascii", "replace"))
             self._known = {key: int(tokens) for key, tokens in lines}
 
-    def expect(self, texts: Iterable[str]) -> None:
-        """Names texts that may be counted soon. They are read only if some count is not cached."""
-        self._expected = texts
-
     def of(self, text: str) -> int:
         key = _key(text)
         if key not in self._known:
-            expected, self._expected = self._expected, ()
-            if unknown := [each for each in expected if _key(each) not in self._known]:
-                self._encoder.prepare([text, *unknown])
-            self._known[key] = self._encoder.count(text)
+            self._known[key] = self._count(text)
             with suppress(OSError), open(self._file, "ab", buffering=0) as file:
                 file.write(f"{key} {self._known[key]}\n".encode())
         return self._known[key]
@@ -137,8 +136,26 @@ def _counter(vocabulary: Vocabulary, folder: Path, offline: bool) -> Counts | No
     data = obtain(vocabulary, folder, offline=offline)
     if data is None:
         return None
-    file = folder / f"{fingerprint([FORMAT, vocabulary])}.counts"
-    return Counts(file, Encoder(vocabulary.pattern, data))
+
+    def count(text: str) -> int:
+        encode = _encoding(vocabulary, data).encode_ordinary
+        return sum(len(encode(text[at : at + _SLICE])) for at in range(0, len(text), _SLICE))
+
+    return Counts(folder / f"{fingerprint([FORMAT, vocabulary])}.counts", count)
+
+
+@cache
+def _encoding(vocabulary: Vocabulary, data: bytes) -> "Encoding":
+    """Slow to build and large, so it waits for the first text whose count is not cached."""
+    from tiktoken import Encoding
+
+    ranks = {}
+    for line in io.BytesIO(data):
+        token, rank = line.split()
+        ranks[binascii.a2b_base64(token)] = int(rank)
+    built = Encoding("", pat_str=vocabulary.pattern, mergeable_ranks=ranks, special_tokens={})
+    ranks.clear()  # tiktoken counts with its own copy
+    return built
 
 
 def _folder() -> Path:

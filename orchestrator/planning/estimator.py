@@ -327,7 +327,6 @@ class Estimator:
             prompt = self._prompts[flow]
             messages = [{"role": "system", "content": prompt.text}]
             request = {"messages": messages, "tools": list(prompt.tools)}
-            self._count(prompt.text)  # so that one pass over the vocabulary serves the messages too
             self._prompt_tokens[flow] = count_tokens(
                 request, self._prices.model_behind(self._model)
             )
@@ -335,9 +334,7 @@ class Estimator:
 
     @cached_property
     def _count(self) -> Count:
-        unmeasured = (s for s in self._corpus.scenarios if s.id not in self._measurements)
-        messages = (text for s in unmeasured for text in counting.customer_messages(s))
-        return counter_for(self._prices.model_behind(self._model), messages).count
+        return counter_for(self._prices.model_behind(self._model)).count
 
     @cached_property
     def _measured_by_flow(self) -> Mapping[str, list[Measurement]]:

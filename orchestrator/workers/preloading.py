@@ -11,7 +11,6 @@ from importlib.machinery import PathFinder, SourceFileLoader
 from typing import Any
 
 PATCHERS = ("gevent", "eventlet")  # they must be imported before any SDK
-HTTP_CLIENTS = ("httpx", "httpx2")
 # What an SDK imports only when its client is first built or used.
 _ANY_SDK = ("anyio._backends._asyncio", "concurrent.futures.thread")
 LAZY_MODULES = {
@@ -32,17 +31,13 @@ class Preloaded:
     def add(self, modules: list[str]) -> None:
         """Imports the modules. The process exits if that fails or would run the user's code."""
         before = set(sys.modules)
-        with self._as_in_a_worker():
-            with self._noting_variables():
-                for name in modules:
-                    importlib.import_module(name)
-                for name in (lazy for package in modules for lazy in LAZY_MODULES.get(package, ())):
+        with self._as_in_a_worker(), self._noting_variables():
+            for name in modules:
+                importlib.import_module(name)
+            for package in modules:
+                for name in LAZY_MODULES.get(package, ()):
                     with suppress(ImportError):  # it depends on the release
                         importlib.import_module(name)
-            for name in HTTP_CLIENTS:
-                if name in sys.modules and name not in before:
-                    with suppress(Exception):  # then each worker does it, and reports the error
-                        keep_ssl_context(sys.modules[f"{name}._transports.default"])
         self._packages |= {name for name in sys.modules.keys() - before if "." not in name}
 
     def differs(self, changed: list[str]) -> bool:
@@ -80,25 +75,3 @@ class Preloaded:
         environ.__getitem__ = noting
         yield
         environ.__getitem__ = get
-
-
-def keep_ssl_context(transports: Any) -> None:
-    """Reads the trusted certificates now, which takes longer than all else in a worker's start.
-
-    The first client in each worker gets that worker's copy, if it would have built just the same.
-    """
-    import ssl
-
-    def settings() -> list[Any]:
-        variables = map(os.environ.get, ("SSL_CERT_FILE", "SSL_CERT_DIR", "SSLKEYLOGFILE"))
-        bundle = getattr(sys.modules.get("certifi"), "where", None)
-        return [ssl.SSLContext, ssl.create_default_context, bundle, *variables]
-
-    def create_or_take(*args: Any, **options: Any) -> Any:
-        is_same = unused and not args and options == defaults and settings() == built_with
-        return unused.pop() if is_same else create(*args, **options)
-
-    create = transports.create_ssl_context
-    defaults = {"verify": True, "cert": None, "trust_env": True}
-    unused, built_with = [create(**defaults)], settings()
-    transports.create_ssl_context = create_or_take

@@ -1,18 +1,16 @@
-from base64 import b64encode
-
 import pytest
 
-from orchestrator.money.encoder import Encoder
 from orchestrator.money.vocabulary import Counts
 
-BY_BYTE = Encoder(".", b"".join(b"%b %d\n" % (b64encode(bytes([n])), n) for n in range(256)))
-UNUSABLE = Encoder(".", b"no vocabulary here")  # it raises if it is asked to count
+
+def unusable(text):
+    raise AssertionError("the count should have been cached")
 
 
 def test_a_later_command_is_told_the_count_but_not_the_text(tmp_path):
     file, texts = tmp_path / "counts", ["a secret", "\ud800", ""]
-    assert [Counts(file, BY_BYTE).of(text) for text in texts] == [8, 3, 0]
-    assert [Counts(file, UNUSABLE).of(text) for text in texts] == [8, 3, 0]
+    assert [Counts(file, len).of(text) for text in texts] == [8, 1, 0]
+    assert [Counts(file, unusable).of(text) for text in texts] == [8, 1, 0]
     assert "secret" not in file.read_text()
 
 
@@ -21,17 +19,17 @@ def test_a_later_command_is_told_the_count_but_not_the_text(tmp_path):
 )
 def test_a_torn_line_is_not_believed(tmp_path, damage):
     file = tmp_path / "counts"
-    Counts(file, BY_BYTE).of("hello")
+    Counts(file, len).of("hello")
     file.write_bytes(damage(file.read_bytes().replace(b" 5", b" 999")))
-    assert Counts(file, BY_BYTE).of("hello") == 5
+    assert Counts(file, len).of("hello") == 5
 
 
 def test_a_large_file_starts_again(tmp_path):
     file = tmp_path / "counts"
     file.write_bytes(b"\n" * 600_000)
-    assert Counts(file, BY_BYTE).of("hello") == 5
+    assert Counts(file, len).of("hello") == 5
     assert file.stat().st_size < 100
 
 
 def test_it_counts_where_nothing_can_be_written(tmp_path):
-    assert Counts(tmp_path / "absent" / "counts", BY_BYTE).of("hello") == 5
+    assert Counts(tmp_path / "absent" / "counts", len).of("hello") == 5

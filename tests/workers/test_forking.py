@@ -94,16 +94,3 @@ async def test_in_doubt_every_worker_starts_cold(start, folder, file, source):
     folder.write(file, source)
     runs = [await start() for _ in range(3)]
     assert [await run(IS_FORKED) for run in runs] == [False] * 3
-
-
-@pytest.mark.parametrize(
-    ("options", "verify"), [("", "CERT_REQUIRED"), ("verify=False", "CERT_NONE")]
-)
-async def test_each_client_has_certificates_of_its_own(start, folder, options, verify):
-    folder.write("site-packages/openai.py", SDK + "import httpx")
-    await start()
-    run = await start()
-    contexts = f"[openai.httpx.Client({options})._transport._pool._ssl_context for _ in 'ab']"
-    facts = "(lambda a, b: [a is b, a.verify_mode.name, a.get_ca_certs() == b.get_ca_certs()])"
-    assert await run(IS_FORKED)
-    assert await run(f"{facts}(*{contexts})") == [False, verify, True]
