@@ -3,17 +3,19 @@
 import subprocess
 import sys
 
-from benchmarks import history, peers, reuse, scale, verdicts
+from benchmarks import affected, history, peers, reuse, scale, start, verdicts
 from benchmarks.targets import Target, conclude
 
 MEASURED = {
     "peers": peers,
+    "affected": affected,
+    "start": start,
     "scale": scale,
     "reuse": reuse,
     "verdicts": verdicts,
     "history": history,
 }
-SELF_REPORTING = ("floor", "gateway", "flakiness", "week", "week.by_flow")
+SELF_REPORTING = ("gateway", "flakiness", "week", "week.by_flow")
 
 
 def targets_of(name: str) -> list[Target]:

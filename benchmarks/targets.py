@@ -18,8 +18,8 @@ class Target:
 
 def conclude(targets: Sequence[Target]) -> int:
     """Prints the table, and returns the exit code."""
-    print(f"\n{'':<52}{'measured':>9}{'at most':>9}")
+    print(f"\n{'':<56}{'measured':>9}{'at most':>9}")
     for target in targets:
         measured, most = target.unit.format(target.measured), target.unit.format(target.most)
-        print(f"{target.name:<52}{measured:>9}{most:>9}  {'met' if target.is_met else 'NOT MET'}")
+        print(f"{target.name:<56}{measured:>9}{most:>9}  {'met' if target.is_met else 'NOT MET'}")
     return 0 if all(target.is_met for target in targets) else 1

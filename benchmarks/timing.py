@@ -55,10 +55,17 @@ def _run_and_report(command: Sequence[str]) -> int:
 
 
 def race(
-    title: str, contenders: Mapping[str, Callable[[], Timing]], rounds: int = ROUNDS
+    title: str,
+    contenders: Mapping[str, Callable[[], Timing]],
+    rounds: int = ROUNDS,
+    *,
+    warm_up: bool = True,
 ) -> dict[str, Timing]:
-    """Prints and returns medians. They take turns, after a round that writes their bytecode."""
-    laps = [{name: run() for name, run in contenders.items()} for _ in range(1 + rounds)][1:]
+    """Prints and returns medians. They take turns. An uncounted round writes their bytecode."""
+    laps = []
+    for _ in range(rounds + 1 if warm_up else rounds):
+        laps.append({name: run() for name, run in contenders.items()})
+    laps = laps[-rounds:]
     print(f"\n{title:<36}{'median':>9}{'range':>15}{'CPU':>9}{'peak':>10}")
     results = {}
     for name in contenders:

@@ -30,9 +30,11 @@ NO_TELEMETRY = {
     "LOGFIRE_SEND_TO_LOGFIRE": "false",
 }
 BOTS = {
-    "chat": {"chat": {"system": "prompt.md"}},
+    "chat": {"chat": {"system": "prompt.md"}, "repeatable": True},
     "python": {"python": "sdk_bot:reply", "interpreter": sys.executable},
 }
+# Without --yes, a run also projects its bill before each paid call.
+CONSENTS = {"--yes": ("--yes",), "no --yes": ()}
 KEY = "sk-for-the-loopback-provider"
 
 
@@ -68,21 +70,16 @@ class Workload:
         command = [interpreter_of(peer), script, "cases.json", str(self.parallel)]
         return self._checked(command, {**NO_TELEMETRY, "OPENAI_BASE_URL": self.provider.openai_url})
 
-    def on_bare_script(self, bot: str) -> Timing:
-        command = [sys.executable, CONTENDERS / "bare.py", "cases.json", str(self.parallel), bot]
-        return self._checked(command, {"OPENAI_BASE_URL": self.provider.openai_url})
-
-    def on_ours(self, bot: str, *, recorded: bool = True) -> Timing:
-        """From an empty home, so that every call is held and sent, and stored if `recorded`."""
-        program = [ORCHESTRATOR] if recorded else [sys.executable, CONTENDERS / "unrecorded.py"]
-        command = [*program, "run", "--all", "--yes", "--config", f"{bot}.yaml"]
+    def on_ours(self, bot: str, flags: tuple[str, ...] = ("--yes",)) -> Timing:
+        """From an empty home, so that every call is held, sent and stored."""
+        command = [ORCHESTRATOR, "run", "--flow", "orders", "--config", f"{bot}.yaml", *flags]
         with tempfile.TemporaryDirectory() as state:
             timing = self._checked(command, state_in(Path(state)))
             (summary,) = Path(state).glob("home/runs/*/summary.json")
             spent = json.loads(summary.read_bytes())["spent_usd"]
             recordings = len(RecordingStore(Path(state, "home/recordings")).entries())
         assert math.isclose(spent, self.provider.bill), (spent, self.provider.bill)
-        assert recordings == (len(self.provider.requests) if recorded else 0), recordings
+        assert recordings == len(self.provider.requests), recordings
         return timing
 
     def _checked(self, command: list[Any], env: dict[str, str]) -> Timing:
