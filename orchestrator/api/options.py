@@ -17,6 +17,7 @@ from orchestrator.core.files import Where, path_of, relative_name
 from orchestrator.planning.request import RunRequest, Selection, executor_of
 
 if TYPE_CHECKING:
+    from orchestrator.config.project import Project
     from orchestrator.workspace.workspace import Workspace
 
 Words = str | Iterable[str] | None
@@ -145,17 +146,20 @@ def request_of(options: Options) -> RunRequest:
     return RunRequest(Selection(**fields_for(Selection)), **fields_for(RunRequest))
 
 
-def opened(options: Options) -> tuple["Workspace", RunRequest]:
+def opened(options: Options, project: "Project | None" = None) -> tuple["Workspace", RunRequest]:
     """The project and the request, with the path arguments loaded and selected."""
+    from orchestrator.corpus.loading import load, load_corpus
     from orchestrator.workspace.workspace import Workspace
 
     request = request_of(options)
     paths = options.get("paths") or ()
     listed = [paths] if isinstance(paths, str | PathLike) else paths
     absolute = [Path(path).absolute() for path in listed]
-    workspace = Workspace.open(
-        path_of(options.get("config")), absolute, mock_tools=request.mock_tools
-    )
+    if project:
+        corpus = load_corpus(project, absolute)
+    else:
+        project, corpus = load(path_of(options.get("config")), absolute)
+    workspace = Workspace(project, corpus, mock_tools=request.mock_tools)
     selected = tuple(relative_name(path, workspace.root) for path in absolute)
     request = replace(request, selection=replace(request.selection, paths=selected))
     return workspace, _with_default_iterations(workspace, request)

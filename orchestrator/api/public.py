@@ -13,7 +13,7 @@ from orchestrator.history.run_folder import prepare_output_dir
 from orchestrator.selection.plan import prepare
 
 if TYPE_CHECKING:
-    from orchestrator.workers.fork_parent import ForkParent
+    from orchestrator.bots.early_start import EarlyStart
 
 
 def plan(**options: Unpack[Options]) -> Plan:
@@ -36,7 +36,7 @@ def run_with(
     options: Options,
     resume: bool | str = False,
     output_dir: Where | None = None,
-    fork_parent: "ForkParent | None" = None,
+    early: "EarlyStart | None" = None,
 ) -> Run:
     """`run` with a front end's own listener. An interrupted run is returned, not raised."""
     from orchestrator.engine.scenarios import resume_run, run_plan
@@ -44,8 +44,8 @@ def run_with(
     if copy_to := path_of(output_dir):
         prepare_output_dir(copy_to, keep_earlier=bool(resume))
     if not resume:
-        workspace, request = opened(options)
-        workspace.fork_parent = fork_parent
+        workspace, request = opened(options, early.project if early else None)
+        workspace.fork_parent = early.fork_parent if early else None
         workspace.sharing.pull_before_run()
         spec = replace(prepare(workspace, request), output_dir=copy_to)
         return run_plan(workspace, spec, listener)

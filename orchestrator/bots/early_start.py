@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, nullcontext, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.config.loading import load_project
@@ -18,17 +19,26 @@ from orchestrator.workers.sdks import sdk_imported_by
 _NO_GATEWAY, _NO_TOKEN = "http://127.0.0.1:0", "no-token-yet"
 
 
-@contextmanager
-def early_fork_parent(config: Path | None) -> Iterator[ForkParent | None]:
-    """The process to fork the bot's workers from, or None if it cannot start yet or would not help.
+@dataclass(frozen=True, slots=True)
+class EarlyStart:
+    """What a command has made ready before it imports the engine."""
 
-    The run may still be refused, so nothing here runs the user's code.
+    project: Project
+    fork_parent: ForkParent | None  # None if it cannot start yet, or would not help
+
+
+@contextmanager
+def start_early(config: Path | None) -> Iterator[EarlyStart | None]:
+    """Loads the project, and starts the process that its bot's workers are forked from.
+
+    It gives None on bad input. The run may still be refused, so nothing here runs the user's code.
     """
-    parent = None
+    early = None
     with suppress(BadInput, OSError):  # the run will meet it too, and report it
-        parent = _start(load_project(config))
-    with closing(parent) if parent else nullcontext():
-        yield parent
+        project = load_project(config)
+        early = EarlyStart(project, _start(project))
+    with closing(early.fork_parent) if early and early.fork_parent else nullcontext():
+        yield early
 
 
 def _start(project: Project) -> ForkParent | None:

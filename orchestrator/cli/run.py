@@ -35,10 +35,10 @@ def run(
         orchestrator run --smoke
         orchestrator run --affected --base main --html report.html
     """
-    from orchestrator.bots.early_start import early_fork_parent
+    from orchestrator.bots.early_start import start_early
 
     # Before our own imports, so that the bot's SDK is imported at the same time.
-    with nullcontext() if resume else early_fork_parent(options["config"]) as fork_parent:
+    with nullcontext() if resume else start_early(options["config"]) as early:
         from orchestrator.api.options import Options
         from orchestrator.api.public import run_with
         from orchestrator.cli.listeners import TerminalListener
@@ -52,7 +52,7 @@ def run(
             parent = str(options.pop("paths")[0])
         listener = TerminalListener(yes=options["yes"], as_json=as_json)
         with closing(listener):
-            made = run_with(listener, cast(Options, options), parent, output_dir, fork_parent)
+            made = run_with(listener, cast(Options, options), parent, output_dir, early)
     is_needed = files.by_option or any(result.failures for result in made.results)
     report = report_of(options["config"], made) if is_needed else Report(made)
     if files.by_option:

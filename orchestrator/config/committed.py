@@ -25,9 +25,10 @@ Limits = dict[str, Decimal | int | None]  # by a key of `usd`, or full_runs_per_
 Reader = Callable[[bytes], Budget]
 
 
-def in_force(file: Path, written: Budget, read: Reader) -> tuple[Budget, tuple[str, ...]]:
+def in_force(
+    repository: Repository | None, file: Path, written: Budget, read: Reader
+) -> tuple[Budget, tuple[str, ...]]:
     """The budget that holds where `file` says `written`, and notes on how the two differ."""
-    repository = Repository.around(file.parent)
     if repository is None:
         return written, (_UNREAD,) if git_folder_above(file.parent) else ()
     if nearest := next(_committed(repository, _at_or_above(repository, file), read), None):

@@ -14,6 +14,7 @@ from orchestrator.config.settings import Settings
 from orchestrator.config.snapshot import snapshot
 from orchestrator.config.variables import expand_tree, read_environment
 from orchestrator.core.errors import BadInput, Diagnostic
+from orchestrator.core.git import Repository
 from orchestrator.core.serialization import FORMAT
 from orchestrator.documents.fields import keys_of
 from orchestrator.documents.text import read_bytes
@@ -64,7 +65,8 @@ def load_project(config: Path | None = None) -> Project:
     if os.environ.get("ORCHESTRATOR_LIVE") == "1":
         settings = _without_stand_ins(settings)
     ours = {key: value for key, value in typed.value.items() if key in keys_of(Settings)}
-    limits, notes = in_force(file.with_name(BUDGET), budget, read_budget)
+    repository = Repository.around(file.parent)
+    limits, notes = in_force(repository, file.with_name(BUDGET), budget, read_budget)
     return Project(
         file,
         settings,
@@ -74,6 +76,7 @@ def load_project(config: Path | None = None) -> Project:
         snapshot(ours),
         written_budget=budget,
         budget_notes=notes,
+        repository=repository,
     )
 
 

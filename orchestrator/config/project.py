@@ -7,6 +7,7 @@ from pathlib import Path
 from orchestrator.config.budget import Budget
 from orchestrator.config.settings import Settings
 from orchestrator.core.errors import Diagnostic
+from orchestrator.core.git import Repository
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +26,7 @@ class Project:
     draft_prompt: str | None = None  # the chat bot's unsaved prompt, used in place of its file
     written_budget: Budget = field(default_factory=Budget)  # the file alone, as a review sees it
     budget_notes: tuple[str, ...] = ()  # where the budget differs from the file, or from git's
+    repository: Repository | None = field(default=None, compare=False)  # the one that holds it
 
     @property
     def root(self) -> Path:

@@ -65,7 +65,7 @@ def blob_hash(path: Path) -> str | None:
     return None
 
 
-def write_whole(path: Path | str, content: str | bytes | Iterator[str]) -> None:
+def write_whole(path: Path | str, content: str | bytes | Iterator[str | bytes]) -> None:
     """Writes a file atomically: readers see the old file or the new one, never a part."""
     folder, name = os.path.split(path)
     if folder and not os.path.isdir(folder):

@@ -5,8 +5,9 @@ import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Self
 
 from orchestrator.core.errors import BadInput, Diagnostic
 from orchestrator.core.files import relative_name
@@ -40,10 +41,13 @@ class Base:
 
 @dataclass(frozen=True, slots=True)
 class Repository:
-    """A git worktree, read through the `git` command."""
+    """A git worktree, read through the `git` command. Each command is run once; see `again`."""
 
     top: Path  # of this worktree
     common: Path  # the git folder that all worktrees share
+    _answers: dict[tuple[str, ...], bytes | None] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
 
     @classmethod
     def around(cls, folder: Path) -> "Repository | None":
@@ -53,6 +57,10 @@ class Repository:
             return None
         top, common = os.fsdecode(found).splitlines()
         return cls(Path(top).resolve(), (folder / common).resolve())
+
+    def again(self) -> Self:
+        """The same worktree, to be read as it is now."""
+        return replace(self)
 
     @property
     def shared_folder(self) -> Path:
@@ -133,8 +141,7 @@ class Repository:
 
     def unwatched(self) -> list[str]:
         """The tracked links and submodules, and the files that git is told to take as unchanged."""
-        entries = (entry.split("\t", 1) for entry in self._names("ls-files", "-z", "--stage", "-v"))
-        return [name for details, name in entries if not details.startswith("H 100")]
+        return [name for details, name in self._index() if not details.startswith("H 100")]
 
     def ignored(self) -> list[str]:
         """What .gitignore leaves out. A folder stands for all that is in it."""
@@ -149,8 +156,7 @@ class Repository:
 
     def staged_blobs(self) -> dict[str, str]:
         """Each tracked file's content hash, as of the index."""
-        entries = (entry.split("\t", 1) for entry in self._names("ls-files", "-z", "--stage"))
-        return {name: details.split()[1] for details, name in entries}
+        return {name: details.split()[2] for details, name in self._index()}
 
     def unstaged(self) -> list[str]:
         return self._names(*_DIFF)
@@ -158,11 +164,11 @@ class Repository:
     def read(self, commit: str, path: Path) -> bytes | None:
         """A file as it was at a commit; None if it was not there."""
         name = relative_name(path, self.top)
-        return _git(self.top, "cat-file", "blob", f"{commit}:{name}")
+        return self._ask("cat-file", "blob", f"{commit}:{name}")
 
     def committed_as(self, name: str) -> list[Path]:
         """HEAD's files of this name, in any folder."""
-        listed = _git(self.top, "ls-tree", "-r", "-z", "--name-only", "HEAD") or b""
+        listed = self._ask("ls-tree", "-r", "-z", "--name-only", "HEAD") or b""
         found = (path for path in listed.split(b"\0") if path.rpartition(b"/")[2] == name.encode())
         return [self.top / os.fsdecode(path) for path in found]
 
@@ -198,11 +204,20 @@ class Repository:
     def _commit(self, ref: str) -> str | None:
         return self._line("rev-parse", "--verify", "--quiet", "--end-of-options", ref + "^{commit}")
 
+    def _index(self) -> list[list[str]]:
+        """Each tracked file's details (tag, mode, hash and stage), and its name."""
+        return [entry.split("\t", 1) for entry in self._names("ls-files", "-z", "--stage", "-v")]
+
+    def _ask(self, *args: str) -> bytes | None:
+        if args not in self._answers:
+            self._answers[args] = _git(self.top, *args)
+        return self._answers[args]
+
     def _line(self, *args: str) -> str | None:
-        return (_git(self.top, *args) or b"").decode(errors="replace").strip() or None
+        return (self._ask(*args) or b"").decode(errors="replace").strip() or None
 
     def _names(self, *args: str) -> list[str]:
-        output = _git(self.top, *args)
+        output = self._ask(*args)
         if output is None:
             # Silence here would read as "nothing changed".
             raise BadInput(Diagnostic(f"`git {args[0]}` failed", fix="See what `git status` says."))

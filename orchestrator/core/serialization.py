@@ -4,11 +4,15 @@ import dataclasses
 import hashlib
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import date
 from decimal import Decimal
 from functools import cache
 from pathlib import PurePath
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+if TYPE_CHECKING:
+    import msgspec
 
 FORMAT = 1
 
@@ -23,6 +27,19 @@ def fields_of(value: Any) -> dict[str, Any]:
 def to_json(value: Any, *, indent: int | None = None) -> str:
     """ASCII-only JSON, which survives any locale and any lone surrogate a bot may send."""
     return _encoder(indent).encode(value)
+
+
+def to_line(value: Any) -> bytes:
+    """One line of ASCII-only JSON, for what is written once for each call or attempt.
+
+    It is several times quicker than `to_json`, but may spell a number or a time otherwise, so no
+    hash is made from it.
+    """
+    with suppress(UnicodeError, TypeError):  # a lone surrogate, or a key that is no string
+        line = _line_encoder().encode(value)
+        if line.isascii():
+            return line + b"\n"
+    return f"{to_json(value)}\n".encode()
 
 
 def document(value: Any) -> dict[str, Any]:
@@ -45,6 +62,13 @@ def fingerprint(value: Any) -> str:
 def _encoder(indent: int | None) -> json.JSONEncoder:
     separators = None if indent else (",", ":")
     return json.JSONEncoder(default=_plain, indent=indent, separators=separators)
+
+
+@cache
+def _line_encoder() -> "msgspec.json.Encoder":
+    import msgspec
+
+    return msgspec.json.Encoder(enc_hook=_plain, decimal_format="number")
 
 
 @cache

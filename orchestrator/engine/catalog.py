@@ -1,13 +1,15 @@
-"""The catalog during one run: read once at the start, and checked for changes at the end."""
+"""The catalog during one run: read once at the start, and checked for changes at the end.
+
+Most projects have none, so its readers are imported where they are used.
+"""
 
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from orchestrator.bots.protocol import BotError
-from orchestrator.catalog.reading import file_fingerprint, private_copy, read_csv, read_file
-from orchestrator.catalog.rows import Catalog
-from orchestrator.catalog.search import Search
 from orchestrator.checks.names import Names
 from orchestrator.config.project import Project
 from orchestrator.core.errors import BadInput, Diagnostic
@@ -16,6 +18,10 @@ from orchestrator.documents.text import MAX_BYTES
 from orchestrator.gateway.credentials import Credentials
 from orchestrator.workers.process import Command, Process, ProcessFailed
 from orchestrator.workers.python_env import PythonEnv
+
+if TYPE_CHECKING:
+    from orchestrator.catalog.rows import Catalog
+    from orchestrator.catalog.search import Search
 
 COPY_VARIABLE = "ORCHESTRATOR_CATALOG"
 _COMMAND = "catalog.command"
@@ -38,17 +44,18 @@ class FrozenCatalog:
 
         `environment` is the bot's, after its setup has run.
         """
-        if self.search:
+        if self.search or not (self._path or self._settings.command):
             return
+        from orchestrator.catalog.reading import read_file
+        from orchestrator.catalog.search import Search
+
         self._environment = environment
         if self._path:
             catalog = read_file(self._project.root, self._settings)
-            self.fingerprint = file_fingerprint(self._path)
-        elif self._settings.command:
-            catalog = await self._read_from_command(self._settings.command)
-            self.fingerprint = _rows_fingerprint(catalog)
+            self.fingerprint = _file_fingerprint(self._path)
         else:
-            return
+            catalog = await self._read_from_command(self._settings.command or "")
+            self.fingerprint = _rows_fingerprint(catalog)
         self.search = Search(catalog)
         self.names = Names([*self._settings.names, *catalog.names])
 
@@ -57,7 +64,7 @@ class FrozenCatalog:
         if self.fingerprint or self._settings.command:
             return self.fingerprint
         if self._path:
-            return file_fingerprint(self._path)
+            return _file_fingerprint(self._path)
         return fingerprint(sorted(self._settings.names)) if self._settings.names else None
 
     async def alteration(self) -> str | None:
@@ -66,7 +73,7 @@ class FrozenCatalog:
             return None
         fix = "Restore it, as later runs would test other data."
         if self._path:
-            now = file_fingerprint(self._path)
+            now = _file_fingerprint(self._path)
             if not self._settings.copy_per_scenario:
                 fix += " A bot that writes to it needs catalog.copy_per_scenario."
         else:
@@ -85,6 +92,8 @@ class FrozenCatalog:
         if not (self._path and self._settings.copy_per_scenario):
             yield {}
             return
+        from orchestrator.catalog.reading import private_copy
+
         with ExitStack() as stack:
             try:
                 copy = stack.enter_context(private_copy(self._path))
@@ -92,8 +101,10 @@ class FrozenCatalog:
                 raise BotError(f"the catalog could not be copied: {error}", fatal=True) from None
             yield {COPY_VARIABLE: str(copy)}
 
-    async def _read_from_command(self, command: Command) -> Catalog:
+    async def _read_from_command(self, command: Command) -> "Catalog":
         """Runs `catalog.command` and reads the CSV that it prints. Raises BadInput."""
+        from orchestrator.catalog.reading import read_csv
+
         project, printed = self._project, bytearray()
         environment = self._environment or own_environment(project)
 
@@ -124,5 +135,11 @@ def own_environment(project: Project) -> dict[str, str]:
     return PythonEnv.of(project).for_bot(project)
 
 
-def _rows_fingerprint(catalog: Catalog) -> str:
+def _file_fingerprint(path: Path) -> str | None:
+    from orchestrator.catalog.reading import file_fingerprint
+
+    return file_fingerprint(path)
+
+
+def _rows_fingerprint(catalog: "Catalog") -> str:
     return fingerprint([catalog.columns, catalog.cells])

@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import TYPE_CHECKING
 
-from orchestrator.catalog.search import Search
 from orchestrator.checks.evaluate import check_reply
 from orchestrator.checks.expect import Expect
 from orchestrator.core.transcript import Finding, Turn
@@ -15,11 +15,13 @@ from orchestrator.engine.context import RunContext
 from orchestrator.engine.driver import ConversationDriver
 from orchestrator.gateway.attribution import CallFailed, CallLog, Fault
 from orchestrator.gateway.gateway import Gateway
-from orchestrator.judges import catalog, conversation, criteria, metrics
+from orchestrator.judges import conversation, criteria, metrics
 from orchestrator.judges.answers import Unreadable, answer_text
-from orchestrator.judges.prices import check_prices
 from orchestrator.judges.question import Question
 from orchestrator.providers.prompt import Completion, Prompt
+
+if TYPE_CHECKING:
+    from orchestrator.catalog.search import Search
 
 _TOOL_CHECKS = ("tools", "not_tools", "tool_sequence")
 _WHO = {"judge": "the judge", "customer": "the simulated customer"}
@@ -152,8 +154,11 @@ class Grader:
             else:
                 self._state.findings.append(finding)
 
-    async def _check_catalog(self, search: Search) -> None:
+    async def _check_catalog(self, search: "Search") -> None:
         """Checks each reply against the catalog rows that it names: prices first, then by judge."""
+        from orchestrator.judges import catalog
+        from orchestrator.judges.prices import check_prices
+
         state, turns = self._state, self._driver.turns
         checked = False
         for number, turn in enumerate(turns, 1):

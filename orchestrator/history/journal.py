@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 from orchestrator.core.events import Held, Notice, Released, Settled
 from orchestrator.core.plan import Plan, Shard
 from orchestrator.core.result import Attempt, Result
-from orchestrator.core.serialization import FORMAT, fields_of, fingerprint, from_json, to_json
+from orchestrator.core.serialization import FORMAT, fields_of, fingerprint, from_json, to_line
 from orchestrator.core.usage import ZERO
 from orchestrator.planning.measurements import Measurement
 from orchestrator.planning.request import RunRequest
@@ -164,7 +164,7 @@ _EVENTS: dict[type, str] = {
 def encode(record: Record) -> bytes:
     """A record as one line of the journal."""
     line = {"format": FORMAT, "event": _EVENTS[type(record)], **fields_of(record)}
-    return f"{to_json(line)}\n".encode()
+    return to_line(line)
 
 
 def decode(

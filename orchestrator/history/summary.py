@@ -6,7 +6,7 @@ from typing import Any
 
 from orchestrator.core.plan import Plan
 from orchestrator.core.result import Result, Run, Trace, pass_rates, verdict_of
-from orchestrator.core.serialization import document, fields_of, to_json
+from orchestrator.core.serialization import document, fields_of, to_line
 from orchestrator.history.journal import Started
 from orchestrator.history.totals import SpendTotals
 
@@ -77,7 +77,7 @@ def summary_lines(run: Run) -> Iterator[str]:
     opening = "{"
     for key, value in summary_document(run).items():
         yield f'{opening}\n "{key}": '
-        yield to_json(value)
+        yield to_line(value).decode().rstrip()
         opening = ","
     yield "\n}"
 

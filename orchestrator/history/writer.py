@@ -12,7 +12,7 @@ from orchestrator.core.events import AttemptFinished, Event, Held, Notice, Settl
 from orchestrator.core.files import write_whole
 from orchestrator.core.plan import Plan, Refusal
 from orchestrator.core.result import Attempt, Run
-from orchestrator.core.serialization import document, to_json
+from orchestrator.core.serialization import document, to_line
 from orchestrator.core.usage import ZERO, Call
 from orchestrator.history import run_folder as files
 from orchestrator.history.allowance import SpendRecords, allowance_used
@@ -146,7 +146,7 @@ class RunWriter:
         self, attempt: Attempt, measurement: Measurement | None = None, *, carried: bool = False
     ) -> None:
         """Stores an attempt. `carried` marks one from the run that this one resumes."""
-        self._files[files.TRACES].append(f"{to_json(document(attempt.trace))}\n".encode())
+        self._files[files.TRACES].append(to_line(document(attempt.trace)))
         self._fluxloop_fields[attempt.result.id, attempt.result.iteration] = fluxloop_fields(
             attempt.trace
         )
@@ -162,7 +162,7 @@ class RunWriter:
         lines = (
             result_document(r, self._fluxloop_fields.get((r.id, r.iteration))) for r in run.results
         )
-        write_whole(self.folder.path / files.RESULTS, (f"{to_json(line)}\n" for line in lines))
+        write_whole(self.folder.path / files.RESULTS, map(to_line, lines))
         write_whole(self.folder.path / files.SUMMARY, summary_lines(run))
         if not resumable:
             (self.folder.path / files.REPLIES).unlink(missing_ok=True)

@@ -94,7 +94,6 @@ class FunctionServer:
         self.sources: dict[str, str] = {}
         self.first_environment = dict(os.environ)
         self.loop: Any = None
-        self.reader: Any = None
         self.conversation: Any = None  # an adapters.Adapter
 
     def prepare(self, paths: list[str]) -> None:
@@ -174,10 +173,9 @@ class FunctionServer:
     def event_loop(self) -> Any:
         """The worker's one event loop. It lasts, as async clients keep connections on it."""
         import asyncio
-        from concurrent.futures import ThreadPoolExecutor
 
         if self.loop is None:
-            self.loop, self.reader = asyncio.new_event_loop(), ThreadPoolExecutor(1)
+            self.loop = asyncio.new_event_loop()
         asyncio.set_event_loop(self.loop)
         return self.loop
 
@@ -185,8 +183,13 @@ class FunctionServer:
         if self.loop is None:
             return requests.readline()
         # Background tasks go on between turns, as they would in a server.
-        reading = self.loop.run_in_executor(self.reader, requests.readline)
-        return self.loop.run_until_complete(reading)
+        if sys.platform == "win32":  # its loop cannot wait for a pipe
+            return self.loop.run_until_complete(self.loop.run_in_executor(None, requests.readline))
+        arrived = self.loop.create_future()
+        self.loop.add_reader(requests, lambda: arrived.done() or arrived.set_result(None))
+        self.loop.run_until_complete(arrived)
+        self.loop.remove_reader(requests)
+        return requests.readline()  # none waits in the buffer, as each follows the last answer
 
     def answer(self, request: dict[str, Any]) -> dict[str, Any]:
         try:

@@ -72,10 +72,10 @@ class ProjectFiles:
         """Every file, relative to the project, with git's hash of it where that is current."""
         _ = self._checkouts  # before any file is read
         if self._repository is None:
-            return dict.fromkeys(self._untracked())
+            return dict.fromkeys(self._untracked(None))
         files: dict[str, str | None] = {**self._tracked}
         files.update(dict.fromkeys(map(self._from_top, self._repository.unstaged())))
-        return {**files, **dict.fromkeys(self._untracked())}
+        return {**files, **dict.fromkeys(self._untracked(self._repository))}
 
     def is_input(self, name: str) -> bool:
         """Whether the bot may depend on this path, given from the project's folder.
@@ -143,7 +143,8 @@ class ProjectFiles:
         reflog, before = self._checkouts
         if stamp_of(reflog) == before:
             return False
-        return self.is_tracked(name) or name in map(self._from_top, self._repository.staged_blobs())
+        staged = self._repository.again().staged_blobs()
+        return self.is_tracked(name) or name in map(self._from_top, staged)
 
     def is_unused(self, name: str) -> bool:
         """Whether neither the config nor the source names a file or its folder."""
@@ -172,10 +173,11 @@ class ProjectFiles:
 
     def list_again(self) -> Iterator[str]:
         """The input files that are there now, and were not when the version was worked out."""
-        names = set(self._untracked())
-        if self._repository:
-            names.update(map(self._from_top, self._repository.staged_blobs()))
-        names.update(self._list_hidden(names))
+        repository = self._repository.again() if self._repository else None
+        names = set(self._untracked(repository))
+        if repository:
+            names.update(map(self._from_top, repository.staged_blobs()))
+        names.update(self._list_hidden(repository, names))
         for name in names - self._stamps.keys() - {self._project.file.name, ".env"}:
             if os.path.exists(self._root / name) and self.is_input(name):
                 yield name
@@ -202,7 +204,7 @@ class ProjectFiles:
     @cached_property
     def _hidden_files(self) -> dict[str, str]:
         hashes, room = {}, _MOST_BYTES_HASHED
-        for name in self._list_hidden(self.names):
+        for name in self._list_hidden(self._repository, self.names):
             if name == ".env" or not self._take_in(name):
                 continue
             size, written_at, _ = self._stamps[name] or (0, 0, 0)
@@ -213,12 +215,12 @@ class ProjectFiles:
                 hashes[name] = hidden.content_of(self._root / name) or "missing"
         return hashes
 
-    def _list_hidden(self, visible: Iterable[str]) -> list[str]:
+    def _list_hidden(self, repository: Repository | None, visible: Iterable[str]) -> list[str]:
         paths: list[Path] = []
         for name in visible:
             if not self.is_tracked(name) and os.path.isdir(self._root / name):
                 paths += hidden.files_under(self._root / name)  # a link, or a nested checkout
-        if repository := self._repository:
+        if repository:
             paths += hidden.unwatched_files(repository)
             paths += hidden.ignored_files(repository, self._project, self.ownership, self._source)
         return sorted({relative_name(path, self._root) for path in paths})
@@ -287,11 +289,11 @@ class ProjectFiles:
             )
         return self._installed[folder]
 
-    def _untracked(self) -> list[str]:
-        if self._repository is None:
+    def _untracked(self, repository: Repository | None) -> list[str]:
+        if repository is None:
             names = [relative_name(path, self._root) for path in source_files(self._root)]
         else:
-            names = [self._from_top(name.rstrip("/")) for name in self._repository.untracked()]
+            names = [self._from_top(name.rstrip("/")) for name in repository.untracked()]
         return [name for name in names if not self._is_installed(name)]
 
     @cached_property

@@ -36,6 +36,7 @@ class BotWatch:
         self._writes = ""
         self._written: dict[str, bool] = {}  # by Python code; True if it was appended to
         self._sees_all_writes = False
+        self._has_just_looked = False
         self._next_look = self._next_listing = 0.0
 
     @property
@@ -60,6 +61,7 @@ class BotWatch:
         outputs = self._files.outputs
         self._outputs = {n: stamp_of(self._root / n) for n in outputs.known if n in outputs}
         self._sees_all_writes = is_local and _runs_only_python(self._project)
+        self._has_just_looked = False
         outputs.begin(self._outputs)
         with tempfile.TemporaryDirectory(prefix="orchestrator-") as scratch:
             self._writes = os.path.join(scratch, "writes")
@@ -75,7 +77,10 @@ class BotWatch:
     def look(self) -> None:
         """Looks for changes, unless the project is so large that it must wait its turn."""
         began = time.monotonic()
-        if began >= self._next_look:
+        if began >= self._next_look and not self._has_just_looked:
+            # The results that one step of the loop saves were all made before its first look.
+            self._has_just_looked = True
+            asyncio.get_running_loop().call_soon(setattr, self, "_has_just_looked", False)
             touched = self._touched()
             took = time.monotonic() - began
             self._next_look = began + took / _TIME_SHARE if len(self._stamps) > _FEW_FILES else 0

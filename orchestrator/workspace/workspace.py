@@ -106,6 +106,7 @@ class Workspace(ProjectRoot):
         super().__init__(project.file)
         self.project = project
         self.corpus = corpus
+        self.repository = project.repository and project.repository.again()
         self.fork_parent: ForkParent | None = None  # set by a command that started one early
         self._mock_tools = mock_tools
 
@@ -121,7 +122,7 @@ class Workspace(ProjectRoot):
 
     @cached_property
     def files(self) -> ProjectFiles:
-        return self._read_files()
+        return self._read_files(self.repository)
 
     @cached_property
     def watch(self) -> "BotWatch":
@@ -129,13 +130,13 @@ class Workspace(ProjectRoot):
 
         return BotWatch(self.project, self.files)
 
-    def _read_files(self) -> ProjectFiles:
+    def _read_files(self, repository: Repository | None) -> ProjectFiles:
         outputs = Outputs(self.root.resolve(), self.state_dir)
-        return ProjectFiles(self.project, self.corpus, self.bot, self.repository, outputs)
+        return ProjectFiles(self.project, self.corpus, self.bot, repository, outputs)
 
     def read_bot_version(self) -> str:
         """The version of the bot's files as they are now. `files` keeps what it first read."""
-        return self._read_files().bot_version
+        return self._read_files(self.repository and self.repository.again()).bot_version
 
     @cached_property
     def recordings(self) -> "RecordingStore":

@@ -6,7 +6,7 @@ import sys
 import psutil
 import pytest
 
-from orchestrator.bots.early_start import early_fork_parent
+from orchestrator.bots.early_start import start_early
 from orchestrator.config.loading import load_project
 from orchestrator.workers.factory import WorkerFactory
 from orchestrator.workers.python_env import PythonEnv
@@ -40,7 +40,8 @@ def project(folder):
 
 async def in_workers(project, code, count=2, **env):
     python_env, values = PythonEnv.of(project), []
-    with early_fork_parent(project.file) as parent:
+    with start_early(project.file) as early:
+        parent = early.fork_parent
         assert parent
         async with WorkerFactory(python_env, ["bot:run"], (), parent) as factory:
             for _ in range(count):
@@ -84,7 +85,7 @@ def test_it_runs_none_of_the_users_code(project, folder, file):
     folder.write("bot.py", LEAVES_A_TRACE + BOT)
     folder.write(file, LEAVES_A_TRACE)
     before = set(psutil.Process().children())
-    with early_fork_parent(project().file):
+    with start_early(project().file):
         _, alive = psutil.wait_procs(set(psutil.Process().children()) - before, timeout=30)
     assert not alive and not (folder.root / "ran").exists()
 
@@ -92,8 +93,8 @@ def test_it_runs_none_of_the_users_code(project, folder, file):
 def test_it_waits_for_a_setup_command_and_runs_no_script(project, folder):
     folder.write("python.sh", "#!/bin/sh\n").chmod(0o755)
     for bot in ({"setup": {"run": "true"}}, {"interpreter": "./python.sh"}):
-        with early_fork_parent(project(**bot).file) as parent:
-            assert parent is None
+        with start_early(project(**bot).file) as early:
+            assert early.fork_parent is None
 
 
 @pytest.mark.parametrize(

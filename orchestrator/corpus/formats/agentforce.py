@@ -9,6 +9,7 @@ from typing import Any
 from orchestrator.core.errors import BadInput, Diagnostic
 from orchestrator.corpus.formats.agentforce_checks import CHECK_KEYS, Checks, word
 from orchestrator.corpus.formats.translation import (
+    AGENTFORCE_CASES,
     NotATest,
     Translation,
     child,
@@ -23,8 +24,14 @@ from orchestrator.documents.yaml_reader import read_json, read_yaml
 
 XML_ROOTS = ("AiEvaluationDefinition", "AiTestingDefinition")
 
-_CASES = ("testCases", "testCase")
-_SUITE_KEYS = (*_CASES, "name", "description", "subjectType", "subjectName", "subjectVersion")
+_SUITE_KEYS = (
+    *AGENTFORCE_CASES,
+    "name",
+    "description",
+    "subjectType",
+    "subjectName",
+    "subjectVersion",
+)
 _CUSTOMER_KEYS = ("testScope", "persona", "maxTurns")
 _VARIABLES = ("contextVariables", "contextVariable")
 _INPUT_KEYS = ("utterance", "conversationHistory", *_VARIABLES)
@@ -44,13 +51,9 @@ _KEYS = {
 _VARIABLE = re.compile(r"context[\s_-]*variable[\s_:-]+(.+)", re.IGNORECASE | re.DOTALL)
 
 
-def is_agentforce(document: Located) -> bool:
-    return isinstance(document.value, dict) and not document.value.keys().isdisjoint(_CASES)
-
-
 def add_suite(suite: Located, into: Translation) -> None:
     """Translates each test case of a suite into our own entries."""
-    cases = each_map(child(suite, *_CASES), "a test case")
+    cases = each_map(child(suite, *AGENTFORCE_CASES), "a test case")
     if not cases:
         raise BadInput(suite.problem("has no test cases", "Add one, or delete the file."))
     if any("testResults" in case.value for case in cases):

@@ -4,8 +4,14 @@ import re
 from pathlib import PurePosixPath
 
 from orchestrator.core.errors import BadInput, Diagnostic
-from orchestrator.corpus.formats import agentforce, fluxloop, others
-from orchestrator.corpus.formats.translation import FILE_SHAPE, NotATest, Translation, each
+from orchestrator.corpus.formats import fluxloop, others
+from orchestrator.corpus.formats.translation import (
+    FILE_SHAPE,
+    NotATest,
+    Translation,
+    each,
+    is_agentforce,
+)
 from orchestrator.documents.text import WINDOWS_1252, decode_as_typed
 from orchestrator.documents.tree import Located, describe, is_null
 from orchestrator.documents.yaml_reader import read_yaml
@@ -69,6 +75,7 @@ def _note_code_page(content: bytes, into: Translation) -> None:
 
 
 def _add_xml(content: bytes, into: Translation) -> None:
+    from orchestrator.corpus.formats import agentforce
     from orchestrator.documents.xml_reader import read_xml
 
     root, suite = read_xml(content, into.file)
@@ -100,8 +107,10 @@ def _add_table(content: bytes, suffix: str, into: Translation) -> bool:
 def _add_document(document: Located, into: Translation, *, may_be_data: bool) -> None:
     """YAML of no known shape is a scenario file gone wrong. JSON is as likely to be a fixture."""
     value = document.value
-    if agentforce.is_agentforce(document):
-        agentforce.add_suite(document, into)
+    if is_agentforce(document):
+        from orchestrator.corpus.formats.agentforce import add_suite
+
+        add_suite(document, into)
     elif inputs := fluxloop.inputs_in(document):
         fluxloop.add_inputs(document, inputs, into)
         if others.tool_of(value) is others.DEEPEVAL:

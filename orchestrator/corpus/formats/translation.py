@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from orchestrator.core.errors import BadInput, Diagnostic
 from orchestrator.documents.tree import Located, Problems, Table, describe, is_blank, is_null
 
+AGENTFORCE_CASES = ("testCases", "testCase")
 FILE_SHAPE = "A scenario file is a list: start each scenario with `- name: ...`."
 _NAME_LENGTH = 48
 
@@ -120,3 +121,9 @@ def table_of(**parts: Located | None) -> Table:
         if part is not None:
             table.put(key, part.value, part.line)
     return table
+
+
+def is_agentforce(document: Located) -> bool:
+    """Whether it is an Agentforce suite, which can be told without loading that format's reader."""
+    value = document.value
+    return isinstance(value, dict) and not value.keys().isdisjoint(AGENTFORCE_CASES)

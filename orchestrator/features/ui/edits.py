@@ -13,9 +13,9 @@ from orchestrator.config.loading import BUDGET
 from orchestrator.config.project import Project
 from orchestrator.core.errors import BadInput, Diagnostic
 from orchestrator.core.files import relative_name
-from orchestrator.corpus.formats.agentforce import is_agentforce
 from orchestrator.corpus.formats.fluxloop import inputs_in
 from orchestrator.corpus.formats.others import tool_of
+from orchestrator.corpus.formats.translation import is_agentforce
 from orchestrator.corpus.loading import read_scenarios
 from orchestrator.corpus.scenario import Corpus, Scenario
 from orchestrator.documents.text import decode, read_bytes
