@@ -19,6 +19,7 @@ from orchestrator.core.usage import Call, Role
 from orchestrator.gateway.credentials import Credentials
 from orchestrator.gateway.tool_calls import ToolLog
 from orchestrator.gateway.transport import ModelRequest
+from orchestrator.providers.reply import ModelReply
 from orchestrator.recordings.lookup import Query
 from orchestrator.recordings.recording import Recording
 from orchestrator.recordings.supplied import Supplied
@@ -166,7 +167,7 @@ class _LogState:
     supplied: Supplied = field(default_factory=Supplied)
     first_replay: Callable[[], CacheMiss] | None = None  # describes the first reused call
     has_other_date: bool = False
-    received: list[Callable[[], bytes]] = field(default_factory=list)  # for each call of this turn
+    received: list[Callable[[], ModelReply]] = field(default_factory=list)  # in this turn
     dropped: dict[object, Dropped] = field(default_factory=dict)  # by the call, or the turn
     sent_requests: SentRequests = field(default_factory=SentRequests)
     reply_order: ReplyOrder = field(default_factory=ReplyOrder)
@@ -248,7 +249,7 @@ class CallLog:
     def end_turn(self) -> None:
         """Notes a bot that has answered while all of this turn's calls are still unanswered."""
         state = self._state
-        if state.received and not any(received() for received in state.received):
+        if state.received and not any(received().body for received in state.received):
             state.dropped[state.turn] = Dropped(state.turn)
 
     def discard_replays(self, reason: str) -> None:
@@ -395,11 +396,11 @@ class Attribution:
         sent.keys[position] = key
         return position
 
-    def add_exchange(self, request: ModelRequest, reply: Callable[[], bytes]) -> None:
+    def add_exchange(self, request: ModelRequest, reply: Callable[[], ModelReply]) -> None:
         """Keeps a request of the bot's and its reply, which show its tools."""
         for call_log in self.call_logs if self.role == "bot" else ():
             call_log._state.bot_requests.append(request)
-            call_log.tools.add(request, reply, is_own=call_log is self.payer)
+            call_log.tools.add(request.conversation, reply, is_own=call_log is self.payer)
             if call_log is self.payer:
                 call_log._state.received.append(reply)
 

@@ -15,12 +15,13 @@ from orchestrator.core.usage import ZERO, Call, Usage
 from orchestrator.gateway.attribution import CallFailed, Fault
 from orchestrator.gateway.credentials import Credentials
 from orchestrator.gateway.pending_call import PendingCall, Rejected
-from orchestrator.gateway.references import ReferenceSizes
 from orchestrator.gateway.transport import ModelRequest, NoReply, Transport, UpstreamResponse
 from orchestrator.money.guard import Guard, OverChangeBudget, Refused
 from orchestrator.money.metering import ReportedUsage, UsageBound
 from orchestrator.money.prices import PriceBook, Unpriced
 from orchestrator.providers.failures import Failure, classify, is_filtered_prompt
+from orchestrator.providers.references import ReferenceSizes
+from orchestrator.providers.reply import ModelReply
 from orchestrator.providers.reply_size import contradicts, understates
 from orchestrator.recordings.recording import Recording
 
@@ -124,28 +125,24 @@ class SendAttempt:
             self.failure = self.failure or error.failure
         finally:
             self.reported = self.reported.of_request(model_request.prepared.usage_bound)
-            body = b"".join((*pending.reply.chunks, self.tail))
-            events = model_request.api_format.events_in(model_request.prepared, body)
-            asked = model_request.prepared.canonical
-            if contradicts(self.reported, events) or understates(self.reported, asked):
+            reply = pending.read(b"".join((*pending.reply.chunks, self.tail)))
+            pending.reply.note_parsed(reply)
+            asked = model_request.prepared
+            if contradicts(self.reported, reply) or understates(self.reported, asked):
                 self.reported = replace(self.reported, usage=None)
 
     async def _read(self, pending: PendingCall, response: UpstreamResponse, redact: Redact) -> None:
         """Takes a reply that comes as one document."""
-        body = await response.body()
-        self.tail = redact(body)
-        self.reported = (
-            pending.model_request.api_format.read(body)
-            if response.status < 300
-            else ReportedUsage()
-        )
-        if 300 <= response.status < 400:
+        self.tail = redact(await response.body())
+        if response.status >= 400:
+            self.failure = classify(response.status, response.headers, self.tail)
+        elif response.status >= 300:
             self.failure = Failure("fatal", "it redirects, and redirects are not followed")
         else:
-            self.failure = classify(response.status, response.headers, self.tail)
-        if not body:
-            self.failure = self.failure or Failure("retry", "the reply was empty")
-        self.failure = self.failure or pending.model_request.api_format.outage(self.tail)
+            reply = pending.read(self.tail)
+            pending.reply.note_parsed(reply)
+            self.reported = reply.reported
+            self.failure = reply.failure
 
     async def _relay(
         self, pending: PendingCall, response: UpstreamResponse, redact: Redact
@@ -162,6 +159,11 @@ class SendAttempt:
         finally:
             self.tail += redact(reader.finish())
             self.reported = reader.reported
+            # If a key was taken out of it, these bytes are not the reply's, and go unused.
+            body = b"".join(frame.raw for frame in reader.frames)
+            pending.reply.note_parsed(
+                ModelReply(pending.model_request.api_format, body, reader.frames)
+            )
         if not reader.complete:
             self.failure = reader.failure or Failure("retry", "the stream ended early")
 
@@ -193,7 +195,7 @@ class MeteredSender:
         self._guard = guard
         self._credentials = credentials
         self._emit = emit
-        self.reference_sizes = ReferenceSizes()
+        self.reference_sizes: dict[str, ReferenceSizes] = defaultdict(ReferenceSizes)  # by endpoint
         self._cached_keys: set[str] = set()  # requests that have written the provider's cache
         self._limiters: dict[str, RateLimiter] = defaultdict(
             lambda: RateLimiter(settings.requests_per_minute)
@@ -204,7 +206,8 @@ class MeteredSender:
 
         Returns the settled call, or None if the reply was cut and so must not be recorded.
         """
-        usage_bound = self.reference_sizes.usage_bound(pending.model_request)
+        sizes = self.reference_sizes[pending.model_request.route.endpoint.name]
+        usage_bound = sizes.usage_bound(pending.model_request)
         worst = self._worst_case(pending, usage_bound)
         limiter = self._limiters[pending.model_request.route.endpoint.name]
         while True:
@@ -233,12 +236,13 @@ class MeteredSender:
         if limit and sent.reported.cut_off:
             pending.blame(_cut_fault(pending.model_request.model, limit))
         pending.reply.write(sent.tail)
-        self.reference_sizes.learn(
-            pending.model_request, b"".join(pending.reply.chunks), sent.reported.usage
-        )
+        reply = pending.read(b"".join(pending.reply.chunks))
+        sizes.learn(pending.model_request, reply, sent.reported.usage)
         return None if pending.fault else call
 
-    def reuse(self, pending: PendingCall, recording: Recording, *, saves: bool) -> None:
+    def reuse(
+        self, pending: PendingCall, recording: Recording, reply: ModelReply, *, saves: bool
+    ) -> None:
         """Writes a reply that has been paid for, and journals the call at $0."""
         saved = ZERO
         if saves:
@@ -255,8 +259,9 @@ class MeteredSender:
         self._guard.charge(call)
         pending.attribution.add_call(call)
         pending.reply.headers = {"content-type": recording.content_type}
-        pending.reply.write(recording.body)
-        self.reference_sizes.learn(pending.model_request, recording.body, recording.usage)
+        pending.reply.write_whole(reply)
+        sizes = self.reference_sizes[pending.model_request.route.endpoint.name]
+        sizes.learn(pending.model_request, reply, recording.usage)
 
     def _cost_again(self, request: ModelRequest, usage: Usage) -> Decimal:
         """What a recorded call would cost now. Only the first of its kind would write the cache."""

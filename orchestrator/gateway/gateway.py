@@ -159,7 +159,7 @@ class Gateway:
         """
         attribution = Attribution.of(call_log, role=role, turn=turn)
         try:
-            model_request, api_format = self._requests.from_prompt(prompt, role)
+            model_request = self._requests.from_prompt(prompt, role)
         except CallFailed as failure:
             raise self._failure(attribution, failure.fault) from failure
         pending = self._tracker.submit(call_log, model_request, attribution, marked=False)
@@ -171,7 +171,7 @@ class Gateway:
             message = f"The content filter of {model_request.model} blocked the prompt."
             raise self._failure(attribution, Fault("provider", message))
         try:
-            return api_format.completion(body)
+            return pending.read(body).completion()
         except Malformed as error:
             message = f"A reply from {model_request.model} could not be read: {error}"
             raise self._failure(attribution, Fault("provider", message)) from error

@@ -10,6 +10,7 @@ from decimal import Decimal
 from orchestrator.core.usage import Call, SpendBasis
 from orchestrator.gateway.attribution import Attribution, CallFailed, Fault, Slot
 from orchestrator.gateway.transport import ModelRequest
+from orchestrator.providers.reply import ModelReply
 from orchestrator.recordings.recording import Cancelled, Overtaken
 
 
@@ -34,6 +35,7 @@ class ReplyBuffer:
     def __init__(self) -> None:
         self.headers: Mapping[str, str] = {}
         self.chunks: list[bytes] = []
+        self.parsed: ModelReply | None = None  # the latest reading of them
         self.ended = False
         self.failure: CallFailed | None = None  # why it ended without being whole
         self._changed = asyncio.Event()
@@ -43,6 +45,14 @@ class ReplyBuffer:
         if chunk:
             self.chunks.append(chunk)
             self._changed.set()
+
+    def write_whole(self, reply: ModelReply) -> None:
+        self.parsed = reply
+        self.write(reply.body)
+
+    def note_parsed(self, reply: ModelReply) -> None:
+        """Keeps a reading of the reply, so that nobody need parse it again."""
+        self.parsed = reply
 
     def withhold(self, after: int) -> bytes:
         """Takes back all but the first `after` bytes. Nobody may have read them yet."""
@@ -168,9 +178,16 @@ class PendingCall:
             temperature=model_request.prepared.temperature,
         )
 
-    def received(self) -> bytes:
+    def read(self, body: bytes) -> ModelReply:
+        """These bytes of its reply, in no vendor's shape. The same bytes are parsed only once."""
+        parsed = self.reply.parsed
+        if parsed is None or parsed.body != body:
+            parsed = self.model_request.api_format.read_reply(body)
+        return parsed
+
+    def received(self) -> ModelReply:
         """The part of the reply that the client has been sent. A call that failed has none."""
-        return b"" if self.fault else b"".join(self.reply.chunks)[: self.bytes_sent]
+        return self.read(b"" if self.fault else b"".join(self.reply.chunks)[: self.bytes_sent])
 
     def once_collected(self, action: Callable[[], None]) -> None:
         """Acts now if the reply is in time for its client, or else when a retry comes for it."""

@@ -130,7 +130,8 @@ class CachingSender:
         if request.role == "judge":
             return CacheUse(one_off=True)
         templates = self._templates.setdefault(
-            fingerprint([request.model, body.get("tools")]), deque(maxlen=_MOST_TEMPLATES)
+            fingerprint([request.model, request.conversation.tool_settings]),
+            deque(maxlen=_MOST_TEMPLATES),
         )
         template = next((t for t in templates if t.first == system), None)
         template = template or next((t for t in templates if t.fits(system)), None)

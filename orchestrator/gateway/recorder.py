@@ -142,8 +142,7 @@ class Recorder:
 
     def _cache_for(self, pending: PendingCall) -> RecordingCache | None:
         # The provider appends each call to such a conversation, so none can be left out.
-        is_provider_held = pending.model_request.prepared.canonical.get("conversation")
-        return None if is_provider_held else self._cache
+        return None if pending.model_request.conversation.is_in_thread else self._cache
 
     def _redacted_identity(self, pending: PendingCall) -> Any:
         identity = pending.model_request.identity.document

@@ -18,7 +18,7 @@ from orchestrator.money.metering import UsageBound
 from orchestrator.money.prices import PriceBook, Unpriced
 from orchestrator.providers import models, registry, requests
 from orchestrator.providers.prompt import Prompt
-from orchestrator.providers.protocol import ApiFormat, Malformed, PreparedRequest, PromptFormat
+from orchestrator.providers.protocol import ApiFormat, Malformed, PreparedRequest
 from orchestrator.recordings.key import identity_of
 
 _REASONING_LIMIT = 25_000  # what OpenAI advises starting with
@@ -73,8 +73,8 @@ class RequestBuilder:
         identity = identity_of(source, route.path, route.query, headers, prepared, masks)
         return ModelRequest(route, api_format, prepared, role, identity)
 
-    def from_prompt(self, prompt: Prompt, role: Role) -> tuple[ModelRequest, PromptFormat]:
-        """The request for a prompt, and the format that reads its reply. Raises CallFailed."""
+    def from_prompt(self, prompt: Prompt, role: Role) -> ModelRequest:
+        """The request for a prompt. Raises CallFailed."""
         name = prompt.model.partition(":")[0]
         if name not in self._endpoints:
             raise CallFailed(Fault("fatal", str(unknown_provider(name, self._endpoints))))
@@ -100,7 +100,7 @@ class RequestBuilder:
         except Malformed as error:
             message = f"A request to {prompt.model} could not be made: {error}"
             raise CallFailed(Fault("provider", message)) from error
-        return replace(request, is_own=True), api_format
+        return replace(request, is_own=True)
 
     def _reasoning_limit(self, endpoint: Endpoint, request: PreparedRequest) -> int | None:
         """A higher output limit for a model that reasons, as far as the cap allows.

@@ -23,10 +23,10 @@ from orchestrator.gateway.stand_in import StandIn
 from orchestrator.gateway.translator import Translator
 from orchestrator.gateway.transport import ModelRequest, Route, Transport
 from orchestrator.money.tokenizer import counter_for
+from orchestrator.providers.strings import StringKind, map_strings
 from orchestrator.providers.tokens import count_tokens
 from orchestrator.recordings.dates import is_for_another_date
 from orchestrator.recordings.lookup import Hit, Miss
-from orchestrator.recordings.values import StringKind, map_strings
 
 
 class ReplyResolver:
@@ -75,7 +75,7 @@ class ReplyResolver:
 
     def note_unbilled(self, route: Route, body: bytes, reply: bytes) -> None:
         """Learns from a free call, which can store input that a later call is billed for."""
-        self._sender.reference_sizes.learn_items(route, body, reply)
+        self._sender.reference_sizes[route.endpoint.name].learn_items(route.path, body, reply)
 
     def transport(self, endpoint: Endpoint) -> Transport:
         """What sends a request to this endpoint: the network, or its stand-in."""
@@ -110,17 +110,15 @@ class ReplyResolver:
             partial(self._cache_miss, pending, Miss("fresh")),
             for_another_date=is_for_another_date(recording, values),
         )
+        reply = pending.read(recording.body)
         if stand_in := self._stand_ins.get(pending.model_request.route.endpoint.name):
-            stand_in.note_reused(pending.model_request, recording.body)
-        body = self._translator.for_bot(
-            pending, recording.values, recording.body, recording.content_type
-        )
-        recording = replace(recording, body=body)
+            stand_in.note_reused(pending.model_request, reply)
+        reply = self._translator.for_bot(pending, recording.values, reply)
         pending.replayed, pending.recorded_cancel = True, recording.cancelled
         # The wait for a cancelled call is real, so its recorded time must not count as well.
         counted = replace(recording, provider_ms=0.0) if recording.cancelled else recording
         # A resumed run's first part paid for its replies, so they are no saving.
-        self._sender.reuse(pending, counted, saves=hit.rule != "resumed")
+        self._sender.reuse(pending, counted, reply, saves=hit.rule != "resumed")
         if lost := recording.cancelled or recording.overtaken:
             rest = pending.reply.withhold(after=lost.heard)
             await races.hold_back(pending, recording)

@@ -3,7 +3,6 @@
 The request keeps its key, so the reply is recorded and found whichever way it was asked for.
 """
 
-import re
 from dataclasses import replace
 
 from orchestrator.core.usage import Call
@@ -12,10 +11,8 @@ from orchestrator.gateway.pending_call import PendingCall, Rejected
 from orchestrator.gateway.prompt_cache import CachingSender
 from orchestrator.gateway.transport import ModelRequest, Transport
 from orchestrator.providers import requests
+from orchestrator.providers.failures import blames_schema
 from orchestrator.providers.protocol import PromptFormat
-
-# Any bad request may be the schema's fault. A 403 or a 500 is only if it says so.
-_BLAMES_SCHEMA = re.compile("schema|response_format|structured.output", re.IGNORECASE)
 
 
 class SchemaFallback:
@@ -34,7 +31,8 @@ class SchemaFallback:
             try:
                 return await self._sender.pay(pending, transport)
             except CallFailed as failure:
-                if not (isinstance(failure, Rejected) or _BLAMES_SCHEMA.search(str(failure))):
+                # Any bad request may be the schema's fault. A 403 or a 500 is only if it says so.
+                if not (isinstance(failure, Rejected) or blames_schema(str(failure))):
                     raise
         pending.model_request, pending.failures = plain, 0
         call = await self._sender.pay(pending, transport)

@@ -4,13 +4,14 @@ A call is made when the model has asked for it and its result has gone back to t
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from orchestrator.core.lenient_json import compact
 from orchestrator.core.transcript import ToolCall
-from orchestrator.gateway.transport import ModelRequest
-from orchestrator.providers.tool_use import ToolPart, ToolResult, ToolUse
+from orchestrator.providers.conversation import Conversation, results_in
+from orchestrator.providers.reply import ModelReply
+from orchestrator.providers.tool_use import ToolResult, ToolUse
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,14 +44,13 @@ class ToolLog:
 
     offered: set[str] = field(default_factory=set)
     is_mixed: bool = False  # a model call could have been this conversation's or another's
-    _unread: list[tuple[ModelRequest, Callable[[], bytes]]] = field(default_factory=list)
+    _unread: list[tuple[Conversation, Callable[[], ModelReply]]] = field(default_factory=list)
     _asked: list[list[_Asked]] = field(default_factory=list)  # by reply
     _latest_turn: int = 0  # in which the model was called
 
-    def add(self, request: ModelRequest, reply: Callable[[], bytes], *, is_own: bool) -> None:
+    def add(self, request: Conversation, reply: Callable[[], ModelReply], *, is_own: bool) -> None:
         """Notes a request as the bot sent it. `reply` gives what the bot has been sent so far."""
-        self.offered.update(request.api_format.tools.offered(request.prepared.canonical))
-        self.offered.discard("")
+        self.offered |= request.offered_tools
         if is_own:
             self._unread.append((request, reply))
         else:
@@ -72,21 +72,18 @@ class ToolLog:
         unsure = (c for c in new if c.is_late or (not c.result and c.turn == self._latest_turn))
         return TurnTools(tuple(made), tuple(c.use.name for c in unsure), bool(unread))
 
-    def _read(self, request: ModelRequest, reply: bytes, turn: int) -> None:
-        api_format, body = request.api_format, request.prepared.canonical
-        results = _results(api_format.tools.in_request(body))
-        references = api_format.references_in(body)
+    def _read(self, request: Conversation, reply: ModelReply, turn: int) -> None:
+        results = request.tool_results
         # The provider keeps the history of such a request, so all that it holds is new.
-        is_chained = bool(references.get("previous_response_id") or references.get("conversation"))
+        is_chained = bool(request.previous_reply) or request.is_in_thread
         older = [c for calls in self._asked for c in calls if not c.result and c.turn < turn]
         self._answer(results, are_new=is_chained)
         for call in older:
-            call.is_late = bool(call.result) and not api_format.tools.ends_with_result(body)
+            call.is_late = bool(call.result) and not request.ends_with_result
         self._latest_turn = turn
-        events = api_format.events_in(request.prepared, reply)
-        parts = list(api_format.tools.in_reply(events)) if events else []
+        parts = reply.tool_parts
         waiting = {c.use.id for calls in self._asked for c in calls if not c.result} - {""}
-        hosted = _results(parts)
+        hosted = results_in(parts)
         # A call that the provider runs after an approval appears a second time, with its result.
         approved = waiting & {result.id for result in hosted}
         uses = [p for p in parts if isinstance(p, ToolUse) and p.name and p.id not in approved]
@@ -111,18 +108,6 @@ class ToolLog:
                     call.result = call.result or result
                     del free[n]
                     break
-
-
-def _results(parts: Iterable[ToolPart]) -> list[ToolResult]:
-    """The results, each with the name of its tool if the call before it gives one."""
-    names: dict[str, str] = {}
-    results = []
-    for part in parts:
-        if isinstance(part, ToolResult):
-            results.append(ToolResult(part.id, part.name or names.get(part.id, ""), part.output))
-        elif part.id:
-            names[part.id] = part.name
-    return results
 
 
 def _identity(result: ToolResult) -> str:

@@ -9,14 +9,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
 
-from orchestrator.core.lenient_json import text
 from orchestrator.gateway.pending_call import PendingCall
-from orchestrator.gateway.transport import ModelRequest
 from orchestrator.providers import requests
+from orchestrator.providers.reply import ModelReply
+from orchestrator.providers.strings import signatures_in
 from orchestrator.recordings.recording import Recording
-from orchestrator.recordings.replies import events_in, translate_reply
 from orchestrator.recordings.scan import Body, Scan
 from orchestrator.recordings.values import Translation, Value, is_reading, translation
 
@@ -46,8 +44,8 @@ class Translator:
         self._turns: dict[str, list[tuple[object, _Turn]]] = defaultdict(list)
 
     def for_bot(
-        self, pending: PendingCall, known: Sequence[str] | None, body: bytes, content_type: str
-    ) -> bytes:
+        self, pending: PendingCall, known: Sequence[str] | None, reply: ModelReply
+    ) -> ModelReply:
         """A reply to the request as it was with the `known` values, given the request's own."""
         request = pending.model_request
         values = request.identity.values
@@ -55,25 +53,22 @@ class Translator:
         if known is None or len(known) != len(today):  # it answered an older form of the request
             known = today
         known = [was or now for was, now in zip(known, today, strict=True)]
-        earlier = self._turn(_previous_id(request), pending)
+        earlier = self._turn(request.conversation.previous_reply, pending)
         if earlier is None and list(known) == today:
-            return body
+            return reply
         to_today, to_known = translation(values, known, today), translation(values, today, known)
         if earlier:
             to_today = Translation({**earlier.to_today.pairs, **to_today.pairs})
             to_known = Translation({**earlier.to_known.pairs, **to_known.pairs})
-        names = [text(request.api_format.stored_reply(body).get("id"))]
-        if b"signature" in body or "amazon.eventstream" in content_type:
-            names += _signatures(events_in(body, content_type))
-        for name in filter(None, names):
+        for name in reply.names:
             places = {(v.field, v.number): (v.text, k) for v, k in zip(values, known, strict=False)}
             self._turns[name].append((pending.attribution.payer, _Turn(places, to_today, to_known)))
-        return translate_reply(body, content_type, to_today)
+        return reply.translated(to_today)
 
     def contradicts(self, pending: PendingCall, recording: Recording) -> bool:
         """Whether a recording pairs an id otherwise than the stored turns before it did."""
         request = pending.model_request
-        earlier = self._turn(_previous_id(request), pending)
+        earlier = self._turn(request.conversation.previous_reply, pending)
         return earlier is not None and any(
             earlier.to_today.pairs.get(was, value.text) != value.text
             or earlier.to_known.pairs.get(value.text, was) != was
@@ -88,8 +83,8 @@ class Translator:
         It yields those, or None if they are the call's own. The bot gets the reply at the end.
         """
         request, reply = pending.model_request, pending.reply
-        stored = _previous_id(request)
-        signatures = [*_signatures(request.prepared.canonical)] if self._turns else []
+        stored = request.conversation.previous_reply
+        signatures = [*signatures_in(request.prepared.canonical)] if self._turns else []
         turn = self._turn(stored or next(reversed(signatures), ""), pending)
         if turn is None:
             yield None
@@ -113,8 +108,7 @@ class Translator:
         pending.model_request, sent = replace(request, prepared=prepared), [*map(known, values)]
         with reply.held():
             yield sent
-            content_type = reply.headers.get("content-type", "")
-            reply.write(self.for_bot(pending, sent, reply.withhold(after=0), content_type))
+            reply.write_whole(self.for_bot(pending, sent, pending.read(reply.withhold(after=0))))
 
     def _turn(self, name: str, pending: PendingCall) -> _Turn | None:
         """The turn that ended in this signature or response id.
@@ -127,20 +121,3 @@ class Translator:
             return next(iter(turns), None)
         today = {value.text for value in pending.model_request.identity.values}
         return max(reversed(turns), key=lambda turn: len(today & turn.to_known.pairs.keys()))
-
-
-def _previous_id(request: ModelRequest) -> str:
-    references = request.api_format.references_in(request.prepared.canonical)
-    return text(references.get("previous_response_id"))
-
-
-def _signatures(value: Any) -> Iterator[str]:
-    if isinstance(value, list):
-        for item in value:
-            yield from _signatures(item)
-    elif isinstance(value, Mapping):
-        for key, item in value.items():
-            if key == "signature" and text(item):
-                yield item
-            elif key not in ("input", "json") or isinstance(item, list):  # not a tool's own data
-                yield from _signatures(item)

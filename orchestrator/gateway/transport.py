@@ -3,10 +3,12 @@
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 from orchestrator.core.usage import Role
 from orchestrator.gateway.endpoints import Endpoint
+from orchestrator.providers.conversation import Conversation
 from orchestrator.providers.failures import Failure
 from orchestrator.providers.protocol import ApiFormat, PreparedRequest
 from orchestrator.recordings.key import Identity
@@ -22,7 +24,7 @@ class Route:
     headers: Mapping[str, str]  # to pass on: names in lower case, and no credentials
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class ModelRequest:
     """A metered request: its route, its prepared body and the key of its recording."""
 
@@ -32,6 +34,11 @@ class ModelRequest:
     role: Role
     identity: Identity  # the same for requests that ask the same of the same source
     is_own: bool = False  # composed by our code, not by the user's
+
+    @cached_property
+    def conversation(self) -> Conversation:
+        """What the client asked, in no vendor's shape."""
+        return self.api_format.read_request(self.prepared.canonical)
 
     @property
     def key(self) -> str:

@@ -23,6 +23,7 @@ from orchestrator.core.usage import Usage
 from orchestrator.money.metering import Fallback, ReportedUsage, UsageBound
 from orchestrator.money.tokenizer import Count, family_name
 from orchestrator.providers import models, requests
+from orchestrator.providers.conversation import Layout
 from orchestrator.providers.failures import reported_failure
 from orchestrator.providers.images import image_size
 from orchestrator.providers.prompt import Completion, Message, Prompt, ToolRequest
@@ -33,7 +34,7 @@ from orchestrator.providers.protocol import (
     Provider,
     StreamReader,
 )
-from orchestrator.providers.streams import SseReader
+from orchestrator.providers.streams import EventReader
 from orchestrator.providers.tool_use import MessagesTools
 from orchestrator.providers.usage import extract_usage
 
@@ -79,6 +80,9 @@ class Messages(PromptFormat):
     name = "anthropic"
     route = "/messages"
     tools = MessagesTools()
+    layout = Layout(
+        ("messages",), ("system",), form=(("stream",), ("output_config",), ("output_format",))
+    )
     headers: ClassVar[Mapping[str, str]] = {
         **PromptFormat.headers,
         "anthropic-version": "2023-06-01",
@@ -104,8 +108,8 @@ class Messages(PromptFormat):
             temperature=requests.temperature_of(asked),
         )
 
-    def read(self, body: bytes) -> ReportedUsage:
-        return _reported(mapping(parse(body)))
+    def usage_in(self, reply: Any) -> ReportedUsage:
+        return _reported(mapping(reply))
 
     def stream(self, request: PreparedRequest) -> StreamReader:
         return MessagesReader()
@@ -158,8 +162,7 @@ class Messages(PromptFormat):
         config = without(body.get("output_config"), "format")
         return {**body, "output_config": config} if config else without(body, "output_config")
 
-    def completion(self, body: bytes) -> Completion:
-        reply = mapping(parse(body))
+    def completion(self, reply: Json) -> Completion:
         if not isinstance(reply.get("content"), list):
             raise Malformed("the reply holds no message")
         blocks = mappings(reply["content"])
@@ -201,7 +204,7 @@ class Anthropic(Provider):
         return Messages() if is_own else None
 
 
-class MessagesReader(SseReader):
+class MessagesReader(EventReader):
     """Rebuilds the counts and the stop reason of a message from its stream."""
 
     def __init__(self) -> None:

@@ -4,7 +4,6 @@ The bot signs its requests with the gateway's token. The gateway signs them agai
 credentials, which it finds as botocore does.
 """
 
-import base64
 import re
 from collections.abc import Mapping
 from contextlib import suppress
@@ -15,13 +14,14 @@ from typing import Any, ClassVar
 from urllib.parse import quote, urlsplit
 
 from orchestrator.core.errors import Diagnostic
-from orchestrator.core.lenient_json import Json, mapping, mappings, number, objects_in, parse, text
+from orchestrator.core.lenient_json import Json, mapping, mappings, number, objects_in
 from orchestrator.core.usage import Usage
 from orchestrator.money.metering import ReportedUsage, UsageBound
 from orchestrator.money.tokenizer import Count
 from orchestrator.providers import models, requests
 from orchestrator.providers.anthropic import Messages, MessagesReader
-from orchestrator.providers.failures import Failure
+from orchestrator.providers.conversation import Layout
+from orchestrator.providers.framing import AwsFrames
 from orchestrator.providers.prompt import Prompt
 from orchestrator.providers.protocol import (
     ApiFormat,
@@ -44,46 +44,10 @@ _SESSION_TOKEN = "AWS_SESSION_TOKEN"
 _ANSWER_TOKENS = 1024  # the least room that an added limit leaves beyond a thinking budget
 
 
-class _EventStreamReader(EventReader):
-    """A stream in AWS's binary framing. A subclass says in `_event` what a frame holds."""
-
-    def __init__(self) -> None:
-        from botocore.eventstream import EventStreamBuffer
-
-        super().__init__()
-        self._frames = EventStreamBuffer()
-
-    def feed(self, data: bytes) -> bytes:
-        from botocore.eventstream import ParserError
-
-        self._frames.add_data(data)
-        try:
-            for frame in self._frames:
-                payload = mapping(parse(frame.payload))
-                if frame.headers.get(":message-type") == "event":
-                    self._take_all([self._event(frame.headers.get(":event-type"), payload)])
-                else:
-                    self.failure = self.failure or _failure(frame.headers, payload)
-        except ParserError:
-            self.failure = self.failure or Failure("retry", "the stream is damaged")
-        return data
-
-    def finish(self) -> bytes:
-        return b""
-
-    def _event(self, kind: str, payload: Json) -> Json:
-        return {kind: payload}
-
-
-def _failure(headers: Json, payload: Json) -> Failure:
-    """The failure in an exception frame."""
-    name = text(headers.get(":exception-type") or headers.get(":error-code"))
-    words = text(payload.get("message") or headers.get(":error-message"))
-    return Failure("rejected" if name == "validationException" else "retry", f"{name}: {words}")
-
-
 class _BedrockFormat(ApiFormat):
     """What Bedrock's APIs share: their errors, and the headers that select a dearer rate."""
+
+    framing = AwsFrames
 
     def error_body(self, status: int, code: str, message: str) -> bytes:
         return requests.dump({"__type": code, "message": message})
@@ -103,6 +67,7 @@ class Converse(_BedrockFormat):
     name = "converse"
     route = "/model/.+/converse(-stream)?"
     tools = ConverseTools()
+    layout = Layout(("messages",), ("system",), ("toolConfig",), form=(("outputConfig",),))
 
     def prepare(
         self, path: str, query: str, body: bytes, output_limit: int, base_url: str = ""
@@ -128,8 +93,8 @@ class Converse(_BedrockFormat):
             temperature=requests.temperature_of(config),
         )
 
-    def read(self, body: bytes) -> ReportedUsage:
-        return _reported(mapping(parse(body)))
+    def usage_in(self, reply: Any) -> ReportedUsage:
+        return _reported(mapping(reply))
 
     def stream(self, request: PreparedRequest) -> "_ConverseReader":
         return _ConverseReader()
@@ -141,8 +106,10 @@ class Converse(_BedrockFormat):
         return None  # the format of the model's maker counts the text of its messages
 
 
-class _ConverseReader(_EventStreamReader):
+class _ConverseReader(EventReader):
     """Keeps the stop reason and the counts, which come in the last two events."""
+
+    framing = AwsFrames
 
     def __init__(self) -> None:
         super().__init__()
@@ -221,8 +188,8 @@ class InvokeModel(_BedrockFormat, Messages):
             body = requests.dump({**asked, "max_tokens": prepared.added_limit})
         return replace(prepared, lazy_body=body, streamed=action.endswith("stream"))
 
-    def read(self, body: bytes) -> ReportedUsage:
-        return _at_the_asked_price(super().read(body))
+    def usage_in(self, reply: Any) -> ReportedUsage:
+        return _at_the_asked_price(super().usage_in(reply))
 
     def stream(self, request: PreparedRequest) -> "_InvokeReader":
         return _InvokeReader()
@@ -233,17 +200,14 @@ class InvokeModel(_BedrockFormat, Messages):
         return path, requests.dump({**body, "anthropic_version": "bedrock-2023-05-31"})
 
 
-class _InvokeReader(_EventStreamReader, MessagesReader):
+class _InvokeReader(MessagesReader):
     """Reads the events of a Messages stream, each of which a frame holds in base64."""
+
+    framing = AwsFrames
 
     @property
     def reported(self) -> ReportedUsage:
         return _at_the_asked_price(super().reported)
-
-    def _event(self, kind: str, payload: Json) -> Json:
-        with suppress(ValueError):
-            return mapping(parse(base64.b64decode(text(payload.get("bytes")))))
-        return {}
 
 
 def _at_the_asked_price(reported: ReportedUsage) -> ReportedUsage:

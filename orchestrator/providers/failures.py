@@ -79,6 +79,7 @@ _BAD_KEY = re.compile(
     r"|AI_APICallError\W+(User not found|Unauthorized)",
     re.IGNORECASE,
 )
+_BLAMES_SCHEMA = re.compile("schema|response_format|structured.output", re.IGNORECASE)
 _LONGEST_MESSAGE = 2000
 
 NO_ANSWER = Failure("retry", "the reply holds no answer from the model")
@@ -87,12 +88,10 @@ _ENDINGS = ("finish_reason", "finishReason", "stop_reason", "status")
 _BAD_ENDINGS = ("error", "failed", "cancelled", "network_error", "insufficient_system_resource")
 
 
-def classify(status: int, headers: Mapping[str, str], body: bytes) -> Failure | None:
-    """The failure that an HTTP reply reports, if any. Some servers report an error under a 200."""
+def classify(status: int, headers: Mapping[str, str], body: bytes) -> Failure:
+    """The failure that a reply with an error status reports."""
     reply = parse(body)
     reply = mapping(reply[0] if isinstance(reply, list) and reply else reply)
-    if 200 <= status < 300:
-        return embedded_failure(reply)
     words = _message(reply) or body.decode(errors="replace").strip()
     lowered = {name.lower(): value for name, value in headers.items()}
     return _failure(status, lowered, reply, f"HTTP {status}: {words}".removesuffix(": "))
@@ -111,6 +110,11 @@ def is_filtered_prompt(body: bytes) -> bool:
 def mentions_bad_key(output: str) -> bool:
     """Whether a program's output quotes a provider's or an SDK's refusal of a key."""
     return _BAD_KEY.search(output) is not None
+
+
+def blames_schema(message: str) -> bool:
+    """Whether a provider's error is about the schema that was asked for."""
+    return _BLAMES_SCHEMA.search(message) is not None
 
 
 def embedded_failure(event: Json) -> Failure | None:

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Mapping
-from itertools import groupby
+from itertools import groupby, product
 from typing import Any, ClassVar
 from urllib.parse import parse_qs, quote, unquote, urlsplit
 
@@ -22,7 +22,9 @@ from orchestrator.core.usage import Usage
 from orchestrator.money.metering import ReportedUsage
 from orchestrator.money.tokenizer import Count
 from orchestrator.providers import models, requests
+from orchestrator.providers.conversation import Layout
 from orchestrator.providers.failures import Failure, has_content, outage_in
+from orchestrator.providers.framing import Frame
 from orchestrator.providers.interactions import Interactions
 from orchestrator.providers.prompt import Completion, Message, Prompt, ToolRequest
 from orchestrator.providers.protocol import (
@@ -32,7 +34,7 @@ from orchestrator.providers.protocol import (
     PromptFormat,
     Provider,
 )
-from orchestrator.providers.streams import SseReader
+from orchestrator.providers.streams import EventReader
 from orchestrator.providers.tool_use import GeminiTools
 from orchestrator.providers.usage import extract_usage
 
@@ -57,6 +59,16 @@ _MODALITY_COUNTS = {
     "candidatesTokensDetails": "output_{}_tokens",
 }
 
+_FORM_SETTINGS = (
+    "responseMimeType",
+    "responseSchema",
+    "responseJsonSchema",
+    "candidateCount",
+    "response_mime_type",
+    "response_schema",
+    "response_json_schema",
+    "candidate_count",
+)
 _MEDIA_PART = 258  # a small image, or one page
 
 
@@ -66,6 +78,12 @@ class GenerateContent(PromptFormat):
     name = "gemini"
     route = rf"{_VERTEX}/models/[^/:]+:(generateContent|streamGenerateContent)"
     tools = GeminiTools()
+    layout = Layout(
+        ("contents",),
+        ("systemInstruction", "system_instruction"),
+        ("tools", "toolConfig"),
+        form=(("stream",), *product(("generationConfig", "generation_config"), _FORM_SETTINGS)),
+    )
 
     def prepare(
         self, path: str, query: str, body: bytes, output_limit: int, base_url: str = ""
@@ -97,11 +115,10 @@ class GenerateContent(PromptFormat):
             temperature=requests.temperature_of(config),
         )
 
-    def read(self, body: bytes) -> ReportedUsage:
-        reply = parse(body)
+    def usage_in(self, reply: Any) -> ReportedUsage:
         return _reported(mappings(reply) or [mapping(reply)])
 
-    def stream(self, request: PreparedRequest) -> SseReader:
+    def stream(self, request: PreparedRequest) -> EventReader:
         return _GeminiReader() if request.canonical.get("stream") == "sse" else _ArrayReader()
 
     def is_stream(self, content_type: str) -> bool:
@@ -113,8 +130,7 @@ class GenerateContent(PromptFormat):
             for candidate in mappings(reply.get("candidates"))
         )
 
-    def outage(self, body: bytes) -> Failure | None:
-        reply = parse(body)
+    def outage(self, reply: Any) -> Failure | None:
         return outage_in(mappings(reply) or [reply], self.has_answer)
 
     def resembles(self, path: str) -> bool:
@@ -160,8 +176,7 @@ class GenerateContent(PromptFormat):
         config = without(body.get("generationConfig"), "responseMimeType", "responseJsonSchema")
         return {**body, "generationConfig": config}
 
-    def completion(self, body: bytes) -> Completion:
-        reply = mapping(parse(body))
+    def completion(self, reply: Json) -> Completion:
         candidates = mappings(reply.get("candidates"))
         if not candidates:
             blocked = _block_reason(reply)
@@ -232,7 +247,7 @@ class Google(Provider):
         return GenerateContent() if is_own and "/openai" not in url.path else None
 
 
-class _GeminiReader(SseReader):
+class _GeminiReader(EventReader):
     """Keeps the events from the end of a stream, which hold its final counts."""
 
     def __init__(self) -> None:
@@ -264,7 +279,7 @@ class _ArrayReader(_GeminiReader):
         return data
 
     def finish(self) -> bytes:
-        self._pass(b"".join(self._received))
+        self._pass([Frame(b"".join(self._received))])
         return b""
 
 

@@ -2,15 +2,18 @@
 
 from collections import Counter
 from dataclasses import replace
+from typing import Any
 
-from orchestrator.core.lenient_json import Json, mapping, mappings, number, parse, text
+from orchestrator.core.lenient_json import Json, mapping, mappings, number, text
 from orchestrator.core.usage import Usage
 from orchestrator.money.metering import ReportedUsage
 from orchestrator.money.tokenizer import Count
 from orchestrator.providers import models, requests
+from orchestrator.providers.conversation import Layout
 from orchestrator.providers.failures import reported_failure
 from orchestrator.providers.protocol import ApiFormat, Malformed, PreparedRequest
-from orchestrator.providers.streams import SseReader
+from orchestrator.providers.reply import ModelReply
+from orchestrator.providers.streams import EventReader
 from orchestrator.providers.tool_use import InteractionsTools
 
 _MODALITY_COUNTS = {
@@ -28,6 +31,12 @@ class Interactions(ApiFormat):
     name = "interactions"
     route = "/interactions"
     tools = InteractionsTools()
+    layout = Layout(
+        ("input",),
+        ("system_instruction",),
+        previous=("previous_interaction_id", "continuation_token"),
+        form=(("stream",), ("response_format",), ("response_mime_type",)),
+    )
     stores_replies = True
 
     def prepare(
@@ -65,17 +74,16 @@ class Interactions(ApiFormat):
         earlier = request.get("previous_interaction_id") or request.get("continuation_token")
         return {**request, "input": steps, "previous_response_id": earlier}
 
-    def stored_reply(self, body: bytes) -> Json:
+    def stored_reply(self, reply: ModelReply) -> Json:
         reader = _InteractionReader()
-        if not (interaction := mapping(parse(body))):
-            reader.feed(body)
-            reader.finish()
+        if not (interaction := mapping(reply.document)):
+            reader.take_all(reply.events)
         return {"id": (interaction or reader.interaction).get("id")}
 
-    def read(self, body: bytes) -> ReportedUsage:
-        return _reported(mapping(parse(body)))
+    def usage_in(self, reply: Any) -> ReportedUsage:
+        return _reported(mapping(reply))
 
-    def stream(self, request: PreparedRequest) -> SseReader:
+    def stream(self, request: PreparedRequest) -> EventReader:
         return _InteractionReader()
 
     def has_answer(self, reply: Json) -> bool:
@@ -91,7 +99,7 @@ class Interactions(ApiFormat):
         return None  # its `input` is counted as that of OpenAI's Responses
 
 
-class _InteractionReader(SseReader):
+class _InteractionReader(EventReader):
     """Keeps the interaction that the last event of a stream describes."""
 
     def __init__(self) -> None:

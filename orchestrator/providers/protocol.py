@@ -13,11 +13,14 @@ from functools import cached_property
 from typing import Any, ClassVar, Protocol
 
 from orchestrator.core.errors import Diagnostic
-from orchestrator.core.lenient_json import Json, mappings, parse
+from orchestrator.core.lenient_json import Json
 from orchestrator.money.metering import ReportedUsage, UsageBound
 from orchestrator.money.tokenizer import Count
+from orchestrator.providers.conversation import Conversation, Layout
 from orchestrator.providers.failures import Failure, outage_in
+from orchestrator.providers.framing import Frame, Framing, ServerSentEvents
 from orchestrator.providers.prompt import Completion, Prompt
+from orchestrator.providers.reply import ModelReply
 from orchestrator.providers.tool_use import ToolReader
 
 
@@ -62,7 +65,7 @@ class PreparedRequest:
 class StreamReader(Protocol):
     """Reads the usage and errors of a streamed reply while it is passed on to the client."""
 
-    events: list[Json] | None  # if it is set to a list, each event is added to it
+    frames: list[Frame]  # those that have been forwarded
 
     def feed(self, data: bytes) -> bytes:
         """Takes the next bytes, cut anywhere; returns those to forward now."""
@@ -88,6 +91,8 @@ class ApiFormat(ABC):
 
     name: ClassVar[str]
     route: ClassVar[str]  # a pattern for the path of a POST, after any version
+    layout: ClassVar[Layout] = Layout()
+    framing: ClassVar[type[Framing]] = ServerSentEvents  # of a streamed reply
     tools: ClassVar[ToolReader] = ToolReader()
     stores_replies: ClassVar[bool] = False  # a request can refer to an earlier reply by its id
     # A message's echo is refused once the system prompt or the tools have changed.
@@ -99,6 +104,12 @@ class ApiFormat(ABC):
     ) -> PreparedRequest:
         """Bounds a request that will be sent to `base_url`. Raises Malformed."""
 
+    def read_request(self, body: Json) -> Conversation:
+        return Conversation(body, self.layout, self.tools)
+
+    def read_reply(self, body: bytes) -> ModelReply:
+        return ModelReply(self, body)
+
     def terms_in(self, headers: Mapping[str, str]) -> dict[str, str]:
         """The terms, such as a service tier, that a request asks for in its headers."""
         return {}
@@ -107,28 +118,17 @@ class ApiFormat(ABC):
         """The request, with what it refers to under the names that OpenAI's Responses uses."""
         return request
 
-    def stored_reply(self, body: bytes) -> Json:
+    def stored_reply(self, reply: ModelReply) -> Json:
         """The `id` and the `output` items of a whole reply that later requests can refer to."""
         return {}
 
     @abstractmethod
-    def read(self, body: bytes) -> ReportedUsage:
+    def usage_in(self, reply: Any) -> ReportedUsage:
         """What a whole 2xx reply says was used. Never raises: what cannot be read has no usage."""
 
     @abstractmethod
     def stream(self, request: PreparedRequest) -> StreamReader:
         """A reader for the streamed reply to `request`, which knows how the stream is framed."""
-
-    def events_in(self, request: PreparedRequest, body: bytes) -> list[Json]:
-        """The one document of a reply, or the events of its stream so far."""
-        whole = parse(body)
-        if whole is not None or not request.streamed:
-            return mappings(whole) or mappings([whole])
-        reader = self.stream(request)
-        reader.events = []
-        reader.feed(body)
-        reader.finish()
-        return [event for event in reader.events if event]
 
     def is_stream(self, content_type: str) -> bool:
         """Whether a 2xx reply to a request for a stream is one. Some servers send a document."""
@@ -138,9 +138,13 @@ class ApiFormat(ABC):
     def has_answer(self, reply: Json) -> bool:
         """Whether the model said something in this reply, or chose to stop."""
 
-    def outage(self, body: bytes) -> Failure | None:
+    def outage(self, reply: Any) -> Failure | None:
         """The failure that a whole 2xx reply hides: an error inside it, or no answer."""
-        return outage_in([parse(body)], self.has_answer)
+        return outage_in([reply], self.has_answer)
+
+    def completion(self, reply: Json) -> Completion:
+        """The model's message in a whole reply. Raises Malformed."""
+        raise Malformed("this API is not used for prompts of our own")
 
     @abstractmethod
     def error_body(self, status: int, code: str, message: str) -> bytes:
@@ -167,10 +171,6 @@ class PromptFormat(ApiFormat):
     @abstractmethod
     def without_schema(self, body: Json) -> Json:
         """A composed body, less what asks for `Prompt.schema`."""
-
-    @abstractmethod
-    def completion(self, body: bytes) -> Completion:
-        """The model's message in a whole reply. Raises Malformed."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -44,6 +44,11 @@ def format_for(method: str, path: str) -> ApiFormat | None:
     return next((each for each in formats() if is_route(each.route, path)), None)
 
 
+def default_format() -> ApiFormat:
+    """The API format that most providers copy."""
+    return DEFAULT.formats[0]
+
+
 def provider_for(method: str, path: str) -> Provider | None:
     """The provider that defines the API format of a request, whoever is to serve it."""
     api_format = format_for(method, path)
@@ -58,7 +63,7 @@ def is_free(method: str, path: str) -> bool:
 
 def error_format(path: str) -> ApiFormat:
     """The API format in whose shape to refuse a path, even a path that no format meters."""
-    return next((each for each in formats() if each.resembles(path)), DEFAULT.formats[0])
+    return next((each for each in formats() if each.resembles(path)), default_format())
 
 
 def prompt_format(name: str, base_url: str = "", prompt: Prompt | None = None) -> PromptFormat:

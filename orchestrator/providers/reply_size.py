@@ -1,11 +1,14 @@
 """Checks a reply's usage against the reply itself and its request, in any API format."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
-from orchestrator.core.lenient_json import Json, mappings, text
+from orchestrator.core.lenient_json import mappings, text
 from orchestrator.money.metering import ReportedUsage
+from orchestrator.providers.protocol import PreparedRequest
+from orchestrator.providers.reply import ModelReply
+from orchestrator.providers.strings import INSTRUCTING_ROLES, INSTRUCTION_FIELDS, MESSAGE_FIELDS
 
 # The keys that lead to what the model wrote. Others echo the request, or describe the reply.
 _TEXTS = frozenset(
@@ -41,8 +44,6 @@ _HOLDERS = frozenset(
     ]
 )
 _TOOL_INPUTS = ("input", "args", "arguments")
-_MESSAGES = ("messages", "input", "contents")
-_INSTRUCTIONS = ("system", "instructions", "systemInstruction", "system_instruction")
 _REPEATS = (".done", ".completed", ".incomplete")  # events that say again what was streamed
 
 # Far more characters than tokens hold on average, so that only a count that cannot be true fails.
@@ -50,36 +51,43 @@ _MOST_PER_TOKEN = 24
 _SLACK = 300
 
 
-def contradicts(reported: ReportedUsage, events: Sequence[Json]) -> bool:
+def contradicts(reported: ReportedUsage, reply: ModelReply) -> bool:
     """Whether a reply holds more text than the output tokens that it reports could."""
     if reported.usage is None or reported.stated_usd or not reported.usage.input:
         return False  # no counts, the provider's own figure, or a refusal that is free
     tokens = reported.usage.output + sum(usage.output for _, usage in reported.side_calls)
+    most = tokens * _MOST_PER_TOKEN + _SLACK if tokens else 0
+    if len(reply.body) <= most:
+        return False
     streamed = repeated = 0
-    for event in events:
+    for event in reply.events:
         size = sum(len("".join(piece.split())) for piece in _written(event))
         if text(event.get("type")).endswith(_REPEATS):
             repeated = max(repeated, size)
         else:
             streamed += size
-    return max(streamed, repeated) > (tokens * _MOST_PER_TOKEN + _SLACK if tokens else 0)
+    return max(streamed, repeated) > most
 
 
-def understates(reported: ReportedUsage, request: Json) -> bool:
+def understates(reported: ReportedUsage, prepared: PreparedRequest) -> bool:
     """Whether a request holds more text than the input tokens that its reply reports could."""
     if reported.usage is None or reported.stated_usd or not reported.usage.input:
         return False
+    request = prepared.canonical
     if request.get("context_management") or request.get("truncation") == "auto":
         return False  # the provider may drop some of it unread
     tokens = reported.usage.input + sum(usage.input for _, usage in reported.side_calls)
+    most = tokens * _MOST_PER_TOKEN + _SLACK
+    if len(prepared.body) <= most:
+        return False
     # Only instructions and the last message are sure to be read: old turns may be compacted.
-    messages = [each for key in _MESSAGES for each in mappings(request.get(key))]
-    read = [each for each in messages[:-1] if each.get("role") in ("system", "developer")]
+    messages = [each for key in MESSAGE_FIELDS for each in mappings(request.get(key))]
+    read = [each for each in messages[:-1] if each.get("role") in INSTRUCTING_ROLES]
     read += messages[-1:]
-    read += [{"content": request.get(key)} for key in _INSTRUCTIONS]
+    read += [{"content": request.get(key)} for key in INSTRUCTION_FIELDS]
     read += [{"content": request["input"]}] if text(request.get("input")) else []
     size = sum(len("".join(piece.split())) for piece in _written(read))
-    return size > tokens * _MOST_PER_TOKEN + _SLACK
+    return size > most
 
 
 def _written(value: Any, depth: int = 12) -> Iterator[str]:

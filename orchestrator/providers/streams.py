@@ -1,25 +1,24 @@
 """Reads a stream as it passes, holding back no more than one unfinished event."""
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from typing import ClassVar
 
-from orchestrator.core.lenient_json import Json, mapping, mappings, parse
+from orchestrator.core.lenient_json import Json
 from orchestrator.money.metering import ReportedUsage
 from orchestrator.providers.failures import NO_ANSWER, Failure, reported_failure
-
-_EVENT_END = re.compile(rb"\r?\n\r?\n|\r\r")
+from orchestrator.providers.framing import Frame, Framing, ServerSentEvents
 
 
 class EventReader(ABC):
-    """A stream of JSON events, however it is framed.
+    """A stream of JSON events, however it is framed. A subclass says what each one means."""
 
-    A subclass cuts the bytes into events for `_take_all`, and says in `_take` what each one means.
-    """
+    framing: ClassVar[type[Framing]] = ServerSentEvents
 
     def __init__(self) -> None:
         self.failure: Failure | None = None
-        self.events: list[Json] | None = None
+        self.frames: list[Frame] = []  # those that the client is to see
+        self._framing = self.framing()
         self._ended = False
         self._answered = False  # the model has spoken, or chosen to stop
 
@@ -31,54 +30,37 @@ class EventReader(ABC):
     @abstractmethod
     def reported(self) -> ReportedUsage: ...
 
+    def feed(self, data: bytes) -> bytes:
+        return self._pass(self._framing.feed(data))
+
+    def finish(self) -> bytes:
+        return self._pass(self._framing.finish())
+
     @abstractmethod
     def _take(self, event: Json) -> bool:
         """Notes one event; says whether the client should see it."""
 
-    def _take_all(self, events: Iterable[Json]) -> bool:
+    def take_all(self, events: Iterable[Json]) -> bool:
         """Notes the events of one frame; says whether the client should see the frame."""
         shown = True
         for event in events:
             self.failure = self.failure or reported_failure(event)
             shown = self._take(event)
-            if self.events is not None:
-                self.events.append(event)
         if self._ended and not self._answered:
             self.failure = self.failure or NO_ANSWER
         return shown
 
+    def _pass(self, frames: Iterable[Frame]) -> bytes:
+        """Reads whole frames, and returns those that the client should see."""
+        shown = []
+        for frame in frames:
+            self.failure = self.failure or frame.failure
+            if frame.is_last:
+                self._done()
+            if self.take_all(frame.events):
+                shown.append(frame)
+        self.frames += shown
+        return b"".join(frame.raw for frame in shown)
 
-class SseReader(EventReader):
-    """A stream framed as server-sent events."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._pending = b""
-
-    def feed(self, data: bytes) -> bytes:
-        searched = max(len(self._pending) - 3, 0)
-        buffer, start, forward = self._pending + data, 0, []
-        for end in _EVENT_END.finditer(buffer, searched):
-            forward.append(self._pass(buffer[start : end.end()]))
-            start = end.end()
-        self._pending = buffer[start:]
-        return b"".join(forward)
-
-    def finish(self) -> bytes:
-        rest, self._pending = self._pending, b""
-        return self._pass(rest)
-
-    def _pass(self, raw: bytes) -> bytes:
-        """Reads one whole frame, and returns it if the client should see it."""
-        lines = [line[5:] for line in raw.splitlines() if line.startswith(b"data:")]
-        # Gemini's errors and its streams without alt=sse are bare JSON.
-        data = b"\n".join(lines).strip() if lines else raw
-        if data == b"[DONE]":
-            self._done()
-            self._take_all(())
-            return raw
-        value = parse(data)
-        return raw if self._take_all(mappings(value) or [mapping(value)]) else b""
-
-    def _done(self) -> None:
+    def _done(self) -> None:  # noqa: B027
         """Notes the marker [DONE], to which only Chat Completions gives a meaning."""

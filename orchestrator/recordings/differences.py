@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import zip_longest
@@ -11,6 +11,9 @@ from typing import Any, Literal
 
 from orchestrator.core.hunks import Hunk, hunks_of
 from orchestrator.core.lenient_json import mapping, packed, text, unpacked
+from orchestrator.providers import registry
+from orchestrator.providers.conversation import Conversation, Entry, Speaker
+from orchestrator.providers.tool_use import ToolResult
 
 _ENVELOPE = {
     "source": "the provider's address, or its stand-in's code",
@@ -18,32 +21,7 @@ _ENVELOPE = {
     "query": "the request's query",
     "headers": "a version or beta header",
 }
-_SYSTEM_FIELDS = ("system", "instructions", "systemInstruction", "system_instruction")
-_MESSAGE_FIELDS = ("messages", "contents", "input")
-_SYSTEM_ROLES = ("system", "developer")
-_TOOL_RESULTS = (
-    "tool_result",
-    "function_call_output",
-    "functionResponse",
-    "function_response",
-    "toolResult",
-)
-_CALL_IDS = ("call_id", "tool_call_id", "tool_use_id", "toolUseId", "id")
-_TOOL_FIELDS = ("tools", "toolConfig")
-# The body's fields that have words of their own. Any other is reported by its name.
-_DESCRIBED_FIELDS = ("model", *_TOOL_FIELDS, *_SYSTEM_FIELDS, *_MESSAGE_FIELDS)
-_HISTORY_FIELDS = ("previous_response_id", "conversation")
-# Settings that decide a reply's form, so that the bot could not read an older one.
-_FORMAT_SETTINGS = (
-    _ENVELOPE["path"],
-    _ENVELOPE["query"],
-    "stream",
-    "response_format",
-    "text",
-    "output_config",
-    "output_format",
-    "n",
-)
+_FORM_OF_ENVELOPE = ("path", "query")  # they decide how a reply is framed
 
 # settings: a sampling option, the provider's address, a header. instructions: the system prompt.
 # tool: a tool's definition. conversation: a user's message, an earlier reply or a tool's result.
@@ -62,6 +40,8 @@ class Difference:
     tool: str | None = field(default=None, compare=False)  # whose definition or result it is
     hunks: tuple[Hunk, ...] = field(default=(), compare=False)
     old_text: str = field(default="", compare=False, repr=False)
+    speaker: Speaker | None = field(default=None, compare=False)  # whose message it is in
+    alters_form: bool = field(default=False, compare=False)  # of the reply, as a schema does
 
     @property
     def edited(self) -> Hunk | None:
@@ -73,8 +53,8 @@ class Difference:
     def keeps_reply_usable(self) -> bool:
         """Whether the recorded reply still answers the question, in a form the bot can read."""
         if self.kind == "conversation":
-            return self.subject.startswith(("tool result", "assistant message", "model message"))
-        return self.subject not in _FORMAT_SETTINGS
+            return self.speaker in ("tool", "model")
+        return not self.alters_form
 
     def __str__(self) -> str:
         line = f"line {self.line}" if self.line else None
@@ -114,123 +94,92 @@ def nearest_of(
 
 def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[Difference]:
     """Every difference between two requests' identities, the likeliest cause first."""
-    was, now = mapping(old.get("body")), mapping(new.get("body"))
-    if was.get("model") != now.get("model"):
-        hunks = _values(was.get("model"), now.get("model"))
-        yield Difference("model", "model", was=str(was.get("model")), hunks=hunks)
+    was, now = conversation_of(old), conversation_of(new)
+    if was.model != now.model:
+        yield Difference("model", "model", was=str(was.model), hunks=_values(was.model, now.model))
     for part, words in _ENVELOPE.items():
         if old.get(part) != new.get(part):
-            yield Difference("settings", words, hunks=_values(old.get(part), new.get(part)))
-    changed = [name for name in sorted({*was, *now}) if _differ(was.get(name), now.get(name))]
-    for name in changed:
-        if name in _SYSTEM_FIELDS:
-            yield _text_difference("instructions", "system prompt", was.get(name), now.get(name))
-    for name in changed:
-        if name in _MESSAGE_FIELDS:
-            yield from _message_differences(_listed(was.get(name)), _listed(now.get(name)))
-    for name in changed:
-        if name in _TOOL_FIELDS:
-            yield from _tool_differences(was.get(name), now.get(name))
-    for name in changed:
-        if name not in _DESCRIBED_FIELDS:
-            kind: DifferenceKind = "conversation" if name in _HISTORY_FIELDS else "settings"
-            yield Difference(kind, name, hunks=_values(was.get(name), now.get(name)))
+            hunks = _values(old.get(part), new.get(part))
+            yield Difference("settings", words, hunks=hunks, alters_form=part in _FORM_OF_ENVELOPE)
+    yield from _prompt_differences(was, now)
+    yield from _message_differences(was, now)
+    if _differ(list(filter(None, was.tool_settings)), list(filter(None, now.tool_settings))):
+        yield from _tool_differences(was.tool_definitions, now.tool_definitions)
+    yield from _setting_differences(was, now)
+
+
+def conversation_of(request: Mapping[str, Any]) -> Conversation:
+    """A request's identity, read by the API format that its path names."""
+    api_format = registry.format_for("POST", text(request.get("path"))) or registry.default_format()
+    return api_format.read_request(mapping(request.get("body")))
 
 
 def prompts_in(request: Mapping[str, Any]) -> set[str]:
     """The text of each system prompt in a request's identity."""
-    body = mapping(request.get("body"))
-    messages = (message for name in _MESSAGE_FIELDS for message in _listed(body.get(name)))
-    prompts = filter(_is_prompt, messages)
-    return set(map(_text_of, (*map(body.get, _SYSTEM_FIELDS), *prompts))) - {""}
+    return {prompt.text for prompt in conversation_of(request).prompts} - {""}
 
 
-def _message_differences(old: list[Any], new: list[Any]) -> Iterator[Difference]:
-    """Prompts are compared apart from the rest, so that adding one does not shift the others."""
-    prompts = (filter(_is_prompt, each) for each in (old, new))
-    for number, (was, now) in enumerate(zip_longest(*prompts), 1):
-        if _differ(was, now):
+def _prompt_differences(old: Conversation, new: Conversation) -> Iterator[Difference]:
+    """Prompts are compared apart from the messages, so that adding one does not shift those."""
+    pairs = zip_longest(old.prompts, new.prompts, fillvalue=Entry("system", "", None, ()))
+    for number, (was, now) in enumerate(pairs, 1):
+        if _differ(was.content, now.content):
             subject = "system prompt" if number == 1 else f"system prompt {number}"
-            yield _text_difference("instructions", subject, was, now)
-    before, after = ([m for m in each if not _is_prompt(m)] for each in (old, new))
+            hunks, line = hunks_of(was.text, now.text), _line(was.text, now.text)
+            yield Difference("instructions", subject, line, hunks=hunks, old_text=was.text)
+
+
+def _message_differences(old: Conversation, new: Conversation) -> Iterator[Difference]:
+    before, after = old.messages, new.messages
     counts: Counter[str] = Counter()
     for was, now in zip(before, after, strict=False):
-        label = _label(now)
+        label = "tool result" if now.speaker == "tool" else f"{now.role or 'input'} message"
         counts[label] += 1
-        if _differ(was, now):
-            tool = _tool_behind(was, now, new) if label == "tool result" else None
-            yield _text_difference("conversation", f"{label} {counts[label]}", was, now, tool)
+        if _differ(was.content, now.content):
+            yield Difference(
+                "conversation",
+                f"{label} {counts[label]}",
+                _line(was.text, now.text),
+                tool=_tool_behind(old.results_of(was), new.results_of(now)),
+                hunks=hunks_of(was.text, now.text) or _values(was.content, now.content),
+                old_text=was.text,
+                speaker=now.speaker,
+            )
     if len(before) != len(after):
-        yield Difference("conversation", "the number of messages", was=str(len(old)))
-    elif sorted(map(packed, old)) == sorted(map(packed, new)):
+        yield Difference("conversation", "the number of messages", was=str(old.message_count))
+        return
+    were, are = ([packed(entry.content) for entry in each.entries] for each in (old, new))
+    if were != are and sorted(were) == sorted(are):
         yield Difference("settings", "the order of the messages")
 
 
-def _text_difference(
-    kind: DifferenceKind, subject: str, old: Any, new: Any, tool: str | None = None
-) -> Difference:
-    hunks = hunks_of(_text_of(old), _text_of(new))
-    if not hunks and kind == "conversation":
-        hunks = _values(old, new)
-    return Difference(
-        kind, subject, _line(old, new), tool=tool, hunks=hunks, old_text=_text_of(old)
-    )
+def _tool_behind(old: Sequence[ToolResult], new: Sequence[ToolResult]) -> str | None:
+    """The name of the tool whose result differs in a message, if the request shows it."""
+    unchanged = {packed([result.name, result.output]) for result in old}
+    for result in new:
+        if result.name and packed([result.name, result.output]) not in unchanged:
+            return result.name
+    return None
+
+
+def _setting_differences(old: Conversation, new: Conversation) -> Iterator[Difference]:
+    references = {*old.references, *new.references}
+    before, after = {**old.settings, **old.references}, {**new.settings, **new.references}
+    for name in sorted({*before, *after}):
+        if _differ(before.get(name), after.get(name)):
+            yield Difference(
+                "conversation" if name in references else "settings",
+                name,
+                hunks=_values(before.get(name), after.get(name)),
+                alters_form=_differ(old.form_in(name), new.form_in(name)),
+            )
 
 
 def _values(old: Any, new: Any) -> tuple[Hunk, ...]:
     return (Hunk("", (json.dumps(old),), (json.dumps(new),)),)
 
 
-def _tool_behind(old: Any, new: Any, messages: list[Any]) -> str | None:
-    """The name of the tool whose result differs in this message, if the request shows it."""
-    names = {
-        _call_id(each): name
-        for each in _objects(messages)
-        if _call_id(each)
-        and (name := each.get("name") or mapping(each.get("function")).get("name"))
-    }
-    unchanged = set(map(packed, _objects(old)))
-    for each in _objects(new):
-        is_call = _call_id(each) or "response" in each
-        if (
-            is_call
-            and packed(each) not in unchanged
-            and (name := names.get(_call_id(each)) or each.get("name"))
-        ):
-            return text(name)
-    return None
-
-
-def _call_id(fields: Mapping[str, Any]) -> str:
-    return text(next(filter(None, map(fields.get, _CALL_IDS)), ""))
-
-
-def _objects(value: Any) -> Iterator[Mapping[str, Any]]:
-    if isinstance(value, dict):
-        yield value
-        value = list(value.values())
-    for inner in value if isinstance(value, list) else ():
-        yield from _objects(inner)
-
-
-def _is_prompt(message: Any) -> bool:
-    return mapping(message).get("role") in _SYSTEM_ROLES and _label(message) == "system prompt"
-
-
-def _label(message: Any) -> str:
-    """What to call a message: "system prompt", "tool result", "user message" and so on."""
-    fields = mapping(message)
-    role = text(fields.get("role"))
-    parts = map(mapping, (fields, *_listed(fields.get("content") or fields.get("parts"))))
-    if role == "tool" or any(
-        part.get("type") in _TOOL_RESULTS or part.keys() & _TOOL_RESULTS for part in parts
-    ):
-        return "tool result"
-    return "system prompt" if role in _SYSTEM_ROLES else f"{role or 'input'} message"
-
-
-def _tool_differences(old: Any, new: Any) -> list[Difference]:
-    before, after = _tools_by_name(old), _tools_by_name(new)
+def _tool_differences(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[Difference]:
     found = [
         Difference(
             "tool",
@@ -244,15 +193,6 @@ def _tool_differences(old: Any, new: Any) -> list[Difference]:
     ]
     # Otherwise it is their order, or one that has no name.
     return found or [Difference("tool", "tools")]
-
-
-def _tools_by_name(tools: Any) -> dict[str, Any]:
-    by_name = {}
-    for tool in map(mapping, _listed(mapping(tools).get("tools", tools))):
-        wrapped = map(tool.get, ("functionDeclarations", "function", "toolSpec"))
-        for inner in _listed(next(filter(None, wrapped), tool)):
-            by_name[text(mapping(inner).get("name"))] = inner
-    return by_name
 
 
 def _outline(schema: Any, name: str = "") -> Iterator[str]:
@@ -278,25 +218,11 @@ def _words(part: bytes) -> Counter[str]:
     return Counter(re.findall(r"\w+", json.dumps(unpacked(part), ensure_ascii=False)))
 
 
-def _line(old: Any, new: Any) -> int | None:
+def _line(old: str, new: str) -> int | None:
     """The first line at which the texts of two messages differ."""
-    pairs = list(zip_longest(_text_of(old).split("\n"), _text_of(new).split("\n")))
+    pairs = list(zip_longest(old.split("\n"), new.split("\n")))
     differing = (n for n, (was, now) in enumerate(pairs, 1) if was != now)
     return next(differing, None)
-
-
-def _text_of(value: Any) -> str:
-    if isinstance(value, list):
-        return "\n".join(map(_text_of, value))
-    if isinstance(value, dict):
-        return _text_of(
-            next(filter(None, map(value.get, ("content", "parts", "text", "output"))), "")
-        )
-    return text(value)
-
-
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]
 
 
 def _differ(old: Any, new: Any) -> bool:

@@ -11,6 +11,7 @@ from typing import Any
 
 from orchestrator.config.settings import RecordingSettings
 from orchestrator.core.lenient_json import mapping
+from orchestrator.providers.strings import MESSAGE_FIELDS, is_the_models
 from orchestrator.recordings.lookup import Miss
 from orchestrator.recordings.masks import Mask, masks_for, masks_for_today
 
@@ -126,13 +127,9 @@ def _texts(old: Any, new: Any) -> Iterator[tuple[str, str]]:
             yield from _texts(*pair)
     elif isinstance(new, Mapping) and "body" in new and "source" in new:
         yield from _texts(mapping(old).get("body"), {**new["body"], "model": None})
-    elif isinstance(new, Mapping) and not _is_the_models(new):
-        for key in sorted(new, key=lambda key: key in ("messages", "contents", "input")):
+    elif isinstance(new, Mapping) and not is_the_models(new):
+        for key in sorted(new, key=lambda key: key in MESSAGE_FIELDS):
             yield from _texts(mapping(old).get(key), new[key])
-
-
-def _is_the_models(message: Mapping[str, Any]) -> bool:
-    return message.get("role") in ("assistant", "model") or message.get("type") == "function_call"
 
 
 def _shape(value: Any, *, keep_text: bool = False) -> Any:
@@ -140,7 +137,7 @@ def _shape(value: Any, *, keep_text: bool = False) -> Any:
     if isinstance(value, list):
         return [_shape(item, keep_text=keep_text) for item in value]
     if isinstance(value, Mapping):
-        keep_text = keep_text or _is_the_models(value)
+        keep_text = keep_text or is_the_models(value)
         fixed = ("source", "path", "query", "headers", "model")
         return {k: _shape(v, keep_text=keep_text or k in fixed) for k, v in value.items()}
     return "" if isinstance(value, str) and not keep_text else value

@@ -12,20 +12,17 @@ from itertools import count
 from typing import Any, NamedTuple
 
 from orchestrator.core.lenient_json import packed, unpacked
+from orchestrator.providers.strings import StringKind, is_instruction, is_sealed_field, map_strings
 from orchestrator.recordings.values import (
     Span,
-    StringKind,
     Translation,
     Value,
     ValueKind,
-    is_sealed,
-    map_strings,
     spans_in,
 )
 
 MASKED = "<masked>"
 COMPACT = json.JSONEncoder(separators=(",", ":"))
-_INSTRUCTIONS = ("system", "instructions", "systemInstruction", "system_instruction", "tools")
 
 
 class _String(NamedTuple):
@@ -48,10 +45,8 @@ class _Part:
     """A message, a tool or a setting, with the strings in it."""
 
     def __init__(self, field: str, value: Any, masks: Sequence[str]) -> None:
-        is_object = isinstance(value, dict)
-        role = value.get("role") if is_object else None
-        self.is_instruction = field in _INSTRUCTIONS or role in ("system", "developer")
-        self._sealed = is_sealed({}, field) or (field == "prompt" and is_object)
+        self.is_instruction = is_instruction(field, value)
+        self._sealed = is_sealed_field(field, value)
         self._value, self._masks = value, masks
         self._versions: dict[tuple[tuple[int, str], ...], _Version] = {}
         self.strings: list[_String] = []
@@ -136,8 +131,9 @@ class Scan:
         self._calls: set[str] = set()
         self._asked = body
         self._versions = {}
-        for self._field, parts in body.parts.items():
-            self._versions[self._field] = list(map(self._changed, parts))
+        for field, parts in body.parts.items():
+            self._field = field
+            self._versions[field] = [self._changed(part) for part in parts]
         self.body = body.joined({f: [v.value for v in each] for f, each in self._versions.items()})
 
     def written(self) -> dict[str, str]:

@@ -1,17 +1,13 @@
 """The values of a request that differ from run to run: made-up ids, UUIDs and masked text."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from typing import Any, Literal, NamedTuple
 
 from orchestrator.providers.protocol import Malformed
 
-# text: anything that the model reads. call: a tool call's id. result: the id that a tool's result
-# answers. number: a whole number among a tool's inputs or results. sealed: what names content that
-# the provider holds or has signed, where another UUID means other content.
-StringKind = Literal["text", "call", "result", "number", "sealed"]
 ValueKind = Literal["id", "masked"]
 # Where a value starts and ends, and the index of its mask, which is -1 for a UUID.
 Span = tuple[int, int, int]
@@ -37,68 +33,6 @@ _WORD = re.compile(r"[^\W_]+(?:[-_][^\W_]+)*")
 _WORD_START = re.compile(r"(?<![0-9A-Za-z])(?<!\d[.,])|(?<=\\[nt])|(?<=\dT)")
 _WORD_END = re.compile(r"(?![0-9A-Za-z]|[.,]\d)|(?=T\d)")
 _DATE_OR_TIME = re.compile(r"\d{4}-\d\d-\d\d|(?<![\d:+-])\d\d?:\d\d(?::\d\d)?")
-
-_SEALED_TYPES = ("thinking", "redacted_thinking", "reasoning", "thought", "item_reference")
-_SEALED_FIELDS = frozenset(
-    """model previous_response_id previous_interaction_id conversation container cachedContent
-    cached_content vector_store_ids file_id file_url file_data fileData image_url url uri data
-    signature thoughtSignature thought_signature encrypted_content thinking reasoning
-    reasoning_content reasoningContent reasoning_details bytes s3Location""".split()  # noqa: SIM905
-)
-_CALLS = ("tool_calls", "toolUse", "functionCall", "function_call")
-_CALL_TYPES = ("tool_use", "function_call", "custom_tool_call")
-_ID_FIELDS = ("id", "call_id", "toolUseId", "tool_call_id", "tool_use_id")
-_DATA_FIELDS = ("input", "args", "arguments", "response", "json")
-_RESULTS = ("functionResponse", "function_response")
-
-
-def map_strings(
-    value: Any,
-    change: Callable[[str, StringKind], str],
-    field: str = "",
-    *,
-    sealed: bool = False,
-    is_data: bool = False,
-) -> Any:
-    """`value`, which is at `field` of a request or a reply, with each of its strings changed.
-
-    They are visited in the order of their sorted keys. In a tool's inputs and results, which
-    `is_data` marks, a field's name means nothing.
-    """
-    if isinstance(value, str):
-        return change(value, "sealed" if sealed else "text")
-    if isinstance(value, list):
-        return [map_strings(v, change, field, sealed=sealed, is_data=is_data) for v in value]
-    if is_data and type(value) is int and not sealed:
-        changed = change(str(value), "number")
-        return int(changed) if changed.removeprefix("-").isdecimal() else changed
-    if not isinstance(value, dict):
-        return value
-    sealed = sealed or (not is_data and is_sealed(value))
-    is_call = field in _CALLS or value.get("type") in _CALL_TYPES
-    mapped = dict(value)
-    for key in sorted(value):
-        item = value[key]
-        names_call = key in _ID_FIELDS and (is_call or key != "id" or field in _RESULTS)
-        if names_call and isinstance(item, str) and not (sealed or is_data):
-            mapped[key] = change(item, "call" if is_call else "result")
-            continue
-        holds_data = is_call or field in _RESULTS or key == "json"
-        mapped[key] = map_strings(
-            item,
-            change,
-            key,
-            sealed=sealed or (not is_data and key in _SEALED_FIELDS),
-            is_data=is_data or (holds_data and key in _DATA_FIELDS),
-        )
-    return mapped
-
-
-def is_sealed(part: Mapping[str, Any], field: str = "") -> bool:
-    """Whether this part of a message, or that field of it, must stay as the provider wrote it."""
-    return (
-        part.get("type") in _SEALED_TYPES or part.get("thought") is True or field in _SEALED_FIELDS
-    )
 
 
 @lru_cache(maxsize=256)

@@ -172,13 +172,13 @@ def _conversation_edit(scenario_id: str, difference: Difference) -> Edit:
 
 
 def _conversation_change(difference: Difference) -> str:
-    if difference.subject.startswith("tool result"):
+    if difference.speaker == "tool":
         return f"{one_line(difference.tool or 'a tool')} returns something new"
     if difference == NEW_CALL:
         return "it makes a model call that it did not"
     if difference == OTHER_AGENT:
         return "another agent or prompt answers it"
-    if difference.subject.startswith(("assistant message", "model message")):
+    if difference.speaker == "model":
         return "an earlier reply changed"
     return f"its conversation changed ({difference.subject})"
 

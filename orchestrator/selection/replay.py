@@ -150,7 +150,7 @@ def _outcome(
 
 def _with_tool(difference: Difference, ending: _Ending) -> Difference:
     """Names a result's tool. A request that goes on from a stored response does not."""
-    if difference.tool or not difference.subject.startswith("tool result"):
+    if difference.tool or difference.speaker != "tool":
         return difference
     new = set(terms_of(" ".join(line for hunk in difference.hunks for line in hunk.added)))
     likeliest = max(

@@ -1,11 +1,13 @@
 """Spend is recorded for what was sent, and a count that cannot be true is not believed."""
 
 import base64
+import json
 
 import pytest
 
 from orchestrator.core.usage import Usage
 from orchestrator.money.metering import ReportedUsage
+from orchestrator.providers.anthropic import Messages
 from orchestrator.providers.reply_size import contradicts
 from tests.support import provider_wires
 from tests.support.gateway import kinds, open_bench
@@ -89,7 +91,8 @@ async def test_a_missing_output_count_keeps_the_hold(bench, provider, monkeypatc
 def test_what_the_model_did_not_write_is_not_held_against_its_count():
     fetched = {"type": "web_fetch_tool_result", "content": {"text": LONG}}
     reply = {"instructions": LONG, "content": [fetched, {"type": "text", "text": "Yes."}]}
-    assert not contradicts(ReportedUsage(Usage(900, 2)), [reply])
+    parsed = Messages().read_reply(json.dumps(reply).encode())
+    assert not contradicts(ReportedUsage(Usage(900, 2)), parsed)
 
 
 async def test_a_user_and_password_in_the_base_url_are_sent_as_basic_auth(provider):

@@ -50,7 +50,7 @@ def sent(prompt):
 
 def sent_after(model, reply):
     prompt = Prompt(model, "", HI, TOOLS)
-    return sent(answering(prompt, wire_of(prompt).completion(json.dumps(reply).encode()).message))
+    return sent(answering(prompt, wire_of(prompt).completion(reply).message))
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import base64
 import json
+from functools import partial
 
 import anthropic
 import openai
@@ -10,7 +11,6 @@ from google import genai
 
 from orchestrator.core.transcript import ToolCall
 from orchestrator.gateway.tool_calls import ToolLog
-from orchestrator.gateway.transport import ModelRequest
 from orchestrator.providers.anthropic import Messages
 from orchestrator.providers.bedrock import Converse, InvokeModel
 from orchestrator.providers.gemini import GenerateContent
@@ -140,8 +140,8 @@ def turn(api_format, *exchanges, log=None, number=1):
         sent = json.dumps({"model": "m", "stream": streamed, **body}).encode()
         prepared = api_format.prepare(path, "", sent, 100)
         raw = reply if streamed else json.dumps(reply).encode()
-        request = ModelRequest(None, api_format, prepared, "bot", {}, "")
-        log.add(request, lambda raw=raw: raw, is_own=True)
+        request = api_format.read_request(prepared.canonical)
+        log.add(request, partial(api_format.read_reply, raw), is_own=True)
     return log.end_turn(number)
 
 

@@ -34,7 +34,7 @@ def test_a_twelve_hour_cache_write_costs_twice_the_input_rate(ttl, split, usd):
     usage_bound = prepared(Responses(), model="m", service_tier="default", **asked).usage_bound
     written = {"cache_write_tokens": 10_000, "cache_write_tokens_details": split}
     reply = {"usage": {"input_tokens": 10_000, "input_tokens_details": written}}
-    reading = Responses().read(json.dumps(reply).encode()).of_request(usage_bound)
+    reading = Responses().usage_in(reply).of_request(usage_bound)
     assert BOOK.bill(SOL, reading) == D(usd) <= BOOK.bound(SOL, usage_bound)
 
 
@@ -48,7 +48,7 @@ def fallen_back(category, declined_output, stream):
     block = {"type": "fallback", "from": {"model": FABLE}, "trigger": {"category": category}}
     usage = {**served, "iterations": steps}
     if not stream:
-        return Messages().read(json.dumps({"model": OPUS, "content": [block], "usage": usage}))
+        return Messages().usage_in({"model": OPUS, "content": [block], "usage": usage})
     reader = Messages().stream(prepared(Messages(), model=FABLE))
     for event in (
         {"type": "message_start", "message": {"model": FABLE, "usage": {"input_tokens": 1000}}},
@@ -74,7 +74,7 @@ def test_a_declined_attempt_is_billed_as_anthropic_bills_it(category, output, us
 @pytest.mark.parametrize(("category", "usd"), [("cyber", "0"), ("bio", "0.01")])
 def test_a_refusal_before_any_output_is_billed_by_its_category(category, usd):
     refusal = {"stop_reason": "refusal", "stop_details": {"category": category}}
-    reading = Messages().read(json.dumps({**refusal, "usage": {"input_tokens": 1000}}))
+    reading = Messages().usage_in({**refusal, "usage": {"input_tokens": 1000}})
     assert BOOK.bill(f"anthropic:{FABLE}", reading) == D(usd)
 
 

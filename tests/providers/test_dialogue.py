@@ -24,7 +24,7 @@ PARTS = [
 def second_request(model, reply):
     """The body that answers both tool calls of `reply`."""
     api_format = registry.prompt_format(model.partition(":")[0])
-    message = api_format.completion(json.dumps(reply).encode()).message
+    message = api_format.completion(reply).message
     assert (message.text, [call.name for call in message.tool_requests]) == ("Wait", ["f", "f"])
     answers = (Message("tool", "ok", answers=call) for call in message.tool_requests)
     tools = (ToolSpec("f", "Does it", {"type": "object"}),)
@@ -70,9 +70,9 @@ def test_gemini_gets_its_signature_back_in_shapes_that_its_sdk_accepts():
 )
 def test_a_reply_spent_on_thinking_is_cut_off_and_a_page_of_html_is_no_reply(provider, reply):
     api_format = registry.prompt_format(provider)
-    assert api_format.completion(json.dumps(reply).encode()).cut_off
+    assert api_format.completion(reply).cut_off
     with pytest.raises(Malformed):
-        api_format.completion(b"<html>")
+        api_format.read_reply(b"<html>").completion()
 
 
 @pytest.mark.parametrize(

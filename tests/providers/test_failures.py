@@ -3,7 +3,7 @@ import json
 import pytest
 
 from orchestrator.providers import registry
-from orchestrator.providers.failures import classify
+from orchestrator.providers.failures import classify, embedded_failure
 
 
 def error(**fields):
@@ -59,7 +59,10 @@ def error(**fields):
     ],
 )
 def test_kinds(status, body, kind):
-    failure = classify(status, {"retry-after": "1"}, body)
+    if status == 200:
+        failure = embedded_failure(json.loads(body))
+    else:
+        failure = classify(status, {"retry-after": "1"}, body)
     assert (failure and failure.kind) == kind
 
 

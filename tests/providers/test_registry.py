@@ -34,7 +34,7 @@ class FrameReader(EventReader):
     def feed(self, data):
         self.pending += data
         while len(self.pending) > 1 and len(self.pending) >= (end := 2 + self.pending[1]):
-            self._take_all([json.loads(self.pending[2:end])])
+            self.take_all([json.loads(self.pending[2:end])])
             self.pending = self.pending[end:]
         return data
 
@@ -50,7 +50,7 @@ class FrameReader(EventReader):
 
 class Converse(ApiFormat):
     name, route = "converse", "/engine/.+/converse"
-    read = has_answer = error_body = None
+    usage_in = has_answer = error_body = None
 
     def prepare(self, path, query, body, output_limit, base_url=""):
         asked, model = requests.load(body), path.removeprefix("/engine/").removesuffix("/converse")

@@ -28,7 +28,7 @@ def api_format(name):
 
 def read(name, usage, **rest):
     key = "usageMetadata" if name == GEMINI else "usage"
-    return api_format(name).read(json.dumps({key: usage, **rest}).encode())
+    return api_format(name).usage_in({key: usage, **rest})
 
 
 def reader(name, query="alt=sse", **fields):
@@ -193,7 +193,7 @@ def test_no_reply_breaks_the_meter(junk):
     for name in PATHS:
         stream = reader(name, stream_options={"include_usage": True})
         assert stream.feed(sse(junk)) == sse(junk)
-        for reading in (stream.reported, read(name, junk), api_format(name).read(sse(junk)[6:])):
+        for reading in (stream.reported, read(name, junk), api_format(name).usage_in(junk)):
             assert reading.usage is None or reading.usage.cached <= reading.usage.input
 
 

@@ -1,6 +1,23 @@
+import json
+
 import pytest
 
 from orchestrator.recordings.differences import differences
+
+
+def request(body):
+    """The body at the path of the API whose fields it has."""
+    written = json.dumps(body)
+    for path, fields in {
+        "/interactions": ("function_result", "previous_interaction_id"),
+        "/models/m:generateContent": ("contents", "systemInstruction", "generationConfig"),
+        "/responses": ("input", "instructions", "previous_response_id"),
+        "/model/m/converse": ("toolResult",),
+        "/messages": ("tool_result",),
+    }.items():
+        if any(f'"{field}"' in written for field in fields):
+            return {"path": path, "body": body}
+    return {"path": "/messages" if "system" in body else "/chat/completions", "body": body}
 
 
 def chat(**contents):
@@ -42,7 +59,7 @@ def gemini_prompt(text):
     ],
 )
 def test_where_two_requests_first_differ(old, new, where):
-    assert next(map(str, differences({"body": old}, {"body": new})), None) == where
+    assert next(map(str, differences(request(old), request(new))), None) == where
 
 
 @pytest.mark.parametrize(
@@ -59,7 +76,7 @@ def test_where_two_requests_first_differ(old, new, where):
     ],
 )
 def test_one_difference_hides_no_other(old, new, kinds):
-    assert [each.kind for each in differences({"body": old}, {"body": new})] == kinds
+    assert [each.kind for each in differences(request(old), request(new))] == kinds
 
 
 def calls_and_results(wire, second):
@@ -73,6 +90,14 @@ def calls_and_results(wire, second):
         calls = [{"type": "function_call", "call_id": i, "name": name} for i, name, _ in both]
         results = [{"type": "function_call_output", "call_id": i, "output": o} for i, _, o in both]
         return {"input": calls + results}
+    if wire == "interactions":
+        calls = [{"type": "function_call", "id": i, "name": name} for i, name, _ in both]
+        results = [{"type": "function_result", "call_id": i, "result": o} for i, _, o in both]
+        return {"input": calls + results}
+    if wire == "converse":
+        calls = [{"toolUse": {"toolUseId": i, "name": name}} for i, name, _ in both]
+        results = [{"toolResult": {"toolUseId": i, "content": [{"text": o}]}} for i, _, o in both]
+        return chat(assistant=calls, user=results)
     if wire == "gemini":
         parts = [{"functionResponse": {"name": n, "response": {"out": o}}} for _, n, o in both]
         return {"contents": [{"role": "user", "parts": parts}]}
@@ -81,10 +106,27 @@ def calls_and_results(wire, second):
     return chat(assistant=calls, user=results)
 
 
-@pytest.mark.parametrize("wire", ["chat", "responses", "gemini", "anthropic"])
+@pytest.mark.parametrize(
+    "wire", ["chat", "responses", "gemini", "anthropic", "interactions", "converse"]
+)
 def test_a_changed_result_names_its_tool(wire):
-    old, new = ({"body": calls_and_results(wire, price)} for price in ("$5", "$6"))
-    assert [each.tool for each in differences(old, new)] == ["price"]
+    old, new = (request(calls_and_results(wire, price)) for price in ("$5", "$6"))
+    [found] = differences(old, new)
+    assert (found.tool, found.speaker, found.keeps_reply_usable) == ("price", "tool", True)
+
+
+@pytest.mark.parametrize(
+    ("setting", "is_usable"),
+    [
+        (lambda value: {"generationConfig": {"temperature": value}}, True),
+        (lambda value: {"generationConfig": {"responseSchema": {"maxItems": value}}}, False),
+        (lambda value: {"response_format": {"maxItems": value}}, False),
+        (lambda value: {"previous_interaction_id": f"id_{value}"}, False),
+    ],
+)
+def test_an_older_reply_is_unusable_in_another_form_or_history(setting, is_usable):
+    [found] = differences(request(setting(1)), request(setting(2)))
+    assert found.keeps_reply_usable == is_usable
 
 
 @pytest.mark.parametrize(
@@ -98,5 +140,5 @@ def test_a_changed_result_names_its_tool(wire):
 )
 def test_an_edited_line_comes_with_its_heading(heading, name):
     old, new = (chat(system=f"# Shop\nHi.\n\n{heading}\nAsk why.\n{days}\nBye.") for days in "57")
-    [difference] = differences({"body": old}, {"body": new})
+    [difference] = differences(request(old), request(new))
     assert [(h.heading, h.removed, h.added) for h in difference.hunks] == [(name, ("5",), ("7",))]

@@ -15,7 +15,7 @@ from orchestrator.recordings.store import RecordingStore
 
 
 def query(instructions="Be brief.", said="hi"):
-    identity = {"body": {"instructions": instructions, "input": said}}
+    identity = {"path": "/responses", "body": {"instructions": instructions, "input": said}}
     return Query(identity, digest(identity), 0, "a", "bot 1.1", (("a", 0),))
 
 

@@ -16,8 +16,9 @@ from orchestrator.bots.protocol import BotError
 from orchestrator.bots.replies import ACTION_KEYS, PRECEDENCE, read_reply
 from orchestrator.bots.web import HttpResponse
 from orchestrator.config.bot import ReplyPaths, ToolCallPaths
-from orchestrator.core.lenient_json import Json, mapping, mappings, parse
+from orchestrator.core.lenient_json import Json, mapping, mappings
 from orchestrator.core.transcript import Reply
+from orchestrator.providers.framing import ServerSentEvent, ServerSentEvents
 
 LINE_END = re.compile(r"\r\n|\r|\n")  # not splitlines(), which also cuts at U+2028 inside JSON
 STARTS_WITH_FILTER = re.compile(r"\$\.?(?=\[\s*\?)")
@@ -232,36 +233,27 @@ def _only(keys: Sequence[str], value: Any) -> Any:
 
 def _event_data(response: HttpResponse) -> Iterator[str]:
     """The data of each server-sent event. Raises BotError for an error event or a cut stream."""
-    lines: list[str] = []
-    is_error = False
-    body = LINE_END.split(response.text)
-    if _is_cut(body):
+    stream = ServerSentEvents()
+    events = stream.feed(response.text.encode(errors="replace"))
+    unfinished = stream.finish()
+    if any(map(_is_cut, unfinished)):
         raise BotError(f"the bot's stream was cut in the middle of an event: {response.start}")
-    for line in (*body, ""):
-        field, _, value = line.partition(":")
-        if field == "data":
-            lines.append(value.removeprefix(" "))
-        elif field == "event":
-            is_error = value.strip() == "error"
-        elif not line and is_error:
-            said = response.request.without_secrets(" ".join(lines))
+    for event in (*events, *unfinished):
+        data = (event.data or b"").decode()
+        if event.name == b"error":
+            said = response.request.without_secrets(data.replace("\n", " "))
             raise BotError(f"the bot's stream ended in an error: {said[:2000]}")
-        elif not line and lines:
-            yield "\n".join(lines)
-            lines = []
+        if event.data is not None:
+            yield data
 
 
-def _is_cut(body: Sequence[str]) -> bool:
-    """Whether a stream stops inside its last event.
-
-    A last event with no blank line after it counts only if it is plainly whole.
-    """
-    start = max((n + 1 for n, line in enumerate(body[:-1]) if not line), default=0)
-    last = [line for line in body[start:] if line and not line.startswith(":")]
-    data = "\n".join(line[5:] for line in last if line.startswith("data:")).strip()
-    if not last or data == "[DONE]":
+def _is_cut(event: ServerSentEvent) -> bool:
+    """Whether a last event, with no blank line after it, is not plainly whole."""
+    if event.is_blank or event.is_last:
         return False
-    return parse(data) is None if data.startswith(("{", "[", '"')) else bool(body[-1])
+    if (event.data or b"").strip().startswith((b"{", b"[", b'"')):
+        return event.value is None
+    return not event.raw.endswith((b"\r", b"\n"))
 
 
 def _event(data: str) -> Any:

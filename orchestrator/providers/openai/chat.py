@@ -3,16 +3,17 @@
 from dataclasses import replace
 from typing import Any
 
-from orchestrator.core.lenient_json import Json, compact, mapping, mappings, parse, text, without
+from orchestrator.core.lenient_json import Json, compact, mapping, mappings, text, without
 from orchestrator.money.metering import ReportedUsage
 from orchestrator.money.tokenizer import Count, family_name
 from orchestrator.providers import models, requests
+from orchestrator.providers.conversation import Layout
 from orchestrator.providers.failures import has_content
 from orchestrator.providers.openai.common import OpenAIFormat, model_at, reported_in
 from orchestrator.providers.openai.tokens import count_chat
 from orchestrator.providers.prompt import Completion, Message, Prompt, ToolRequest
 from orchestrator.providers.protocol import Malformed, PreparedRequest, PromptFormat
-from orchestrator.providers.streams import SseReader
+from orchestrator.providers.streams import EventReader
 from orchestrator.providers.tool_use import ChatTools
 
 _LIMITS = ("max_completion_tokens", "max_tokens")
@@ -27,6 +28,12 @@ class ChatCompletions(OpenAIFormat, PromptFormat):
     name = "chat"
     route = "/chat/completions"
     tools = ChatTools()
+    layout = Layout(
+        ("messages",),
+        tools=("tools", "functions"),
+        thread="conversation",
+        form=(("stream",), ("response_format",), ("n",)),
+    )
 
     def prepare(
         self, path: str, query: str, body: bytes, output_limit: int, base_url: str = ""
@@ -64,11 +71,10 @@ class ChatCompletions(OpenAIFormat, PromptFormat):
             temperature=requests.temperature_of(asked),
         )
 
-    def read(self, body: bytes) -> ReportedUsage:
-        reply = mapping(parse(body))
-        return reported_in(reply, cut_off=_cut_off(reply))
+    def usage_in(self, reply: Any) -> ReportedUsage:
+        return reported_in(mapping(reply), cut_off=_cut_off(mapping(reply)))
 
-    def stream(self, request: PreparedRequest) -> SseReader:
+    def stream(self, request: PreparedRequest) -> EventReader:
         return _ChatReader(hide_usage=request.added_usage)
 
     def has_answer(self, reply: Json) -> bool:
@@ -113,8 +119,7 @@ class ChatCompletions(OpenAIFormat, PromptFormat):
     def without_schema(self, body: Json) -> Json:
         return without(body, "response_format")
 
-    def completion(self, body: bytes) -> Completion:
-        reply = mapping(parse(body))
+    def completion(self, reply: Json) -> Completion:
         choices = mappings(reply.get("choices"))
         if not choices or not (message := mapping(choices[0].get("message"))):
             raise Malformed("the reply holds no message")
@@ -131,7 +136,7 @@ class ChatCompletions(OpenAIFormat, PromptFormat):
         return Completion(Message("assistant", words, calls, echo=echo), _cut_off(reply))
 
 
-class _ChatReader(SseReader):
+class _ChatReader(EventReader):
     """Reads a stream of chunks. It hides the usage chunk from a client that asked for none."""
 
     def __init__(self, *, hide_usage: bool) -> None:

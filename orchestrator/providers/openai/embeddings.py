@@ -1,9 +1,12 @@
 """OpenAI's embeddings: input only, and never streamed."""
 
-from orchestrator.core.lenient_json import Json, mapping, parse, text
+from typing import Any
+
+from orchestrator.core.lenient_json import Json, mapping, text
 from orchestrator.money.metering import ReportedUsage
 from orchestrator.money.tokenizer import Count, family_name
 from orchestrator.providers import requests
+from orchestrator.providers.conversation import Layout
 from orchestrator.providers.openai.common import OpenAIFormat, model_at, reported_in
 from orchestrator.providers.protocol import Malformed, PreparedRequest, StreamReader
 
@@ -13,6 +16,7 @@ class Embeddings(OpenAIFormat):
 
     name = "embeddings"
     route = "/embeddings"
+    layout = Layout(("input",))
 
     def prepare(
         self, path: str, query: str, body: bytes, output_limit: int, base_url: str = ""
@@ -22,8 +26,8 @@ class Embeddings(OpenAIFormat):
         canonical = {**requests.canonical(asked), "model": model}
         return PreparedRequest(model, body, canonical, requests.usage_bound_of(asked, 0, {}))
 
-    def read(self, body: bytes) -> ReportedUsage:
-        return reported_in(mapping(parse(body)))
+    def usage_in(self, reply: Any) -> ReportedUsage:
+        return reported_in(mapping(reply))
 
     def stream(self, request: PreparedRequest) -> StreamReader:
         raise Malformed("embeddings are not streamed")

@@ -2,16 +2,18 @@
 
 from typing import Any
 
-from orchestrator.core.lenient_json import Json, mapping, mappings, number, parse, text, without
+from orchestrator.core.lenient_json import Json, mapping, mappings, number, text, without
 from orchestrator.money.metering import ReportedUsage
 from orchestrator.money.tokenizer import Count, family_name
 from orchestrator.providers import models, requests
+from orchestrator.providers.conversation import Layout
 from orchestrator.providers.failures import embedded_failure, reported_failure
 from orchestrator.providers.openai.common import OpenAIFormat, model_at, reported_in
 from orchestrator.providers.openai.tokens import as_chat, count_chat
 from orchestrator.providers.prompt import Completion, Message, Prompt, ToolRequest
 from orchestrator.providers.protocol import Malformed, PreparedRequest, PromptFormat
-from orchestrator.providers.streams import SseReader
+from orchestrator.providers.reply import ModelReply
+from orchestrator.providers.streams import EventReader
 from orchestrator.providers.tool_use import ResponsesTools
 
 _SMALLEST_LIMIT = 16
@@ -24,6 +26,13 @@ class Responses(OpenAIFormat, PromptFormat):
     name = "responses"
     route = "/responses"
     tools = ResponsesTools()
+    layout = Layout(
+        ("input",),
+        ("instructions",),
+        previous=("previous_response_id",),
+        thread="conversation",
+        form=(("stream",), ("text",)),
+    )
     stores_replies = True
 
     def prepare(
@@ -49,13 +58,17 @@ class Responses(OpenAIFormat, PromptFormat):
             temperature=requests.temperature_of(asked),
         )
 
-    def read(self, body: bytes) -> ReportedUsage:
-        return _reported(mapping(parse(body)))
+    def usage_in(self, reply: Any) -> ReportedUsage:
+        return _reported(mapping(reply))
 
-    def stored_reply(self, body: bytes) -> Json:
-        return response_in(body)
+    def stored_reply(self, reply: ModelReply) -> Json:
+        if response := mapping(reply.document):
+            return response
+        reader = _ResponsesReader()
+        reader.take_all(reply.events)
+        return reader.response
 
-    def stream(self, request: PreparedRequest) -> SseReader:
+    def stream(self, request: PreparedRequest) -> EventReader:
         return _ResponsesReader()
 
     def has_answer(self, reply: Json) -> bool:
@@ -98,8 +111,8 @@ class Responses(OpenAIFormat, PromptFormat):
     def without_schema(self, body: Json) -> Json:
         return without(body, "text")
 
-    def completion(self, body: bytes) -> Completion:
-        output = mapping(parse(body)).get("output")
+    def completion(self, reply: Json) -> Completion:
+        output = reply.get("output")
         if not isinstance(output, list):
             raise Malformed("the reply holds no message")
         # A field that is null in a reply can be refused in a request.
@@ -114,7 +127,7 @@ class Responses(OpenAIFormat, PromptFormat):
         whole = all(i.get("encrypted_content") for i in items if i.get("type") == "reasoning")
         echo = {self.name: items} if whole else {}
         message = Message("assistant", "\n\n".join(filter(None, said)), calls, echo=echo)
-        return Completion(message, self.read(body).cut_off)
+        return Completion(message, _reported(reply).cut_off)
 
 
 class Compaction(Responses):
@@ -133,7 +146,7 @@ class Compaction(Responses):
         return PreparedRequest(model, body, {**requests.canonical(asked), "model": model}, bound)
 
 
-class _ResponsesReader(SseReader):
+class _ResponsesReader(EventReader):
     """Rebuilds a response object from its stream."""
 
     def __init__(self) -> None:
@@ -163,16 +176,6 @@ class _ResponsesReader(SseReader):
             self._answered |= _has_answer(self._response)
         self._answered |= bool(event.get("delta") or event.get("item"))
         return True
-
-
-def response_in(body: bytes) -> Json:
-    """The response object in a whole reply, streamed or not."""
-    if response := mapping(parse(body)):
-        return response
-    reader = _ResponsesReader()
-    reader.feed(body)
-    reader.finish()
-    return reader.response
 
 
 def _has_answer(response: Json) -> bool:

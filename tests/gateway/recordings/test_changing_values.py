@@ -11,7 +11,8 @@ from botocore.eventstream import EventStreamBuffer
 
 from orchestrator.core.reuse import ReuseMode
 from orchestrator.gateway.translator import _MOVED
-from orchestrator.recordings.replies import translate_reply
+from orchestrator.providers.bedrock import Converse
+from orchestrator.providers.openai.chat import ChatCompletions
 from orchestrator.recordings.values import Translation
 from tests.gateway.test_bedrock import frame
 from tests.support import provider_wires
@@ -193,7 +194,7 @@ def test_a_value_is_translated_wherever_a_stream_cuts_it(shape):
     for seed in range(20):
         events = [json.dumps(shape(piece), separators=(",", ":")) for piece in cut(SAID, seed)]
         body = "".join(f"event: x\r\ndata: {event}\r\n\r\n" for event in [*events, "[DONE]"])
-        stream = translate_reply(body.encode(), "text/event-stream", TRANSLATION).decode()
+        stream = ChatCompletions().read_reply(body.encode()).translated(TRANSLATION).body.decode()
         assert "".join(re.findall(re.escape(opening) + '([^"]*)"[}]', stream)) == TODAY
         assert stream.count("\r\n\r\n") == 14
 
@@ -208,7 +209,7 @@ def test_bedrocks_frames_are_framed_again(in_base64):
 
     body = b"".join(frame("chunk", payload(piece)) for piece in cut(SAID, 1))
     frames = EventStreamBuffer()  # it checks both checksums
-    frames.add_data(translate_reply(body, "application/vnd.amazon.eventstream", TRANSLATION))
+    frames.add_data(Converse().read_reply(body).translated(TRANSLATION).body)
     events = [json.loads(each.payload) for each in frames]
     if in_base64:
         events = [json.loads(base64.b64decode(event["bytes"])) for event in events]
@@ -221,5 +222,7 @@ def test_a_tools_inputs_are_translated_whatever_they_are_called():
         return {"id": A, "content": [{"type": "tool_use", "input": inputs}], "usage": {"n": 4821}}
 
     translation = Translation({A: B, "4821": "7733"})
-    translated = translate_reply(json.dumps(reply(A, 4821)).encode(), "", translation)
+    translated = (
+        Converse().read_reply(json.dumps(reply(A, 4821)).encode()).translated(translation).body
+    )
     assert json.loads(translated) == reply(B, 7733)

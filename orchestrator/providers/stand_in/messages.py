@@ -6,7 +6,7 @@ from typing import Any
 
 from orchestrator.core.lenient_json import mapping, mappings, number, parse
 from orchestrator.core.serialization import fingerprint
-from orchestrator.gateway.stand_in.chat import (
+from orchestrator.providers.stand_in.chat import (
     Json,
     chat_content,
     completion_of,

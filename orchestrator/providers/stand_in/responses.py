@@ -1,13 +1,13 @@
 """The stand-in as OpenAI's Responses API, which stores what later calls may refer to."""
 
-import json
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
 from orchestrator.core.lenient_json import mapping, mappings, number
 from orchestrator.core.serialization import fingerprint
-from orchestrator.gateway.stand_in.chat import (
+from orchestrator.providers.reply import ModelReply
+from orchestrator.providers.stand_in.chat import (
     Json,
     chat_content,
     completion_of,
@@ -55,12 +55,11 @@ class ResponsesTranslator:
     def stream(self, reply: Json) -> bytes:
         return named_events({**e, "sequence_number": n} for n, e in enumerate(_events(reply)))
 
-    def store_recorded(self, request: Json, body: bytes) -> None:
-        """Stores a recorded response, whose `body` was written by `reply` or `stream`."""
-        last = json.loads(body.splitlines()[-2].removeprefix(b"data: ") if b"\n" in body else body)
+    def store_recorded(self, request: Json, reply: ModelReply) -> None:
+        """Stores a response that came from a recording."""
         # It may refer to a response that is not stored. A later call that needs it fails then.
         with suppress(ValueError):
-            self._store(request, last.get("response", last))
+            self._store(request, dict(reply.stored))
 
     def _store(self, request: Json, response: Json) -> None:
         if request.get("store") is not False:

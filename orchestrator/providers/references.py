@@ -7,16 +7,28 @@ that content as input.
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 from orchestrator.core.lenient_json import Json, mapping, mappings, parse, text
 from orchestrator.core.usage import Usage
-from orchestrator.gateway.transport import ModelRequest, Route
 from orchestrator.money.metering import UsageBound
 from orchestrator.providers import requests
+from orchestrator.providers.protocol import ApiFormat, PreparedRequest
+from orchestrator.providers.reply import ModelReply
 
 _CONVERSATION = re.compile(r"/conversations(?:/([^/]+)/items)?/?$")
 # Items that hold all of their content. Any other can stand for more: thinking, a tool's results.
 _PLAIN = ("message", "function_call", "custom_tool_call")
+
+
+class Request(Protocol):
+    """A prepared request, with its API format."""
+
+    @property
+    def api_format(self) -> ApiFormat: ...
+
+    @property
+    def prepared(self) -> PreparedRequest: ...
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -37,24 +49,22 @@ class _Size:
 
 
 class ReferenceSizes:
-    """Remembers the sizes of stored replies, so that a hold covers what a request refers to."""
+    """The sizes of one endpoint's stored replies, so that a hold covers what refers to them."""
 
     def __init__(self) -> None:
-        # By provider, then id. The items of one response share the size of what they leave out.
-        self._sizes: dict[str, dict[str, tuple[_Size, ...]]] = {}
+        # By id. The items of one response share the size of what they leave out.
+        self._sizes: dict[str, tuple[_Size, ...]] = {}
 
-    def usage_bound(self, model_request: ModelRequest) -> UsageBound:
+    def usage_bound(self, request: Request) -> UsageBound:
         """The most that the request could use, with each known reference counted at its size."""
-        usage_bound = model_request.prepared.usage_bound
-        if not model_request.api_format.stores_replies or not (
-            sizes := self._referred(model_request)
-        ):
+        usage_bound = request.prepared.usage_bound
+        if not request.api_format.stores_replies or not (sizes := self._referred(request)):
             return usage_bound
-        body_fields = _fields(model_request)
+        body_fields = _fields(request)
         own = requests.usage_bound_of(
-            body_fields, usage_bound.output, usage_bound.terms, self._known(model_request)
+            body_fields, usage_bound.output, usage_bound.terms, self._sizes
         )
-        uncounted = (size.unseen for size in sizes if size.basis != _count_basis(model_request))
+        uncounted = (size.unseen for size in sizes if size.basis != _count_basis(request))
         return replace(
             own,
             input=own.input + sum(size.total for size in sizes),
@@ -62,15 +72,15 @@ class ReferenceSizes:
             kinds=own.kinds.union(*(size.kinds for size in sizes)),
         )
 
-    def learn(self, model_request: ModelRequest, body: bytes, usage: Usage | None) -> None:
+    def learn(self, request: Request, reply: ModelReply, usage: Usage | None) -> None:
         """Notes the size of a whole reply and of its items, whether it was paid for or reused."""
-        if not model_request.api_format.stores_replies:
+        if not request.api_format.stores_replies:
             return
         # A recording of a reply without counts has a usage of zero.
         usage = usage if usage and usage.input else None
-        response, body_fields = model_request.api_format.stored_reply(body), _fields(model_request)
+        response, body_fields = reply.stored, _fields(request)
         items = mappings(response.get("output"))
-        earlier, usage_bound = self._referred(model_request), self.usage_bound(model_request)
+        earlier, usage_bound = self._referred(request), self.usage_bound(request)
         written = usage.output if usage else usage_bound.output
         unseen = next(
             filter(None, (usage_bound.open_input, *(size.unseen for size in earlier))), ""
@@ -83,27 +93,25 @@ class ReferenceSizes:
             max([usage.input if usage else usage_bound.input, *(size.counted for size in earlier)]),
             sent.kinds.union(*(size.kinds for size in (*earlier, *shown))),
             unseen,
-            _count_basis(model_request) if usage or not usage_bound.open_input else None,
+            _count_basis(request) if usage or not usage_bound.open_input else None,
         )
         thinking, results = _Size(written), _Size(written, whole.counted)
         if not usage and any(item.get("type") not in (*_PLAIN, "reasoning") for item in items):
             uncounted = "the results of a provider's tool, in a reply that gave no token counts"
             whole = replace(whole, unseen=uncounted, basis=None)
             results = replace(results, unseen=uncounted)
-        self._keep(model_request, text(response.get("id")), whole)
-        self._keep(model_request, _conversation_of(body_fields), whole)
+        self._keep(text(response.get("id")), whole)
+        self._keep(_conversation_of(body_fields), whole)
         for item, size in zip(items, shown, strict=True):
             hidden = thinking if item.get("type") == "reasoning" else results
             for name in _ids_of(item):
-                self._keep(
-                    model_request, name, size, *(() if item.get("type") in _PLAIN else (hidden,))
-                )
+                self._keep(name, size, *(() if item.get("type") in _PLAIN else (hidden,)))
 
-    def learn_items(self, route: Route, body: bytes, reply: bytes) -> None:
+    def learn_items(self, url_path: str, body: bytes, reply: bytes) -> None:
         """Notes the items that an unbilled POST puts in a new conversation, or adds to one."""
-        if not (path := _CONVERSATION.search(route.path)):
+        if not (path := _CONVERSATION.search(url_path)):
             return
-        known = self._sizes.setdefault(route.endpoint.name, {})
+        known = self._sizes
         name = path[1] or text(mapping(parse(reply)).get("id"))
         if path[1] and name not in known:
             return  # it was made elsewhere, so its size stays unknown
@@ -115,18 +123,15 @@ class ReferenceSizes:
             size = replace(size, unseen=unseen, basis=None)
         known[name] = (size,)
 
-    def _known(self, model_request: ModelRequest) -> dict[str, tuple[_Size, ...]]:
-        return self._sizes.setdefault(model_request.route.endpoint.name, {})
-
-    def _keep(self, model_request: ModelRequest, name: str, *sizes: _Size) -> None:
-        known = self._known(model_request)
+    def _keep(self, name: str, *sizes: _Size) -> None:
+        known = self._sizes
         # Some servers give every reply the same id.
         if name and sum(s.total for s in sizes) >= sum(s.total for s in known.get(name, ())):
             known[name] = sizes
 
-    def _referred(self, model_request: ModelRequest) -> list[_Size]:
+    def _referred(self, request: Request) -> list[_Size]:
         """The sizes of the known responses and items that a request refers to."""
-        body_fields, known = _fields(model_request), self._known(model_request)
+        body_fields, known = _fields(request), self._sizes
         sizes = list(known.get(text(body_fields.get("previous_response_id")), ()))
         sizes += known.get(_conversation_of(body_fields), ())
         shared: set[_Size] = set()
@@ -139,8 +144,8 @@ class ReferenceSizes:
         return [*sizes, *shared]
 
 
-def _fields(model_request: ModelRequest) -> Json:
-    return model_request.api_format.references_in(model_request.prepared.canonical)
+def _fields(request: Request) -> Json:
+    return request.api_format.references_in(request.prepared.canonical)
 
 
 def _conversation_of(request: Json) -> str:
@@ -164,7 +169,7 @@ def _visible_size(item: Json) -> _Size:
     return _Size(requests.size_of({**item, "encrypted_content": None}))
 
 
-def _count_basis(model_request: ModelRequest) -> tuple[str, str]:
+def _count_basis(request: Request) -> tuple[str, str]:
     """What a token count depends on: the model, and which earlier reasoning is reread."""
-    reasoning = mapping(model_request.prepared.canonical.get("reasoning"))
-    return model_request.prepared.model, text(reasoning.get("context"))
+    reasoning = mapping(request.prepared.canonical.get("reasoning"))
+    return request.prepared.model, text(reasoning.get("context"))

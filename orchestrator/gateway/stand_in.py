@@ -1,0 +1,51 @@
+"""Sends a model call to the user's function, and answers in the API that was called."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from orchestrator.gateway.transport import ModelRequest, NoReply, Route, UpstreamResponse
+from orchestrator.providers.failures import Failure
+from orchestrator.providers.reply import ModelReply
+
+if TYPE_CHECKING:
+    from orchestrator.providers.stand_in.apis import StandInApis
+
+
+class StandIn:
+    """A transport that gets each reply from the user's function instead of a provider."""
+
+    def __init__(self, answer: Callable[[dict[str, Any]], Awaitable[Any]], source: str) -> None:
+        # From a request body to a string, an assistant message or a whole completion.
+        self.answer = answer
+        self.source = source  # a hash of its code
+
+    @cached_property
+    def _apis(self) -> "StandInApis":
+        from orchestrator.providers.stand_in.apis import StandInApis
+
+        return StandInApis()
+
+    @asynccontextmanager
+    async def send(self, method: str, route: Route, body: bytes) -> AsyncIterator[UpstreamResponse]:
+        if (translator := self._apis.at(route.path)) is None:
+            message = f"a stand-in answers only {self._apis}, not {route.path}"
+            raise NoReply(Failure("fatal", message), sent=False)
+        try:
+            content_type, reply = await self._apis.answer(
+                translator, body, route.endpoint.name, self.answer
+            )
+        except Exception as error:  # the user's code, and whatever it chose to return
+            message = f"the stand-in: {str(error) or type(error).__name__}"
+            raise NoReply(Failure("rejected", message), sent=False) from error
+        yield UpstreamResponse(200, {"content-type": content_type}, _once(reply))
+
+    def note_reused(self, model_request: ModelRequest, reply: ModelReply) -> None:
+        """A later call may refer to a response that came from a recording."""
+        if model_request.api_format.stores_replies:
+            self._apis.responses.store_recorded(dict(model_request.prepared.canonical), reply)
+
+
+async def _once(data: bytes) -> AsyncIterator[bytes]:
+    yield data

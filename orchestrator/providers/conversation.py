@@ -1,0 +1,227 @@
+"""What a request asks, in no vendor's shape: its instructions, messages, tools and settings."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+from orchestrator.core.lenient_json import Json, mapping, text
+from orchestrator.providers.strings import INSTRUCTING_ROLES, is_the_models
+from orchestrator.providers.tool_use import ToolPart, ToolReader, ToolResult, ToolUse
+
+Place = tuple[str | int, ...]  # the keys and positions that lead to a value in a request's body
+Speaker = Literal["system", "user", "model", "tool"]
+
+_TEXT_HOLDERS = ("content", "parts", "text", "output", "result")
+_TOOL_WRAPPERS = ("functionDeclarations", "function_declarations", "function", "toolSpec")
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    """The fields in which one API format keeps each part of a request."""
+
+    messages: tuple[str, ...] = ()
+    instructions: tuple[str, ...] = ()  # besides any system messages
+    tools: tuple[str, ...] = ("tools",)
+    previous: tuple[str, ...] = ()  # they name the stored reply that a request goes on from
+    thread: str = ""  # it names a conversation to which the provider appends each call
+    form: tuple[Place, ...] = ()  # the settings that decide the shape of the reply
+
+
+class Instruction(NamedTuple):
+    """One text of a system prompt, and where it stands."""
+
+    text: str
+    place: Place
+
+
+class Entry(NamedTuple):
+    """A system prompt or a message of a request."""
+
+    speaker: Speaker
+    role: str  # what its API calls the speaker, if anything. Only for showing.
+    content: Any  # as it was sent. Only for comparing.
+    place: Place
+
+    @property
+    def text(self) -> str:
+        return "\n".join(words for words, _ in _texts(self.content, ()))
+
+
+class Conversation:
+    """One request, read through its API's layout. Each part is read once, when it is asked for."""
+
+    def __init__(self, body: Json, layout: Layout, tools: ToolReader) -> None:
+        self._body = body
+        self._layout = layout
+        self._tools = tools
+
+    @property
+    def model(self) -> Any:
+        return self._body.get("model")
+
+    @cached_property
+    def entries(self) -> list[Entry]:
+        """The system prompts and the messages, in order."""
+        entries = []
+        for field in self._layout.instructions:
+            if self._body.get(field) is not None:
+                entries.append(Entry("system", "system", self._body[field], (field,)))
+        for field in self._layout.messages:
+            for message, place in _items(self._body.get(field), (field,)):
+                role = text(mapping(message).get("role"))
+                entries.append(Entry(self._speaker(field, message, role), role, message, place))
+        return entries
+
+    @property
+    def prompts(self) -> list[Entry]:
+        return [entry for entry in self.entries if entry.speaker == "system"]
+
+    @property
+    def messages(self) -> list[Entry]:
+        return [entry for entry in self.entries if entry.speaker != "system"]
+
+    @property
+    def message_count(self) -> int:
+        """With any system prompts that were sent as messages."""
+        return sum(entry.place[0] in self._layout.messages for entry in self.entries)
+
+    @property
+    def instructions(self) -> list[Instruction]:
+        """Every text of every system prompt. `with_instruction` changes one."""
+        found = []
+        for prompt in self.prompts:
+            found += [
+                Instruction(*each) for each in _texts(prompt.content, prompt.place) if each[0]
+            ]
+        return found
+
+    def with_instruction(self, instruction: Instruction, new: str) -> Json:
+        """The request's body with another text in place of this one, and nothing else changed."""
+        return mapping(with_value(self._body, instruction.place, new))
+
+    @property
+    def tool_settings(self) -> list[Any]:
+        """The tools as they were sent. Only for comparing."""
+        return [self._body.get(field) for field in self._layout.tools]
+
+    @property
+    def tool_definitions(self) -> dict[str, Json]:
+        """Each tool's definition, by its name."""
+        definitions = {}
+        for setting in self.tool_settings:
+            for tool, _ in _items(mapping(setting).get("tools", setting), ()):
+                wrapped = next(filter(None, map(mapping(tool).get, _TOOL_WRAPPERS)), tool)
+                for definition, _ in _items(wrapped, ()):
+                    definitions[text(mapping(definition).get("name"))] = mapping(definition)
+        return definitions
+
+    @property
+    def offered_tools(self) -> set[str]:
+        """The names of the tools on offer, with those that the provider runs."""
+        return set(self._tools.offered(self._body)) - {""}
+
+    @cached_property
+    def tool_results(self) -> list[ToolResult]:
+        return results_in(list(self._tools.in_request(self._body)))
+
+    def results_of(self, message: Entry) -> list[ToolResult]:
+        """The results in one message, each with its tool's name if the request shows it."""
+        names = {result.id: result.name for result in self.tool_results if result.id}
+        parts = self._tools.in_request({str(message.place[0]): [message.content]})
+        return [
+            ToolResult(part.id, part.name or names.get(part.id, ""), part.output)
+            for part in parts
+            if isinstance(part, ToolResult)
+        ]
+
+    @property
+    def ends_with_result(self) -> bool:
+        """Whether the model is asked to go on from a tool's result, with nothing said after it."""
+        return self._tools.ends_with_result(self._body)
+
+    @property
+    def previous_reply(self) -> str:
+        """The id of the stored reply that it goes on from, if any."""
+        return text(next(filter(None, map(self._body.get, self._layout.previous)), ""))
+
+    @property
+    def is_in_thread(self) -> bool:
+        """Whether the provider appends it to a conversation that it holds."""
+        return bool(self._layout.thread and self._body.get(self._layout.thread))
+
+    @property
+    def references(self) -> Mapping[str, Any]:
+        """The fields that stand for a history which the provider keeps."""
+        fields = (*self._layout.previous, self._layout.thread)
+        return {field: self._body[field] for field in fields if field in self._body}
+
+    @property
+    def settings(self) -> Mapping[str, Any]:
+        """All other fields, by the vendor's names for them."""
+        layout = self._layout
+        read = {"model", *layout.messages, *layout.instructions, *layout.tools, *self.references}
+        return {field: value for field, value in self._body.items() if field not in read}
+
+    def form_in(self, setting: str) -> list[Any]:
+        """What this setting says about the shape of the reply, such as its schema."""
+        places = [place for place in self._layout.form if place[0] == setting]
+        return [value_at(self._body, place) for place in places]
+
+    def _speaker(self, field: str, message: Any, role: str) -> Speaker:
+        if role in INSTRUCTING_ROLES:
+            return "system"
+        if is_the_models(mapping(message)):
+            return "model"
+        parts = list(self._tools.in_request({field: [message]}))
+        if any(isinstance(part, ToolUse) for part in parts):
+            return "model"
+        return "tool" if parts else "user"
+
+
+def results_in(parts: list[ToolPart]) -> list[ToolResult]:
+    """The results, each with the name of its tool if the call before it gives one."""
+    names: dict[str, str] = {}
+    results = []
+    for part in parts:
+        if isinstance(part, ToolResult):
+            results.append(ToolResult(part.id, part.name or names.get(part.id, ""), part.output))
+        elif part.id:
+            names[part.id] = part.name
+    return results
+
+
+def value_at(body: Json, place: Place) -> Any:
+    """The value under these keys, or None."""
+    value: Any = body
+    for key in place:
+        value = mapping(value).get(str(key))
+    return value
+
+
+def with_value(holder: Any, place: Place, value: Any) -> Any:
+    """A copy with `value` at `place`. It shares all that is not on the way there."""
+    if not place:
+        return value
+    key, rest = place[0], place[1:]
+    if isinstance(key, int):
+        return [*holder[:key], with_value(holder[key], rest, value), *holder[key + 1 :]]
+    return {**mapping(holder), key: with_value(mapping(holder).get(key), rest, value)}
+
+
+def _items(value: Any, place: Place) -> list[tuple[Any, Place]]:
+    """The items of a list, or a lone value as the only item, each with its place."""
+    if isinstance(value, list):
+        return [(item, (*place, position)) for position, item in enumerate(value)]
+    return [] if value is None else [(value, place)]
+
+
+def _texts(value: Any, place: Place) -> Iterator[tuple[str, Place]]:
+    """The text of each part of a message. That of a part such as an image is empty."""
+    if isinstance(value, list):
+        for item, inner in _items(value, place):
+            yield from _texts(item, inner)
+    elif isinstance(value, dict) and (key := next(filter(value.get, _TEXT_HOLDERS), None)):
+        yield from _texts(value[key], (*place, key))
+    else:
+        yield text(value), place

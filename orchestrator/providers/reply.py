@@ -1,0 +1,93 @@
+"""A model's reply, parsed once, and all that the rest of the program asks of it."""
+
+import codecs
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from orchestrator.core.lenient_json import Json, mapping, text
+from orchestrator.money.metering import ReportedUsage
+from orchestrator.providers.failures import Failure, embedded_failure
+from orchestrator.providers.framing import Frame
+from orchestrator.providers.prompt import Completion
+from orchestrator.providers.rewriting import Replacements, rewritten
+from orchestrator.providers.strings import signatures_in
+from orchestrator.providers.tool_use import ToolPart
+
+if TYPE_CHECKING:
+    from orchestrator.providers.protocol import ApiFormat
+
+
+class ModelReply:
+    """The body of a 2xx reply, whole or streamed. Nothing is parsed until it is asked for."""
+
+    def __init__(
+        self, api_format: "ApiFormat", body: bytes, frames: Sequence[Frame] | None = None
+    ) -> None:
+        """`frames` are those of `body`, if it has been read already."""
+        self.body = body
+        self._format = api_format
+        self._frames = frames
+
+    @property
+    def frames(self) -> Sequence[Frame]:
+        if self._frames is None:
+            if self._is_document or not self.body:
+                self._frames = [Frame(self.body)]
+            else:
+                self._frames = self._format.framing.frames_in(self.body)
+        return self._frames
+
+    @property
+    def document(self) -> Any:
+        """The JSON of a reply that came whole. None for a stream, or for what is not JSON."""
+        return self.frames[0].value if self._is_document and self.frames else None
+
+    @cached_property
+    def events(self) -> list[Json]:
+        """The one document, or the events of the stream so far."""
+        return [event for frame in self.frames for event in frame.events if event]
+
+    @property
+    def reported(self) -> ReportedUsage:
+        """What a whole reply says was used. A stream's reader has that of a stream."""
+        return self._format.usage_in(self.document)
+
+    @property
+    def failure(self) -> Failure | None:
+        """The failure that a whole reply hides: an error inside it, or no answer."""
+        if not self.body:
+            return Failure("retry", "the reply was empty")
+        error = embedded_failure(self.events[0]) if self.document and self.events else None
+        return error or self._format.outage(self.document)
+
+    @property
+    def tool_parts(self) -> list[ToolPart]:
+        """The model's tool calls, and the results of the tools that the provider ran."""
+        return list(self._format.tools.in_reply(self.events)) if self.events else []
+
+    @cached_property
+    def stored(self) -> Json:
+        """What the provider keeps of it for later requests. Only `providers` looks inside."""
+        return self._format.stored_reply(self)
+
+    @property
+    def names(self) -> list[str]:
+        """By what a later request can show that it goes on from here: an id, or a signature."""
+        names = [text(self.stored.get("id")), *signatures_in(self.events)]
+        return [name for name in names if name]
+
+    def completion(self) -> Completion:
+        """The model's message, in a whole reply to a prompt of our own. Raises Malformed."""
+        return self._format.completion(mapping(self.document))
+
+    def translated(self, replacements: Replacements) -> "ModelReply":
+        """The reply with some values replaced. What holds none stays as it is, byte for byte."""
+        if not replacements:
+            return self
+        frames = rewritten(self.frames, replacements)
+        return ModelReply(self._format, b"".join(frame.raw for frame in frames), frames)
+
+    @cached_property
+    def _is_document(self) -> bool:
+        return self.body.removeprefix(codecs.BOM_UTF8).lstrip().startswith((b"{", b"["))

@@ -1,0 +1,81 @@
+"""Replaces values in what the model wrote, even where a stream has cut one into pieces."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+from orchestrator.core.lenient_json import mapping, packed, text, unpacked
+from orchestrator.providers.framing import Frame
+from orchestrator.providers.strings import StringKind, is_sealed, map_strings
+
+# The fields whose text a stream gives in pieces, and those that say which text a piece is of.
+_PIECES = ("content", "text", "delta", "arguments", "partial_json", "input", "refusal")
+_INDEXES = ("type", "index", "output_index", "content_index", "contentBlockIndex")
+_OWN_FIELDS = ("id", "call_id", "item_id", "toolUseId", "type", "role", "name", "object")
+_TOOL_INPUTS = ("input", "args", "arguments")
+
+
+class Replacements(Protocol):
+    """Replaces some values in a text with others. It is false if there are none."""
+
+    def __call__(self, text: str) -> str: ...
+
+    def edits(self, text: str) -> list[tuple[int, int, str]]:
+        """The start and the end of each value in the text, and what takes its place, in order."""
+
+
+def rewritten(frames: Sequence[Frame], translation: Replacements) -> list[Frame]:
+    """The frames of one reply with their values replaced. One that holds none is kept."""
+    values = [unpacked(packed(frame.value)) for frame in frames]
+    pieces: dict[Any, list[tuple[dict[str, Any], str]]] = defaultdict(list)
+    for value in values:
+        # Gemini's stream without alt=sse is one array of events.
+        for event in value if isinstance(value, list) else [value]:
+            _translate(event, (), translation, pieces)
+    for places in pieces.values():
+        _translate_pieces(places, translation)
+    return [
+        frame if packed(value) == packed(frame.value) else frame.holding(value)
+        for frame, value in zip(frames, values, strict=True)
+    ]
+
+
+def _translate(
+    value: Any, path: tuple[Any, ...], translation: Replacements, pieces: dict[Any, list[Any]]
+) -> None:
+    """Translates an event in place, but for the pieces of a text, which it only collects."""
+
+    def change(string: str, _: StringKind) -> str:
+        return translation(string)
+
+    if isinstance(value, list):
+        for position, item in enumerate(value):
+            place = None if "index" in mapping(item) else position
+            _translate(item, (*path, place), translation, pieces)
+    elif isinstance(value, dict) and "reasoning" not in text(value.get("type")):
+        path = (*path, *(str(value.get(name)) for name in _INDEXES))
+        for key, item in value.items():
+            if key in _OWN_FIELDS or is_sealed(value, key):
+                continue
+            if isinstance(item, str) and key in _PIECES:
+                pieces[*path, key].append((value, key))
+            elif isinstance(item, str) or key in _TOOL_INPUTS:
+                value[key] = map_strings(item, change, is_data=True)
+            else:
+                _translate(item, (*path, key), translation, pieces)
+
+
+def _translate_pieces(places: list[tuple[dict[str, Any], str]], translation: Replacements) -> None:
+    """Translates one text. A value that is split goes whole into the piece where it starts."""
+    whole = "".join(owner[key] for owner, key in places)
+    edits = list(translation.edits(whole))[::-1]
+    position = end = 0
+    for owner, key in places:
+        end += len(owner[key])
+        written = []
+        while edits and edits[-1][0] < end:
+            start, stop, new = edits.pop()
+            written += [whole[position:start], new]
+            position = stop
+        owner[key] = "".join([*written, whole[position:end]])
+        position = max(position, end)
