@@ -27,7 +27,7 @@ from orchestrator.engine.startup import open_context
 from orchestrator.gateway.attribution import CallRecord
 from orchestrator.history.cache import record_of
 from orchestrator.history.flakiness import AttemptRecord
-from orchestrator.history.journal import Attempted, Planned, Started
+from orchestrator.history.journal import DRAFT, Attempted, Planned, Started
 from orchestrator.history.run_folder import REPLIES, copy_run
 from orchestrator.history.state_dir import new_run_id, now
 from orchestrator.history.summary import summarise
@@ -486,8 +486,16 @@ def _writer_for(workspace: Workspace, spec: RunSpec, plan: Plan, catalog: str | 
         branch=workspace.branch,
     )
     fingerprints = {each.id: each.fingerprint for each in _scenarios_of(workspace, plan)}
-    others = (i for i in workspace.corpus.by_id if i not in fingerprints and spec.command == "run")
-    planned = Planned(plan, spec.request, fingerprints, tuple(others), workspace.files.hidden)
+    corpus = workspace.corpus.scenarios if spec.command in ("run", DRAFT) else ()
+    others = [each for each in corpus if each.id not in fingerprints]
+    planned = Planned(
+        plan,
+        spec.request,
+        fingerprints,
+        unselected=tuple(each.id for each in others),
+        hidden=workspace.files.hidden,
+        unselected_gates=tuple(each.id for each in others if each.tier == "gating"),
+    )
     return RunWriter(workspace.state_dir, workspace.project.budget, started, planned)
 
 

@@ -163,6 +163,15 @@ def is_steady(attempts: Iterable[AttemptRecord], fingerprint: str) -> bool:
     return len(outcomes) >= STEADY_PASSES and all(outcomes[-STEADY_PASSES:])
 
 
+def flaky_record(attempts: Sequence[AttemptRecord]) -> Rate | None:
+    """How it did when it last flapped. No edit clears that, but only `STEADY_PASSES` passes."""
+    recent = [a for a in attempts if not (a.reused and a.passed)][-STEADY_PASSES:]
+    for fingerprint in dict.fromkeys(a.fingerprint for a in reversed(recent) if not a.passed):
+        if rate := _latest_flapping([a for a in attempts if a.fingerprint == fingerprint]):
+            return rate
+    return None
+
+
 def _is_enough(base: Rate, head: Rate) -> bool:
     """Whether the base has enough samples. More failures of the head call for more of them."""
     return base.total >= max(_BASE_SAMPLES, head.failed)

@@ -58,6 +58,7 @@ class Planned:
     fingerprints: Mapping[str, str] = field(default_factory=dict)  # of scenarios, by id
     unselected: tuple[str, ...] = ()  # the ids of the corpus's other scenarios
     hidden: Mapping[str, str] | None = None  # hashes of what git does not show; None if unknown
+    unselected_gates: tuple[str, ...] | None = None  # None if unknown
 
 
 @dataclass(frozen=True, slots=True)

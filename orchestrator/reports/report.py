@@ -11,11 +11,11 @@ from orchestrator.core.errors import BadInput, Diagnostic
 from orchestrator.core.result import Attempt, Run, Trace
 from orchestrator.history.cache import read_history
 from orchestrator.history.flakiness import AttemptRecord
-from orchestrator.history.journal import Started
+from orchestrator.history.journal import DRAFT, Started
 from orchestrator.history.merging import distinct, merge_shards
 from orchestrator.history.run_folder import RunFolder
 from orchestrator.history.state_dir import StateDir
-from orchestrator.planning.request import Selection
+from orchestrator.planning.request import RunRequest
 from orchestrator.workspace.runs import attempts_of, find_run, folder_at, project_root_of
 
 _DEEPEST = 4  # levels below a folder of CI artifacts at which a run is still found
@@ -38,8 +38,10 @@ class Report:
     attempts: Sequence[Attempt] = ()  # one for each result
     last_passes: Mapping[str, LastPass] = field(default_factory=dict)  # of failures, by id
     commit: str | None = None
-    selection: Selection | None = None
+    command: str = "run"
+    request: RunRequest | None = None
     unselected: Sequence[str] = ()  # ids; a run of format 1 has only their number
+    unselected_gates: Sequence[str] | None = None  # None if the run did not record tiers
 
 
 def read_report(config: Path | None, names: Sequence[str]) -> Report:
@@ -122,15 +124,20 @@ def _with_history(report: Report, config: Path | None, folders: Sequence[RunFold
     if not starts:
         return report
     first = min(starts, key=lambda started: started.run_id)
-    if first.command == "run" and (planned := folders[0].planned()):
+    if first.command in ("run", DRAFT) and (planned := folders[0].planned()):
         covered = {result.id for result in report.run.results}  # by any shard
         unselected = [i for i in planned.unselected if i not in covered]
-        report = replace(report, selection=planned.request.selection, unselected=unselected)
+        report = replace(
+            report,
+            request=planned.request,
+            unselected=unselected,
+            unselected_gates=planned.unselected_gates,
+        )
     reds = {result.id for result in report.run.results if result.status == "failed"}
     passes: dict[str, LastPass] = {}
     with suppress(BadInput):
         passes = _last_passes(project_root_of(config).state_dir, first, reds) if reds else {}
-    return replace(report, last_passes=passes, commit=first.commit)
+    return replace(report, last_passes=passes, commit=first.commit, command=first.command)
 
 
 def _last_passes(state_dir: StateDir, started: Started, reds: set[str]) -> dict[str, LastPass]:

@@ -34,8 +34,7 @@ class App:
         self.link = link
         self.host = urlsplit(link).netloc
         self.url = f"http://{self.host}"
-        self.cookie = None
-        self.cookie = self.get(f"/static/app.js?{urlsplit(link).query}").headers["Set-Cookie"]
+        self.token = link.partition("token=")[2]
 
     def get(self, path, **headers):
         return self._send("GET", path, None, headers)
@@ -46,7 +45,7 @@ class App:
 
     def _send(self, method, path, body, headers):
         """A header that is given as None is left out."""
-        headers = {"Cookie": self.cookie and self.cookie.partition(";")[0], **headers}
+        headers = {"Authorization": f"Bearer {self.token}", **headers}
         connection = http.client.HTTPConnection(self.host, timeout=120)
         connection.request(method, path, body, {k: v for k, v in headers.items() if v})
         response = connection.getresponse()

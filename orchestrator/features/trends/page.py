@@ -3,7 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from decimal import Decimal
 from itertools import groupby
@@ -24,6 +24,7 @@ _ACTORS = 5  # one colour each; the others share the sixth
 _POINTS = 60  # runs in one chart
 _CELLS = 40
 _DAYS = 366
+_LATENCY = "latency"  # the one score that is a time, in milliseconds
 # The words and the tone of each verdict, in the order in which they need attention.
 _VERDICTS = {
     "regression": ("Regression", "failed"),
@@ -153,7 +154,8 @@ def render_trends_html(
         unmetered=sum(run.spent_usd is None for run in trends.runs),
         saved=sum((run.saved_usd for run in trends.runs), ZERO),
         charts=charts if runs else [],
-        scores=[_score(score, when) for score in scores],
+        scores=[_score(score, when) for score in scores if score.metric != _LATENCY],
+        reply_times=[_reply_time(score, when) for score in scores if score.metric == _LATENCY],
         flows=[
             (flow.flow or "(no scenario)", flow.spent_usd)
             for flow in sorted(trends.flows, key=lambda flow: -flow.spent_usd)
@@ -238,6 +240,12 @@ def _score(trend: ScoreTrend, when: dict[str, str]) -> Chart:
         "{:.2f}".format,
         least_top=1,
     )
+
+
+def _reply_time(trend: ScoreTrend, when: dict[str, str]) -> Chart:
+    chart = _score(trend, when)
+    series = [replace(each, name="reply time") for each in chart.series]
+    return replace(chart, title=trend.flow, series=series, show="{:,.0f} ms".format, least_top=2)
 
 
 def _strip(scenario: ScenarioTrend) -> list[tuple[str, str]]:

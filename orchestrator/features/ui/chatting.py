@@ -36,17 +36,26 @@ def _priced(site: Site, blank: Draft, listener: Listener) -> "ActiveRun":
 
 
 def screen(site: Site, form: Form) -> web.Response:
-    live = site.chat
+    """The chat that `of` names, or the latest. With `new`, the form that starts one."""
+    live = site.chats.get(form.get("of", ""), site.chat)
+    earlier = [chat for chat in reversed(tuple(site.chats.values())) if chat.said]
     if live is None or (live.has_ended and "new" in form):
-        run, given = _priced(site, Draft(), Listener()), live.setting if live else {}
-        warnings = run.workspace.bot.warnings
-        return site.page("chat.html", live=None, plan=run.plan, given=given, warnings=warnings)
+        run = _priced(site, Draft(), Listener())
+        return site.page(
+            "chat.html",
+            live=None,
+            plan=run.plan,
+            given=live.setting if live else {},
+            warnings=run.workspace.bot.warnings,
+            earlier=earlier,
+        )
     turns = tuple(live.chat.turns) if live.chat else ()
     return site.page(
         "chat.html",
         live=live,
         plan=live.plan,
         trace=Trace("chat", 0, "", "", len(turns), turns, calls=tuple(live.calls)),
+        earlier=[chat for chat in earlier if chat is not live],
     )
 
 
@@ -56,25 +65,29 @@ async def say(request: web.Request) -> web.Response:
     if not (message := form.get("message", "").strip()):
         raise BadInput("Write a message first.")
     live = site.chat if "chat" in form else await _started(site, form)
+    if isinstance(live, str):
+        return site.page("chat_moved_on.html", 409, what=live)
     if live is None or live.has_ended or live.key != form.get("chat", live.key):
-        raise BadInput("That chat has ended. Reload the page to see why.")
+        return site.page("chat_moved_on.html", 409, what="That chat has ended")
     if live.waiting:
         raise BadInput("The bot has not answered the last message yet.")
     await live.say(message)
     return go_to("/chat")
 
 
-async def _started(site: Site, form: Form) -> "LiveChat":
+async def _started(site: Site, form: Form) -> "LiveChat | str":
+    """A new chat, or else what has happened since the form was shown."""
     from orchestrator.features.ui.live import LiveChat
 
     blank = Draft(keys=setting_of(form))
     live = LiveChat({key: form.get(key, "") for key in _SETTING})
     run = await asyncio.to_thread(_priced, site, blank, live)
     if run.plan.confirm and ("confirmed" not in form or rises_above(run.plan, form["confirmed"])):
-        raise BadInput("The price has changed. Reload the page to see it.")
+        return "The price has changed"
     if site.chat and not site.chat.has_ended:
-        raise BadInput("Another chat is open. Reload the page to see it.")
-    live.plan, live.yes, site.chat = run.plan, bool(run.plan.confirm), live
+        return "Another chat is open"
+    live.plan, live.yes = run.plan, bool(run.plan.confirm)
+    site.chats[live.key] = live
     live.begin(live.converse(run, blank))
     return live
 
@@ -83,15 +96,17 @@ async def end(request: web.Request) -> web.Response:
     if live := request.app[SITE].chat:
         live.stop()
         await live.ended()
-    return go_to("/chat")
+    return go_to("/chat?new=1" if "new" in await form_of(request) else "/chat")
 
 
 def as_card(site: Site, form: Form) -> web.Response:
     """A new card with the chat's messages, and with what the bot did as its checks."""
-    live = site.chat
-    if live is None or live.chat is None:
+    live = site.chats.get(form.get("of", ""), site.chat)
+    if live is None or not live.said:
         raise web.HTTPNotFound(reason="There is no chat to save")
-    draft = live.chat.as_draft()
+    draft = live.chat.as_draft() if live.chat and live.chat.turns else Draft()
+    if live.waiting:  # nothing is known of what the last reply does
+        draft = Draft(tuple(live.said), flow=draft.flow)
     entry = {"messages": list(draft.messages), "expect": non_empty(draft.expect)}
     given = MultiDict(
         {**live.setting, "flow": draft.flow, "chat": f"{live.key}-{len(draft.messages)}"}

@@ -116,6 +116,17 @@ class LiveChat(LiveRun):
         self.stopped: str | None = None
         self._messages: asyncio.Queue[str | None] = asyncio.Queue()
 
+    @property
+    def said(self) -> list[str]:
+        """The person's messages, with a last one that got no reply."""
+        answered = [turn.customer for turn in self.chat.turns] if self.chat else []
+        return [*answered, self.waiting] if self.waiting else answered
+
+    @property
+    def edited(self) -> str | None:
+        """A file of the bot that has been saved since this chat's bot read it."""
+        return self._run.workspace.watch.edited if self._run and not self.has_ended else None
+
     async def converse(self, run: ActiveRun, blank: Draft) -> None:
         self.opened(run)
         async with run, open_chat(run, blank) as self.chat:

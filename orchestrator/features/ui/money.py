@@ -7,7 +7,7 @@ from aiohttp import web
 from orchestrator.features.budget.status import spend_status
 from orchestrator.features.ui.routing import Form
 from orchestrator.features.ui.site import Site, html
-from orchestrator.history.flakiness import assess
+from orchestrator.history.flakiness import STEADY_PASSES, flaky_record
 from orchestrator.history.state_dir import now
 from orchestrator.workspace.gates import debt_of, gate_states
 
@@ -16,17 +16,17 @@ _DAYS = 30
 
 def overview(site: Site, form: Form) -> web.Response:
     workspace = site.workspace()
-    version, histories = workspace.files.bot_version, workspace.histories
-    assessed = (
-        (scenario, assess(histories[scenario.id].attempts, scenario.fingerprint, version))
-        for scenario in workspace.corpus.scenarios
-        if scenario.id in histories
-    )
+    flaky = []
+    for scenario in workspace.corpus.scenarios:
+        history = workspace.histories.get(scenario.id)
+        if history and (rate := flaky_record(history.attempts)):
+            flaky.append((scenario, rate))
     return site.page(
         "money.html",
         week=spend_status(site.config),
         debt=debt_of(workspace, gate_states(workspace), priced=False),
-        flapping=[(scenario, found.flaps) for scenario, found in assessed if found.flaps],
+        flaky=flaky,
+        steady_passes=STEADY_PASSES,
         simulated=workspace.project.simulated,
     )
 

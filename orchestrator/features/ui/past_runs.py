@@ -7,14 +7,14 @@ from itertools import islice
 
 from aiohttp import web
 
-from orchestrator.core.errors import BadInput, first_few
+from orchestrator.core.errors import BadInput
 from orchestrator.core.result import Run
 from orchestrator.features.ui.routing import Form
 from orchestrator.features.ui.site import Site, html
 from orchestrator.history.journal import Started
 from orchestrator.history.run_folder import RunFolder
-from orchestrator.planning.request import Selection
-from orchestrator.reports.html.run import render_html
+from orchestrator.planning.request import RunRequest
+from orchestrator.reports.html.run import render_html, title_of
 from orchestrator.reports.phrases import tone_of
 from orchestrator.reports.report import report_of
 from orchestrator.workspace.workspace import ProjectRoot
@@ -62,18 +62,10 @@ def _rows(root: ProjectRoot, ids: Iterable[str]) -> Iterator[Row]:
         if started and planned and started.project == root.project_key:
             with suppress(BadInput):  # a later release wrote it
                 run = folder.run()
-                title = _title(started, planned.request.selection)
+                title = _title(started, planned.request)
                 yield Row(started, run, title, tone_of(run), root.state_dir.is_live(run_id))
 
 
-def _title(started: Started, selection: Selection) -> str:
-    switches = {
-        "everything": selection.all,
-        "the smoke set": selection.smoke,
-        "what has changed": selection.affected,
-    }
-    parts = [name for name, given in switches.items() if given]
-    parts += [f"the {flow} flow" for flow in selection.flows]
-    parts += [f"tag {tag}" for tag in selection.tags]
-    what = first_few([*parts, *selection.paths, *selection.scenarios], 2)
-    return f"{started.command.capitalize()} {'of ' if started.is_draft else ''}{what}".strip()
+def _title(started: Started, request: RunRequest) -> str:
+    what = title_of(request)
+    return f"{started.command.capitalize()} of {what}" if what else started.command.capitalize()

@@ -43,6 +43,7 @@ async def errors_as_pages(request: web.Request, handler: Handler) -> web.StreamR
     except Exception as error:
         status = 422 if isinstance(error, BadInput | OSError) else 500
         title, problems = "Something needs fixing first", [*problems_of(error)]
-    is_part = request.headers.get("Sec-Fetch-Dest") == "empty" or request.method == "POST"
+    is_fetched = "Sec-Fetch-Dest" in request.headers and request.headers.get("Accept") == "*/*"
+    is_part = is_fetched or request.method == "POST"
     template = "problem.html" if is_part else "error.html"
     return request.app[SITE].page(template, status, title=title, problems=problems)

@@ -17,6 +17,10 @@ from orchestrator.workspace.workspace import Workspace
 TRIALS = (5, 10, 20, 40)
 
 
+class AlreadyChecked(BadInput):
+    """The unchecked gates were asked for, and there is none by now."""
+
+
 @dataclass(frozen=True, slots=True)
 class RunChoice:
     """A request, and the workspace that it is to be planned and run in."""
@@ -52,6 +56,8 @@ def choice_of(site: Site, form: Form) -> RunChoice:
             return RunChoice(card.id, workspace, request, card, editor)
         trials = next((n for n in TRIALS if str(n) == form.get("trials")), TRIALS[0])
         return RunChoice(f"Measuring {card.id}", saved, replace(request, iterations=trials), card)
+    if kind == "unchecked":
+        return _unchecked(workspace)
     title, selection = _selection(workspace, kind, name, edited)
     return RunChoice(title, workspace, RunRequest(selection), editor=editor)
 
@@ -70,13 +76,19 @@ def _selection(
             return "What has changed", Selection(affected=True, scenarios=edited)
         case "all":
             return "Everything", Selection(all=True)
-        case "unchecked":
-            debt = debt_of(workspace, gate_states(workspace), priced=False)
-            ids = tuple(gate.id for gate in debt.unchecked)
-            if not ids:
-                raise BadInput("Every gate is checked on this bot.")
-            return counted(len(ids), "unchecked gate"), Selection(scenarios=ids)
     raise BadInput("Choose what to run.")
+
+
+def _unchecked(workspace: Workspace) -> RunChoice:
+    """`run --affected --cover`. That needs a commit, so without one the gates are named."""
+    debt = debt_of(workspace, gate_states(workspace), priced=False)
+    ids = tuple(gate.id for gate in debt.unchecked)
+    if not ids:
+        raise AlreadyChecked("Every gate is checked on this bot.")
+    request = RunRequest(Selection(scenarios=ids))
+    if workspace.head:
+        request = RunRequest(Selection(affected=True), cover=True)
+    return RunChoice(counted(len(ids), "unchecked gate"), workspace, request)
 
 
 def _with_draft(saved: Workspace, edit: Edit) -> Workspace:

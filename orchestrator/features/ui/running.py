@@ -18,8 +18,9 @@ from orchestrator.core.usage import ZERO, dollars
 from orchestrator.engine.spec import RunSpec
 from orchestrator.features.ui.card_list import summary_of
 from orchestrator.features.ui.routing import Form, form_of
-from orchestrator.features.ui.run_choice import TRIALS, RunChoice, choice_of
-from orchestrator.features.ui.site import SITE, Site, go_to, url
+from orchestrator.features.ui.run_choice import TRIALS, AlreadyChecked, RunChoice, choice_of
+from orchestrator.features.ui.site import SITE, Site, go_to, html, url
+from orchestrator.history.flakiness import STEADY_PASSES, flaky_record
 from orchestrator.history.journal import DRAFT
 from orchestrator.planning.policy import alternative_note
 from orchestrator.selection.plan import prepare_async
@@ -56,6 +57,8 @@ async def price(request: web.Request) -> web.Response:
     try:
         choice = await asyncio.to_thread(choice_of, site, form)
         plan = (await _prepare(site, choice)).plan
+    except AlreadyChecked:
+        return html("<button disabled>Every gate is checked now</button>")
     except BadInput as error:
         return site.page("no_price.html", problems=error.diagnostics[:1])
     card, is_red = choice.card, False
@@ -133,7 +136,8 @@ async def _run(choice: RunChoice, spec: RunSpec, live: "LiveRun") -> str | None:
     live.opened(run)
     result = await run_scenarios(run)
     live.plan = result.plan  # with its refusal, if another run took the allowance meanwhile
-    return result.run_id and f"/runs/{result.run_id}"
+    is_kept = result.run_id in choice.workspace.state_dir.run_ids()  # not if it stopped as it began
+    return f"/runs/{result.run_id}" if is_kept else None
 
 
 async def _measure(site: Site, choice: RunChoice, live: "LiveRun") -> str | None:
@@ -153,7 +157,10 @@ def _live_run(request: web.Request) -> "LiveRun":
 
 
 async def watch(request: web.Request) -> web.Response:
-    live, is_poll = _live_run(request), "part" in request.query
+    is_poll = "part" in request.query
+    if is_poll and request.match_info["key"] not in request.app[SITE].runs:
+        return go_to("/runs")  # the app has been restarted
+    live = _live_run(request)
     if live.has_ended and is_poll:
         return go_to(live.address or request.path)
     if live.address:
@@ -178,4 +185,12 @@ def diagnose(site: Site, form: Form) -> web.Response:
 
     found = measure(site.config, form.get("id", ""), SampleListener())
     bought = site.runs.get(form.get("after", ""))
-    return site.page("measure.html", found=found, trials=TRIALS, bought=bought)
+    history = site.workspace().histories.get(found.id)
+    return site.page(
+        "measure.html",
+        found=found,
+        trials=TRIALS,
+        bought=bought,
+        flaky=history and flaky_record(history.attempts),
+        steady_passes=STEADY_PASSES,
+    )

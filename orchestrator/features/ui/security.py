@@ -1,7 +1,12 @@
-"""Lets in only the browser that has the printed link, and only from the app's own pages."""
+"""Lets in only the browser that has the printed link, and only from the app's own pages.
+
+A browser sends a cookie to every port of a host, so the token is in no cookie. It is in the
+browser's storage, which is one port's own, and `enter.js` sends it as a header.
+"""
 
 import hmac
 import secrets
+from importlib.resources import files
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -19,7 +24,7 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
-_NEEDS_LINK = "Open the link that `orchestrator ui` printed. Each start has a new one."
+_DOOR = '<!doctype html><script src="/static/enter.js"></script><noscript>The app needs JavaScript.'
 
 
 class Access:
@@ -29,7 +34,6 @@ class Access:
         self._token = secrets.token_urlsafe(32)
         # Any other name may be someone's own, pointed at this machine.
         self._hosts = (f"127.0.0.1:{port}", f"localhost:{port}")
-        self._cookie = f"orchestrator-{port}"  # a browser shares cookies between ports
 
     @property
     def link(self) -> str:
@@ -39,17 +43,19 @@ class Access:
     async def check(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         host, origin = request.headers.get("Host"), request.headers.get("Origin")
         if host not in self._hosts:
-            raise web.HTTPForbidden(text=_NEEDS_LINK)
+            raise web.HTTPForbidden(text=f"The app answers only at http://{self._hosts[0]}/.")
         only_reads = request.method in ("GET", "HEAD")
         if origin != f"http://{host}" and (origin or not only_reads):
             raise web.HTTPForbidden(text="This request did not come from the app's own page.")
-        by_link = self._is_token(request.query.get("token"))
-        if not (by_link or self._is_token(request.cookies.get(self._cookie))):
-            raise web.HTTPForbidden(text=_NEEDS_LINK)
-        response = await handler(request)
-        if by_link:
-            response.set_cookie(self._cookie, self._token, httponly=True, samesite="Strict")
-        return response
+        if request.match_info.route.name == "static":  # the same for every project
+            return await handler(request)
+        if only_reads and request.headers.get("Sec-Fetch-Dest") == "document":
+            return web.Response(text=_DOOR, content_type="text/html")
+        sent = request.headers.get("Authorization", "").removeprefix("Bearer ")
+        if self._is_token(sent or request.query.get("token")):
+            return await handler(request)
+        locked = (files("orchestrator.features.ui") / "static/locked.html").read_text("utf-8")
+        raise web.HTTPForbidden(text=locked, content_type="text/html")
 
     def _is_token(self, given: str | None) -> bool:
         return hmac.compare_digest((given or "").encode(errors="replace"), self._token.encode())

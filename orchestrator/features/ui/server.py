@@ -63,7 +63,7 @@ async def serving(config: Path, port: int | None = None) -> AsyncIterator[str]:
     )
     app[SITE] = Site(config)
     app.on_response_prepare.append(add_headers)
-    app.add_routes([*_ROUTES, web.get("/static/{name}", _static)])
+    app.add_routes([*_ROUTES, web.get("/static/{name}", _static, name="static")])
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
     await runner.setup()
     try:
@@ -90,9 +90,9 @@ async def _static(request: web.Request) -> web.Response:
     name = request.match_info["name"]
     if name in ("page.css", "filters.js"):
         text = str(asset(name))
-    elif name in ("app.css", "app.js"):
+    elif name in ("app.css", "app.js", "enter.js", "locked.js"):
         text = (files("orchestrator.features.ui") / "static" / name).read_text(encoding="utf-8")
     else:
-        raise web.HTTPNotFound
+        return web.Response(status=404)  # the page for that would name the project
     kind = "text/css" if name.endswith(".css") else "text/javascript"
     return web.Response(text=text, content_type=kind)

@@ -21,6 +21,7 @@ from orchestrator.corpus.loading import files_in, read_scenarios
 from orchestrator.corpus.scenario import Corpus, Scenario
 from orchestrator.documents.yaml_editor import items_of
 from orchestrator.features.authoring.saving import corpus_so_far
+from orchestrator.features.ui.wording import plain
 from orchestrator.gateway.credentials import Credentials
 from orchestrator.reports.html.page import templates
 from orchestrator.workspace.workspace import Workspace
@@ -39,12 +40,12 @@ class Site:
         self.saving = threading.Lock()  # held from reading a file to writing it
         self.replaying = asyncio.Lock()  # held while a plan runs the bot on recordings
         self.runs: dict[str, LiveRun] = {}  # those that this app started, by key, oldest first
-        self.chat: LiveChat | None = None  # the latest, which may have ended
+        self.chats: dict[str, LiveChat] = {}  # likewise
         self._templates = templates(PackageLoader("orchestrator.features.ui"))
         self._templates.globals.update(
             url=url, attempt_url=attempt_url, root=config.parent, site=self
         )
-        self._templates.filters.update(sentence=sentence)
+        self._templates.filters.update(sentence=sentence, worded=plain)
         self._loading = threading.Lock()
         self._loaded: tuple[object, Corpus] | None = None
         self._last_read: tuple[object, tuple[Scenario, ...], list[Any]] | None = None
@@ -55,6 +56,11 @@ class Site:
     def current_run(self) -> "LiveRun | None":
         """The run that is going on. There is at most one."""
         return next((run for run in tuple(self.runs.values()) if not run.has_ended), None)
+
+    @property
+    def chat(self) -> "LiveChat | None":
+        """The latest chat, which may have ended."""
+        return next(reversed(tuple(self.chats.values())), None)
 
     async def close(self) -> None:
         """Stops all spending, and waits until the runs are saved."""
@@ -128,11 +134,13 @@ def url(path: str, **query: object) -> str:
 
 def attempt_url(run_id: str, scenario_id: str) -> str:
     """A run's page, with one scenario's conversation open."""
-    return f"/runs/{run_id}#{urlencode({'open': scenario_id})}"
+    return f"/runs/{run_id}#{urlencode({'row': scenario_id})}"
 
 
 def sentence(clause: str) -> str:
     """A message that was worded to follow a colon, as a sentence of its own."""
+    if not clause:
+        return ""
     return f"{clause[:1].upper()}{clause[1:]}{'' if clause.endswith(('.', '?')) else '.'}"
 
 

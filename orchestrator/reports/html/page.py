@@ -27,7 +27,11 @@ def templates(*first: BaseLoader) -> Environment:
         lstrip_blocks=True,
     )
     environment.filters.update(
-        dollars=dollars, about=phrases.about, counted=counted, with_code=with_code
+        dollars=dollars,
+        about=phrases.about,
+        counted=counted,
+        with_code=with_code,
+        worded=str,  # marks one of our own messages, which the app rewords
     )
     environment.globals.update(phrases=phrases, turn_views=turn_views, as_json=as_json)
     return environment

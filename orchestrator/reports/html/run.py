@@ -3,8 +3,10 @@
 import shlex
 from collections import Counter
 
-from orchestrator.core.result import WORST_FIRST, Attempt, Result
-from orchestrator.planning.request import Selection
+from orchestrator.core.errors import first_few
+from orchestrator.core.result import WORST_FIRST, Attempt, Result, Run
+from orchestrator.core.text import counted
+from orchestrator.planning.request import RunRequest
 from orchestrator.reports import phrases
 from orchestrator.reports.html.page import Render, render_page
 from orchestrator.reports.report import Report
@@ -32,8 +34,9 @@ def render_html(report: Report, render: Render = render_page) -> str:
         report=report,
         run=run,
         label=phrases.dollars_label(run),
+        is_verdict=report.command == "run",
         tone=phrases.tone_of(run),
-        sentences=phrases.verdict_sentences(run),
+        sentences=sentences_of(run, report.command),
         notes=[*(run.plan.notes if run.plan.nothing_to_test else ()), *phrases.run_notes(run)],
         sections={title: attempts for title, attempts in sections.items() if attempts},
         opened=min(sum(bool(attempt.result.failures) for attempt in gates), _OPENED),
@@ -41,20 +44,62 @@ def render_html(report: Report, render: Render = render_page) -> str:
         status_choices=[
             (status, f"{status.replace('_', ' ').capitalize()} ({counts[status]:,})")
             for status in (*WORST_FIRST, "not_covered", "not_selected")
-            if counts[status]
+            if counts[status] and (status != "not_selected" or report.unselected)
         ],
-        selection=_as_typed(report.selection) if report.selection else "",
+        title=title_of(report.request) if report.request else "",
+        command_line=_as_typed(report.request) if report.request else "",
+        unselected=_unselected_tiers(report),
         unselected_count=counts["not_selected"],
         status_of=_status,
         failures_outside_turns=_failures_outside_turns,
     )
 
 
-def _as_typed(selection: Selection) -> str:
+def sentences_of(run: Run, command: str) -> list[str]:
+    """The verdict of `run`. Any other command blocks nothing, so it gets a count of its results."""
+    if command == "run" or run.plan.refusal:
+        return phrases.verdict_sentences(run)
+    statuses = Counter(result.status for result in run.results if not phrases.is_uncovered(result))
+    made = statuses.total() - statuses["not_run"]
+    noun = "sample" if command in ("measure", "bisect") else "scenario"
+    errors = f", and {statuses['errored']:,} errored" if statuses["errored"] else ""
+    return [
+        f"{command.capitalize()}: {statuses['passed']:,} of {counted(made, noun)} passed{errors}."
+    ]
+
+
+def title_of(request: RunRequest) -> str:
+    """What a run was of, in a few plain words."""
+    selection = request.selection
+    switches = {
+        "everything": selection.all,
+        "the smoke set": selection.smoke,
+        "the unchecked gates": request.cover,
+        "what has changed": selection.affected and not request.cover,
+    }
+    parts = [name for name, given in switches.items() if given]
+    parts += [f"the {flow} flow" for flow in selection.flows]
+    parts += [f"tag {tag}" for tag in selection.tags]
+    parts += selection.paths
+    named = selection.scenarios
+    parts += named if len(named) <= 2 else [counted(len(named), "scenario")]
+    return first_few(parts, 2)
+
+
+def _unselected_tiers(report: Report) -> dict[str, str | None]:
+    if report.unselected_gates is None:
+        return dict.fromkeys(report.unselected)
+    gates = set(report.unselected_gates)
+    return {i: "gating" if i in gates else "observation" for i in report.unselected}
+
+
+def _as_typed(request: RunRequest) -> str:
     """The command that selects these scenarios."""
+    selection = request.selection
     switches = {
         "--smoke": selection.smoke,
         "--affected": selection.affected,
+        "--cover": request.cover,
         "--all": selection.all,
     }
     lists = {

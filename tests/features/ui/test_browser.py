@@ -147,7 +147,7 @@ def test_a_full_run_asks_and_a_refused_one_offers_what_fits(page, shop, provider
 
     press(page, "Run · ~$", "dialog")
     expect(finished(page)).to_contain_text("No gate failed, but only 1 of")
-    expect(page.locator(".verdict code")).to_have_text("run --affected --cover")
+    expect(page.locator(".verdict button")).to_contain_text("Refused · ~$")
     assert_the_bill_is_counted(shop, provider)
 
 

@@ -39,6 +39,6 @@ def test_a_chat_is_refused_when_the_allowance_is_spent(app, paid):
 def test_a_dear_chat_needs_a_yes(app, paid):
     paid.budget({"confirm_above": 0.0000001})
     assert "I accept that this chat may cost up to $5.00" in app.get("/chat").text
-    assert app.post("/chat/say", {"message": "hello"}).status == 422
+    assert app.post("/chat/say", {"message": "hello"}).status == 409
     assert paid.provider.requests == []
     assert "You said: hello" in say(app, "hello", confirmed="$1.00")

@@ -131,7 +131,7 @@ def test_what_has_changed_includes_a_draft(app, paid):
     paid.run(all=True, yes=True)
     assert "Nothing to run" in app.post("/price", {"select": "affected"}).text
     form = card_form(app, "shop/sells", select="affected", contains="blue")
-    assert "1 of 1 gate failed" in outcome(app, click(app, **form)).text
+    assert "Draft: 0 of 1 scenario passed" in outcome(app, click(app, **form)).text
     assert "red" not in app.get("/money").text.split()
 
 

@@ -16,7 +16,7 @@ def names(answer):
 
 @pytest.mark.parametrize(
     "headers",
-    [{"Cookie": None}, {"Host": "example.test"}, {"Origin": "http://127.0.0.1:1"}],
+    [{"Authorization": None}, {"Host": "example.test"}, {"Origin": "http://127.0.0.1:1"}],
     ids=["no token", "another host", "another origin"],
 )
 def test_a_request_from_elsewhere_is_refused(app, headers):
@@ -27,12 +27,20 @@ def test_a_request_from_elsewhere_is_refused(app, headers):
 
 def test_a_form_needs_an_origin_and_a_link_its_own_token(app):
     assert app.post("/", {}, Origin=None).status == 403
-    assert app.get("/?token=%C3%A9", Cookie=None).status == 403
-    assert "HttpOnly" in app.cookie and "SameSite=Strict" in app.cookie
+    assert app.get("/?token=%C3%A9", Authorization=None).status == 403
+    opened = app.get(f"/?token={app.token}", Authorization=None)
+    assert "greets" in opened.html and "Set-Cookie" not in opened.headers
+
+
+def test_what_needs_no_token_holds_nothing_of_the_project(app, paid):
+    door = app.get("/", Authorization=None, **{"Sec-Fetch-Dest": "document"})
+    locked = app.get("/", Authorization=None)
+    for answer in (door, locked, app.get("/static/nothing", Authorization=None)):
+        assert "greets" not in answer.html and paid.root.name not in answer.html
 
 
 def test_every_answer_has_the_content_security_policy(app):
-    for answer in (app.get("/"), app.get("/nowhere"), app.get("/", Cookie=None)):
+    for answer in (app.get("/"), app.get("/nowhere"), app.get("/", Authorization=None)):
         assert "default-src 'none'; script-src 'self';" in answer.headers["Content-Security-Policy"]
 
 

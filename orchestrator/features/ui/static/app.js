@@ -2,19 +2,18 @@
 const one = (selector, within = document) => within.querySelector(selector);
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 
-// The cookie holds the token from here on, so that a copied address does not give it away.
 const address = new URL(location);
-address.searchParams.delete("token");
-history.replaceState(null, "", address);
 
-const unreachable = () => ({ html: one("#unreachable").innerHTML });
+// The token is read each time, since another tab may have opened the link of a restarted app.
+const send = (url, body) =>
+  fetch(url, { method: body ? "POST" : "GET", body, headers: { Authorization: `Bearer ${localStorage.getItem("token")}` } });
 async function ask(url, fields) {
   try {
-    const response = await fetch(url, fields && { method: "POST", body: new URLSearchParams(fields) });
-    if (response.status === 403) return unreachable();
+    const response = await send(url, fields instanceof FormData ? fields : fields && new URLSearchParams(fields));
+    if (response.status === 403) return { html: one("#restarted").innerHTML };
     return { ok: response.ok, next: response.headers.get("Location"), html: await response.text() };
   } catch {
-    return unreachable();
+    return { html: one("#unreachable").innerHTML };
   }
 }
 
@@ -40,9 +39,34 @@ const fieldsOf = (form, button) => [
   ...new FormData(form, button),
   ...("withEditor" in form.dataset ? new FormData(editor) : []),
 ];
-const price = (form, pause) => fill(one("[data-price]", form), () => ask("/price", fieldsOf(form)), pause);
-const priceAll = (within) => all("form.run:not([data-with-editor])", within).forEach((form) => price(form));
+function showWorking(button, text) {
+  const before = [...button.childNodes];
+  button.innerHTML = `<span class="spinner"></span> ${text}`;
+  return () => button.replaceChildren(...before);
+}
+
+// A price may replay the bot, so they are asked for one at a time, and the latest change goes first.
+// A press of Run, or leaving the page, then waits for one of them at most.
+const unpriced = [];
+let isPricing = false;
+async function priceInTurn() {
+  if (isPricing) return;
+  isPricing = true;
+  while (unpriced.length) await unpriced.pop()();
+  isPricing = false;
+}
+function price(form, pause) {
+  const button = one("[data-price] > button", form);
+  if (button) showWorking(Object.assign(button, { disabled: true }), "Pricing…");
+  const inTurn = (resolve) => {
+    unpriced.push(async () => resolve(form.isConnected ? await ask("/price", fieldsOf(form)) : {}));
+    setTimeout(priceInTurn);
+  };
+  return fill(one("[data-price]", form), () => new Promise(inTurn), pause);
+}
+const priceAll = (within) => all("form.run:not([data-with-editor])", within).reverse().forEach((form) => price(form));
 addEventListener("input", ({ target }) => target.form?.matches(".run") && price(target.form));
+addEventListener("storage", ({ key }) => key === "token" && all("form.run").forEach((form) => price(form)));
 priceAll(document);
 
 // Search
@@ -67,13 +91,16 @@ addEventListener("submit", async (event) => {
   if (form.getAttribute("method") !== "post") return;
   event.preventDefault();
   if (form.matches("[aria-busy], :has([aria-busy])")) return;
-  const fields = fieldsOf(form, event.submitter);
+  const fields = form.enctype === "multipart/form-data" ? new FormData(form) : fieldsOf(form, event.submitter);
+  const restoreButton = event.submitter?.dataset.working && showWorking(event.submitter, event.submitter.dataset.working);
   form.setAttribute("aria-busy", "true");
   const { next, html } = await ask(form.getAttribute("action"), fields);
   if (next) {
     if (form === editor) localStorage.removeItem(unsavedKey);
-    return next === location.pathname ? location.reload() : location.assign(next);
+    if (form === composer) sessionStorage.removeItem("chat");
+    return next === location.pathname + location.search ? location.reload() : location.assign(next);
   }
+  restoreButton?.();
   form.removeAttribute("aria-busy");
   one("div", dialog).innerHTML = html;
   dialog.close();
@@ -167,15 +194,30 @@ const live = one("[data-live]");
 async function follow() {
   const { ok, next, html } = await ask(`${location.pathname}?part=1`);
   if (next) return location.replace(next);
-  if (!ok) return (live.innerHTML = html);
-  for (const part of all("[data-part]", new DOMParser().parseFromString(html, "text/html"))) {
+  const parts = ok ? all("[data-part]", new DOMParser().parseFromString(html, "text/html")) : [];
+  one("#lost").hidden = Boolean(ok);
+  for (const part of parts) {
     const shown = document.getElementById(part.id);
     if (shown.innerHTML !== part.innerHTML) shown.innerHTML = part.innerHTML;
   }
-  setTimeout(follow, 300);
+  setTimeout(follow, ok ? 300 : 1000);
 }
 if (live) follow();
 if (one("[data-again]")) setTimeout(() => location.reload(), 1500);
+
+// Chat. What has not been sent outlives a reload, and the end of the chat that it was meant for.
+const composer = one("form[action='/chat/say']");
+if (composer) {
+  const boxes = all("textarea, input:not([type])", composer);
+  const unsent = JSON.parse(sessionStorage.getItem("chat")) ?? {};
+  for (const box of boxes.filter((box) => unsent[box.name])) {
+    box.value = unsent[box.name];
+    box.closest("details")?.setAttribute("open", "");
+  }
+  composer.addEventListener("input", ({ target }) => {
+    sessionStorage.setItem("chat", JSON.stringify(Object.assign(unsent, { [target.name]: target.value })));
+  });
+}
 
 addEventListener("click", (event) => {
   const control = event.target.closest("button, a");

@@ -1,5 +1,6 @@
 "use strict";
-// Search and filters over the page's rows. The address holds their state and the open rows.
+// Search and filters over the page's rows. The address holds their state, the open rows,
+// and the one row that it points at.
 const form = document.getElementById("filters");
 if (form) {
   const FEW = 5; // a search that leaves this many rows or fewer opens them
@@ -13,6 +14,12 @@ if (form) {
   const foldable = [...document.querySelectorAll("details.row[data-id]")];
   const openAtFirst = foldable.filter((row) => row.open).map((row) => row.dataset.id);
   const openedBySearch = new Set();
+  let pointed; // the row that was opened last, or that a link named
+  const pointTo = (row) => {
+    pointed?.removeAttribute("aria-current");
+    pointed = row;
+    pointed?.setAttribute("aria-current", "true");
+  };
 
   // A row's name and what was said in it, without our labels or the conversation shown beside it.
   const wordsIn = (row) => {
@@ -66,7 +73,7 @@ if (form) {
       const before = shown.length;
       for (const row of rows) {
         const fits =
-          chosen.every((choice) => row.dataset[choice.name] === choice.value) &&
+          chosen.every((choice) => (row.dataset[choice.name] ?? choice.value) === choice.value) &&
           sought.every((phrase) => wordsOf(row).some(({ text }) => text.search(phrase) >= 0));
         if (row.hidden === fits) row.hidden = !fits;
         if (fits) shown.push(row);
@@ -91,6 +98,7 @@ if (form) {
     if (open.join("\n") !== openAtFirst.join("\n")) {
       for (const id of open.length ? open : [""]) state.append("open", id);
     }
+    if (pointed?.open) state.set("row", pointed.dataset.id);
     history.replaceState(history.state, "", state.size ? `#${state}` : location.href.split("#")[0]);
   };
   const restore = () => {
@@ -101,13 +109,26 @@ if (form) {
     }
     const open = new Set(state.has("open") ? state.getAll("open") : openAtFirst);
     openedBySearch.clear();
-    for (const row of foldable) row.open = open.has(row.dataset.id);
+    pointTo(foldable.find((row) => row.dataset.id === (state.get("row") ?? state.getAll("open").at(-1))));
+    for (const row of foldable) row.open = row === pointed || open.has(row.dataset.id);
     apply();
-    if (state.get("open")) foldable.find((row) => row.open && !row.hidden)?.scrollIntoView();
+    pointed?.scrollIntoView();
   };
   const change = () => {
     apply();
     save();
+  };
+
+  const copyLink = async (button) => {
+    pointTo(button.closest(".row"));
+    save();
+    const link = new URL(`#${new URLSearchParams({ row: pointed.dataset.id })}`, location.href);
+    try {
+      await navigator.clipboard.writeText(link);
+      button.textContent = "Link copied";
+    } catch {
+      button.textContent = "Copy it from the address bar";
+    }
   };
 
   form.addEventListener("input", change);
@@ -117,8 +138,10 @@ if (form) {
     const row = event.target.closest(".row > summary")?.parentElement;
     if (row) {
       openedBySearch.delete(row);
+      pointTo(row.open ? undefined : row);
       setTimeout(save);
     }
+    if (event.target.matches("[data-copy]")) copyLink(event.target);
   });
   document.addEventListener("keydown", (event) => {
     if (event.ctrlKey || event.metaKey || event.altKey) return;

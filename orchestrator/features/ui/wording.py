@@ -1,0 +1,37 @@
+"""Rewords the command line's messages for someone who has only the app.
+
+Stored runs hold their notes as text, so this works on text. It is for our own messages, and never
+for what a bot or a customer said.
+"""
+
+import re
+
+_COMMANDS = "orchestrator|git|run|doctor|budget|history|measure|import|lint|bisect|init|coverage"
+_COMMAND = re.compile(rf"(?<![\w\"'-])--[a-z]{{3}}|`(?:{_COMMANDS})\b|\borchestrator run\b")
+_ASIDE = re.compile(r" \([^()]*\)")
+_CLAUSE_END = re.compile(r"((?<=[.?!])\s+|; )")
+_PLAINER = (
+    (r"^not valid (YAML|JSON|XML)\b.*", "cannot be read here"),
+    (r"\bof usd\.confirm_above", "that a run may spend without asking"),
+    (r"(?<![\w(])usd\.change\b(?! in )", "the budget for one change"),
+    (r"^--all runs", "this runs"),
+    (r"^--affected needs", "Knowing what has changed needs"),
+    (r"what `doctor` measured", "a trial conversation"),
+    (r"^Add `smoke: true` to the few", "Tick “Smoke” on the few cards"),
+    (r"^Add a YAML file to the scenarios folder", "Write a card first"),
+)
+
+
+def plain(message: str) -> str:
+    """The message less each clause and aside that names a command or a flag. It may be empty."""
+    for pattern, words in _PLAINER:
+        message = re.sub(pattern, words, message, flags=re.DOTALL)
+    message = _ASIDE.sub(lambda aside: "" if _COMMAND.search(aside[0]) else aside[0], message)
+    first, *rest = _CLAUSE_END.split(message)
+    kept = "" if _COMMAND.search(first) else first
+    for gap, clause in zip(rest[::2], rest[1::2], strict=True):
+        if not _COMMAND.search(clause):
+            kept += gap + clause if kept else clause
+        elif kept and not kept.endswith((".", "?", "!")):
+            kept += "."
+    return kept
