@@ -33,7 +33,7 @@ class Version:
         command = [sys.executable, "-c", main, "run", "--config", "chat.yaml", *flags]
         env = {**state_in(state), "OPENAI_API_KEY": KEY, "PYTHONPATH": str(self.source)}
         self.work.provider.requests.clear()
-        return timed(command, self.work.folder.root, env, "Passed")
+        return timed(command, self.work.folder.root, env, "Spent $")
 
     def after_the_edit(self, recorded: Path, flags: tuple[str, ...]) -> Timing:
         """Runs on a copy of the `recorded` state, so that the edit is new to each run."""
