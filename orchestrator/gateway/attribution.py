@@ -25,7 +25,7 @@ from orchestrator.recordings.recording import Recording
 from orchestrator.recordings.supplied import Supplied
 
 # cap: no money left. unrecorded: a miss under RECORDED_ONLY. forbidden: a call under FORBIDDEN.
-# cut: the reply met the output limit that we added. provider: an outage or a rejected request.
+# cut: the reply met an output limit that we set. provider: an outage or a rejected request.
 # fatal: nothing later can work either (bad key, no quota, no price, no way to record spend).
 # change: usd.change has no money left for this conversation, and the run goes on.
 FaultKind = Literal["cap", "change", "unrecorded", "forbidden", "cut", "provider", "fatal"]

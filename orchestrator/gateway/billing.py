@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 from orchestrator.config.settings import GatewaySettings
@@ -14,12 +15,14 @@ from orchestrator.core.events import Emit, Held, Notice
 from orchestrator.core.usage import ZERO, Call, Usage
 from orchestrator.gateway.attribution import CallFailed, Fault
 from orchestrator.gateway.credentials import Credentials
+from orchestrator.gateway.output_limit import fitted
 from orchestrator.gateway.pending_call import PendingCall, Rejected
 from orchestrator.gateway.transport import ModelRequest, NoReply, Transport, UpstreamResponse
 from orchestrator.money.guard import Guard, OverChangeBudget, Refused
 from orchestrator.money.metering import ReportedUsage, UsageBound
 from orchestrator.money.prices import PriceBook, Unpriced
-from orchestrator.providers.failures import Failure, classify, is_filtered_prompt
+from orchestrator.providers import limits
+from orchestrator.providers.failures import Failure, classify, status_of_answer
 from orchestrator.providers.references import ReferenceSizes
 from orchestrator.providers.reply import ModelReply
 from orchestrator.providers.reply_size import contradicts, understates
@@ -30,6 +33,7 @@ _LONGEST_BACK_OFF = 8.0
 _WIDEST_GAP = 10.0
 _GIVE_UPS_WHEN_DOWN = 3
 _CHECK_EVERY = 0.1
+_ADDITIONS = 2  # the most fields of ours that a server can refuse in one request
 
 Redact = Callable[[bytes], bytes]
 
@@ -191,6 +195,8 @@ class MeteredSender:
         emit: Emit,
     ) -> None:
         self._retries = settings.retries
+        self._usual_limit = settings.output_limit
+        self._refusals: dict[str, list[bytes]] = {}  # by model: those of fields that we added
         self.prices = prices
         self._guard = guard
         self._credentials = credentials
@@ -206,6 +212,10 @@ class MeteredSender:
 
         Returns the settled call, or None if the reply was cut and so must not be recorded.
         """
+        self._fit(pending)
+        refusals = list(self._refusals.get(pending.model_request.model, ()))
+        for refusal in refusals:
+            _take_back_addition(pending, refusal)
         sizes = self.reference_sizes[pending.model_request.route.endpoint.name]
         usage_bound = sizes.usage_bound(pending.model_request)
         worst = self._worst_case(pending, usage_bound)
@@ -219,22 +229,28 @@ class MeteredSender:
                 call = self._settle(pending, held, worst, sent)
             if sent.failure is None:
                 break
-            if (
-                pending.model_request.role == "bot"
-                and sent.status == 400
-                and is_filtered_prompt(sent.tail)
-            ):
-                call = pending.call(ZERO, "metered")  # a safety block is a reply, to be recorded
+            is_answer = sent.status and sent.status == status_of_answer(sent.tail)
+            if pending.model_request.role == "bot" and is_answer:
+                call = pending.call(ZERO, "metered")  # it is a reply, to be recorded
                 self._guard.charge(call)
                 pending.attribution.add_call(call)
                 break
+            is_bad_request = sent.status in (400, 422) and sent.failure.kind == "rejected"
+            may_be_ours = (
+                is_bad_request and sent.tail not in refusals and len(refusals) < _ADDITIONS
+            )
+            if may_be_ours and _take_back_addition(pending, sent.tail):
+                refusals.append(sent.tail)
+                continue
             self._before_retry(pending, sent, sent.failure, limiter)
         limiter.succeeded()
+        if refusals:
+            self._refusals[pending.model_request.model] = refusals
         if call and call.usage.cache_write:
             self._cached_keys.add(pending.model_request.key)
         limit = pending.model_request.prepared.added_limit
         if limit and sent.reported.cut_off:
-            pending.blame(_cut_fault(pending.model_request.model, limit))
+            pending.blame(_cut_fault(pending.model_request, limit))
         pending.reply.write(sent.tail)
         reply = pending.read(b"".join(pending.reply.chunks))
         sizes.learn(pending.model_request, reply, sent.reported.usage)
@@ -270,6 +286,18 @@ class MeteredSender:
         elif usage.cache_write:
             self._cached_keys.add(request.key)
         return self.prices.cost(request.model, usage)
+
+    def _fit(self, pending: PendingCall) -> None:
+        """Lowers the call's output limit if the cap or the allowance has too little room for it."""
+
+        def hold_of(request: ModelRequest) -> Decimal:
+            return self.prices.bound(request.model, sizes.usage_bound(request))
+
+        request = pending.model_request
+        sizes = self.reference_sizes[request.route.endpoint.name]
+        affords = partial(self._guard.affords, simulated=request.route.endpoint.simulated)
+        with suppress(Unpriced):  # `_worst_case` says so
+            pending.model_request = fitted(request, self._usual_limit, hold_of, affords)
 
     def _worst_case(self, pending: PendingCall, usage_bound: UsageBound) -> Call:
         """The call at the most that it could cost. Raises CallFailed if it cannot be priced."""
@@ -351,7 +379,23 @@ class MeteredSender:
         self._emit(Notice(f"{what} Retry {pending.failures} of {self._retries} in {wait:.1f} s."))
 
 
-def _cut_fault(model: str, limit: int) -> Fault:
+def _take_back_addition(pending: PendingCall, refusal: bytes) -> bool:
+    """Changes a field of ours that the server may have refused. False if the request has none."""
+    request = pending.model_request
+    if prepared := request.api_format.after_refusal(request.prepared, refusal):
+        pending.model_request = replace(request, prepared=prepared)
+    return prepared is not None
+
+
+def _cut_fault(request: ModelRequest, limit: int) -> Fault:
+    model, own = request.model, limits.limit_in(request.prepared.canonical)
+    if own > limit:
+        return Fault(
+            "cut",
+            f"A reply from {model} was cut at {limit} tokens. The request's limit of {own} was "
+            "lowered to that, as too little money was left to hold it. Raise the cap or the "
+            "allowance in budget.yaml, or gateway.output_limit in orchestrator.yaml.",
+        )
     return Fault(
         "cut",
         f"A reply from {model} was cut at {limit} tokens, the limit that is added to a request "

@@ -82,7 +82,8 @@ def _endpoint(project: Project, name: str) -> Endpoint:
         url for url in _values(project, provider.url_variables) if not _is_gateway(project, url)
     )
     base_url = settings.base_url or next(urls, "") or provider.default_url(project.environment)
-    variables = (settings.api_key_env,) if settings.api_key_env else provider.key_variables
+    usual = (*provider.key_variables, *provider.token_variables)
+    variables = (settings.api_key_env,) if settings.api_key_env else usual
     keys = (key for key in _values(project, variables) if key != project.settings.gateway.token)
     key = next(keys, None)
     problem = _kept_offline(project, name) or provider.problem(base_url)

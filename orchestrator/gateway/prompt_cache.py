@@ -19,7 +19,7 @@ from orchestrator.core.serialization import fingerprint
 from orchestrator.core.usage import ZERO, Call, Usage
 from orchestrator.gateway.attribution import CallFailed, CallLog
 from orchestrator.gateway.billing import MeteredSender
-from orchestrator.gateway.pending_call import PendingCall
+from orchestrator.gateway.pending_call import PendingCall, Rejected
 from orchestrator.gateway.transport import ModelRequest, Transport
 from orchestrator.money.prices import PriceBook, Unpriced
 from orchestrator.providers import requests
@@ -92,6 +92,7 @@ class CachingSender:
         self._sender = sender
         self._prices = prices
         self._marks_bots = marks_bots
+        self._refusing: set[str] = set()  # models whose server has refused our marks
         self._templates: dict[str, deque[_Template]] = {}  # by model and tools
         self._openings: dict[tuple[str, str], _Opening] = {}
         self._would_expire: dict[str, float] = {}  # entries that marks would have written
@@ -99,11 +100,11 @@ class CachingSender:
     async def pay(self, pending: PendingCall, transport: Transport) -> Call | None:
         """As `MeteredSender.pay`."""
         request = pending.model_request
-        rules = cache_rules(request.api_format)
+        model = self._prices.model_behind(request.model)
+        rules = cache_rules(request.api_format, model)
         if rules is None or request.route.endpoint.simulated:
             return await self._sender.pay(pending, transport)
-        model = self._prices.model_behind(request.model)
-        if not rules.takes_marks(model):
+        if not rules.takes_marks(model) or request.model in self._refusing:
             digest = rules.opening(request.prepared.canonical, model)
             async with self._when_warm(pending, digest, rules.lifetime):
                 return await self._sender.pay(pending, transport)
@@ -118,8 +119,16 @@ class CachingSender:
             else:
                 body, prepared = marked, request.prepared.sending(requests.dump(marked))
                 pending.model_request = replace(request, prepared=prepared)
+        is_marked = pending.model_request is not request
         async with self._when_warm(pending, rules.opening(body, model), rules.lifetime):
-            call = await self._sender.pay(pending, transport)
+            try:
+                call = await self._sender.pay(pending, transport)
+            except Rejected as refusal:
+                if not (is_marked and b"cache" in refusal.body):
+                    raise
+                pending.model_request = request
+                call = await self._sender.pay(pending, transport)
+                self._refusing.add(request.model)
         if call and rules.needs_marks:
             self._count_missed(call, rules, rules.prefixes(marked, model), model, body is marked)
         return call
@@ -219,10 +228,11 @@ def saving_when_warm(
 
     `others` are requests like it. As in a run, they show how much of its system prompt is shared.
     """
-    rules, usage = cache_rules(request.api_format), call.usage
+    model = prices.model_behind(call.model)
+    rules, usage = cache_rules(request.api_format, model), call.usage
     if not (rules and rules.needs_marks) or usage.cached or usage.cache_write:
         return ZERO
-    model, body = prices.model_behind(call.model), requests.load(request.prepared.body)
+    body = requests.load(request.prepared.body)
     template = _Template.of(rules.system(body))
     for other in (each for each in others if each.api_format.name == request.api_format.name):
         if template.fits(system := rules.system(requests.load(other.prepared.body))):

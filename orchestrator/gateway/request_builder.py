@@ -84,6 +84,8 @@ class RequestBuilder:
             effort=prompt.effort or self._project.settings.models.effort_of(role),
             serves=self._project.budget.model_behind(prompt.model),
         )
+        if prompt.effort:
+            prompt = replace(prompt, effort=models.nearest_effort(prompt.real, prompt.effort))
         api_format = registry.prompt_format(name, endpoint.base_url, prompt)
         if endpoint.simulated:
             api_format = registry.prompt_format(registry.DEFAULT.name)

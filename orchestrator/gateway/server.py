@@ -19,7 +19,7 @@ from orchestrator.gateway.resolver import ReplyResolver
 from orchestrator.gateway.tracker import CallTracker
 from orchestrator.gateway.transport import NoReply, Route
 from orchestrator.providers import registry
-from orchestrator.providers.failures import is_filtered_prompt
+from orchestrator.providers.failures import status_of_answer
 from orchestrator.providers.protocol import Malformed
 
 # Retries are ours. Some SDKs heed this header; the rest go by status, and retry no 402 or 424.
@@ -124,8 +124,8 @@ class GatewayServer:
         try:
             async with aclosing(self.tracker.read_reply(client, pending)) as chunks:
                 async for chunk in chunks:
-                    if stream is None and is_filtered_prompt(chunk):
-                        return web.Response(status=400, body=chunk, headers=_NO_RETRY)
+                    if stream is None and (status := status_of_answer(chunk)):
+                        return web.Response(status=status, body=chunk, headers=_NO_RETRY)
                     if not pending.model_request.prepared.streamed:
                         return web.Response(body=chunk, headers=pending.reply.headers)
                     if stream is None:

@@ -43,7 +43,7 @@ class StandIn:
 
     def note_reused(self, model_request: ModelRequest, reply: ModelReply) -> None:
         """A later call may refer to a response that came from a recording."""
-        if model_request.api_format.stores_replies:
+        if model_request.api_format.stores_replies(model_request.prepared.canonical):
             self._apis.responses.store_recorded(dict(model_request.prepared.canonical), reply)
 
 

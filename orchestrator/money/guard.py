@@ -13,8 +13,8 @@ from orchestrator.core.usage import ZERO, Call, dollars
 _RAISE_CAP = "The cap is usd.run in budget.yaml (usd.smoke for a smoke run), or a lower --max-usd."
 _RAISE_ALLOWANCE = "The allowance is usd.day and usd.week in budget.yaml."
 _SHRINK_HOLD = (
-    "A call is held at its worst case, with its whole output limit: set a lower limit in the "
-    "request (such as max_tokens), or if it sets none, lower gateway.output_limit."
+    "A call is held at its worst case, with its whole output limit: lower gateway.output_limit, "
+    "or the request's own limit (such as max_tokens) and any thinking budget."
 )
 _OPEN_INPUT = (
     "Its request refers to input whose size the gateway has not seen ({}), so it is held at the "
@@ -119,6 +119,10 @@ class Guard:
     def fatal(self) -> str | None:
         """Set when spending was stopped by a fault, and not by a limit or by choice."""
         return self._fatal
+
+    def affords(self, usd: Decimal, *, simulated: bool) -> bool:
+        """Whether the cap and the allowance have room for that much beyond what is spent."""
+        return usd <= self.room and (simulated or self._lease(self._real_spent + usd))
 
     async def hold(self, worst: Call, priority: int = 0, *, open_input: str = "") -> Held:
         """Reserves `worst.usd`, waiting while only other holds are in the way. Raises Refused."""

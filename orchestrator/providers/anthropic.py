@@ -29,11 +29,13 @@ from orchestrator.providers.images import image_size
 from orchestrator.providers.prompt import Completion, Message, Prompt, ToolRequest
 from orchestrator.providers.protocol import (
     Malformed,
+    OutgoingRequest,
     PreparedRequest,
     PromptFormat,
     Provider,
     StreamReader,
 )
+from orchestrator.providers.reply import ModelReply
 from orchestrator.providers.streams import EventReader
 from orchestrator.providers.tool_use import MessagesTools
 from orchestrator.providers.usage import extract_usage
@@ -81,7 +83,10 @@ class Messages(PromptFormat):
     route = "/messages"
     tools = MessagesTools()
     layout = Layout(
-        ("messages",), ("system",), form=(("stream",), ("output_config",), ("output_format",))
+        ("messages",),
+        ("system",),
+        previous=("thread",),
+        form=(("stream",), ("output_config",), ("output_format",)),
     )
     headers: ClassVar[Mapping[str, str]] = {
         **PromptFormat.headers,
@@ -107,6 +112,19 @@ class Messages(PromptFormat):
             added_limit=added,
             temperature=requests.temperature_of(asked),
         )
+
+    def stores_replies(self, request: Json) -> bool:
+        return bool(request.get("thread"))
+
+    def references_in(self, request: Json) -> Json:
+        if not request.get("thread"):
+            return request
+        turn = {"input": request.get("messages"), "previous_response_id": _continued(request)}
+        return {**without(request, "messages"), **turn}
+
+    def stored_reply(self, reply: ModelReply) -> Json:
+        opening = reply.events[0] if reply.events else {}
+        return {"id": mapping(opening.get("message", opening)).get("id")}
 
     def usage_in(self, reply: Any) -> ReportedUsage:
         return _reported(mapping(reply))
@@ -187,12 +205,19 @@ class Anthropic(Provider):
     base_url = "https://api.anthropic.com"
     url_variables = ("ANTHROPIC_BASE_URL", "ANTHROPIC_API_URL", "ANTHROPIC_API_BASE")
     key_variables = ("ANTHROPIC_API_KEY",)
+    token_variables = ("ANTHROPIC_AUTH_TOKEN",)
     other_key_variables = ("ANTHROPIC_AUTH_TOKEN",)
     key_header = "x-api-key"
     behavior_headers = ("anthropic-version", "anthropic-beta")
     model_prefixes = ("claude",)
     formats = (Messages(),)
     free_routes: ClassVar[Mapping[str, str]] = {"POST": "/messages/count_tokens"}
+
+    def authorize(
+        self, request: OutgoingRequest, key: str, environment: Mapping[str, str]
+    ) -> dict[str, str]:
+        tokens = (environment.get(name, "").strip() for name in self.token_variables)
+        return {"authorization": f"Bearer {key}"} if key in tokens else {self.key_header: key}
 
     def url(self, base: str, path: str) -> str:
         if path.startswith("/messages") and not base.endswith("/v1"):
@@ -242,9 +267,16 @@ def _has_answer(message: Json) -> bool:
     return bool(mappings(message.get("content")) or message.get("stop_reason"))
 
 
+def _continued(request: Json) -> str:
+    """The id of the message whose thread a request continues, sending only the new turn."""
+    return text(mapping(request.get("thread")).get("previous_message_id"))
+
+
 def _usage_bound(asked: Json, model: str, limit: int) -> UsageBound:
     """The most that a request can use, on its model and on each of its fallback models."""
     first = requests.usage_bound_of(asked, limit, requests.terms_of(asked))
+    if earlier := _continued(asked):
+        first = replace(first, open_input=f"previous_message_id {earlier[:80]}")
     by_default = asked.get("fallbacks") == "default"
     fallbacks, last = [], first
     for entry in [{}] if by_default else mappings(asked.get("fallbacks")):
@@ -317,11 +349,11 @@ def _usage(counts: Json, terms: dict[str, str]) -> Usage:
 
 def _thinking(model: str, effort: str) -> Json:
     """The request fields that ask for this reasoning effort."""
+    effort = models.nearest_effort(model, effort)
     if effort == "none":
         is_sonnet_5_5 = models.version(model, "claude-sonnet") >= (5, 5)  # it refuses "disabled"
         return {"thinking": {"type": "between_tools" if is_sonnet_5_5 else "disabled"}}
-    level = "low" if effort == "minimal" else effort
-    return {"thinking": {"type": "adaptive"}, "output_config": {"effort": level}}
+    return {"thinking": {"type": "adaptive"}, "output_config": {"effort": effort}}
 
 
 def _blocks(message: Message) -> list[Json]:

@@ -86,7 +86,7 @@ class Converse(_BedrockFormat):
         return PreparedRequest(
             model=model,
             lazy_body=body,
-            canonical={**kept, "model": model},
+            canonical={**requests.canonical(kept), "model": model},
             lazy_bound=_converse_bound(asked, limit),
             streamed=action.endswith("stream"),
             added_limit=added,

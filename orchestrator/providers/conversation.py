@@ -143,7 +143,8 @@ class Conversation:
     @property
     def previous_reply(self) -> str:
         """The id of the stored reply that it goes on from, if any."""
-        return text(next(filter(None, map(self._body.get, self._layout.previous)), ""))
+        given = next(filter(None, map(self._body.get, self._layout.previous)), "")
+        return text(given) or text(mapping(given).get("previous_message_id"))
 
     @property
     def is_in_thread(self) -> bool:

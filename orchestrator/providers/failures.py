@@ -37,6 +37,9 @@ _FATAL_CODES = frozenset(
         "project_spend_limit_exceeded",
         "api_key_spend_limit_exceeded",
         "enforced_spend_limit_reached",
+        "contract_spend_limit_reached",
+        "organization_on_hold",
+        "cmek_key_disabled",
         "invalid_api_key",
         "authentication_error",
         "API_KEY_INVALID",
@@ -97,11 +100,20 @@ def classify(status: int, headers: Mapping[str, str], body: bytes) -> Failure:
     return _failure(status, lowered, reply, f"HTTP {status}: {words}".removesuffix(": "))
 
 
-def is_filtered_prompt(body: bytes) -> bool:
-    """True for the body of Azure's safety block, which comes as HTTP 400.
+def status_of_answer(body: bytes) -> int | None:
+    """The HTTP status of an error that is an answer, which the bot is meant to handle.
 
     No reply with status 200 is kept if it has an `error`, so a recording needs no status.
     """
+    if is_filtered_prompt(body):
+        return 400
+    if b'"thread_not_found"' not in body:  # on which Claude's client sends the whole conversation
+        return None
+    return 404 if "thread_not_found" in _codes(mapping(mapping(parse(body)).get("error"))) else None
+
+
+def is_filtered_prompt(body: bytes) -> bool:
+    """True for the body of Azure's safety block, which comes as HTTP 400."""
     if b'"content_filter"' not in body:
         return False
     return mapping(mapping(parse(body)).get("error")).get("code") == "content_filter"

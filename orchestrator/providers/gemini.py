@@ -51,7 +51,6 @@ _STATUSES = {
 _TRAFFIC_TIERS = {"ON_DEMAND_FLEX": "flex", "ON_DEMAND_PRIORITY": "priority"}
 _THINKING_BUDGETS = {"none": 0, "minimal": 512, "low": 2048, "medium": 8192}
 _LARGEST_BUDGET = 24_576
-_THINKING_LEVELS = {"none": "MINIMAL", "xhigh": "HIGH", "max": "HIGH"}
 _MODALITY_COUNTS = {
     "promptTokensDetails": "input_{}_tokens",
     "toolUsePromptTokensDetails": "input_{}_tokens",
@@ -328,9 +327,10 @@ def _usage(counts: Json, searches: int) -> Usage | None:
 
 def _thinking(model: str, effort: str) -> Json:
     """The thinkingConfig that asks for this reasoning effort."""
+    effort = models.nearest_effort(model, effort)
     if models.version(model, "gemini") == (2, 5):
         return {"thinkingBudget": _THINKING_BUDGETS.get(effort, _LARGEST_BUDGET)}
-    return {"thinkingLevel": _THINKING_LEVELS.get(effort, effort.upper())}
+    return {"thinkingLevel": "MINIMAL" if effort == "none" else effort.upper()}
 
 
 def _parts(message: Message) -> list[Json]:

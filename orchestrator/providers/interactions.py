@@ -37,7 +37,6 @@ class Interactions(ApiFormat):
         previous=("previous_interaction_id", "continuation_token"),
         form=(("stream",), ("response_format",), ("response_mime_type",)),
     )
-    stores_replies = True
 
     def prepare(
         self, path: str, query: str, body: bytes, output_limit: int, base_url: str = ""
@@ -73,6 +72,9 @@ class Interactions(ApiFormat):
             steps = [{"role": "", **step} for step in mappings(steps)]
         earlier = request.get("previous_interaction_id") or request.get("continuation_token")
         return {**request, "input": steps, "previous_response_id": earlier}
+
+    def stores_replies(self, request: Json) -> bool:
+        return True
 
     def stored_reply(self, reply: ModelReply) -> Json:
         reader = _InteractionReader()

@@ -17,9 +17,16 @@ _SAMPLING_GPT_5 = re.compile(r"gpt-5\.[1-4](?!\d)(?!.*-(pro|chat|codex))")
 _REASONING = re.compile(r"o\d($|[-:])|gpt-([5-9]|chat)|codex-")
 _FIXED_CLAUDE = re.compile(r"claude-([a-z]+-(4[-.][7-9]|[5-9])($|\D)|mythos|fable)")
 _REASONS_UNASKED = re.compile(
-    r"claude-([a-z]+-[5-9]($|\D)|mythos|fable)|gemini-(2\.5|[3-9]|(flash|pro)-latest)(?!.*-lite)"
+    r"claude-([a-z]+-[5-9]($|\D)|mythos|fable)|gemini-(2\.5|[3-9])(?!.*-lite)"
     r"|deepseek-(reasoner|r1|flash|v[4-9])|gpt-oss|grok-[4-9](?!.*non-reasoning)|.*-thinking"
 )
+_UNNUMBERED_GEMINI = re.compile(r"gemini-(?!embedding|pro$|pro-vision)[a-z]")
+_NEWEST = (9, 9)
+_ALWAYS_REASONS = re.compile(
+    r"o\d($|[-:])|gpt-.*-(astra|codex)|gpt-(6\.[1-9]|[7-9][.\d]*)-sol|claude-(mythos|fable)"
+)
+_FIRST_GPT_5 = re.compile(r"gpt-5(-mini|-nano)?(-\d|$)")  # it has `minimal` in place of `none`
+_NO_XHIGH = re.compile(r"gemini-(4-(argon|carbon)|.*-latest)")
 _RESPONSES_ONLY = re.compile(r"(o\d|gpt-[5-9][.\d]*)-(pro|codex)|codex-")
 # The first match wins. Newer models all accept more than anyone would set as a test's limit.
 _MOST_OUTPUT = (
@@ -64,10 +71,32 @@ def reasons(model: str, effort: str | None = None) -> bool:
     """Whether it spends output tokens on reasoning, at this effort or unasked."""
     name = _name(model)
     if effort and takes_effort(model):
-        return effort != "none"
+        return nearest_effort(model, effort) != "none"
+    if _UNNUMBERED_GEMINI.match(name):
+        return "-lite" not in name
     if _REASONING.match(name):
         return not (_SAMPLING_GPT_5.match(name) or name.startswith("gpt-5-chat"))
     return bool(_REASONS_UNASKED.search(name))
+
+
+@lru_cache
+def nearest_effort(model: str, effort: str) -> str:
+    """The level of its own that stands for this effort, where it is known to lack that one."""
+    name, gemini = _name(model), version(model, "gemini")
+    if effort in ("xhigh", "max") and gemini >= (3, 0):
+        return "xhigh" if gemini >= (4, 0) and not _NO_XHIGH.match(name) else "high"
+    if effort not in ("none", "minimal"):
+        return effort
+    if _FIRST_GPT_5.match(name) or (gemini == (2, 5) and "-pro" in name):
+        return "minimal"
+    always_reasons = (
+        _ALWAYS_REASONS.match(name)
+        or version(model, "claude-opus") >= (5, 5)
+        or version(model, "claude-sonnet") >= (5, 6)
+        or gemini >= ((3, 0) if "-pro" in name else (3, 7))
+    )
+    lacks_minimal = "claude-" in name or _REASONING.match(name)
+    return "low" if always_reasons or (effort == "minimal" and lacks_minimal) else effort
 
 
 def needs_responses(model: str, effort: str | None, *, has_tools: bool) -> bool:
@@ -82,7 +111,12 @@ def needs_responses(model: str, effort: str | None, *, has_tools: bool) -> bool:
 
 @lru_cache
 def version(model: str, family: str) -> tuple[int, int]:
-    """The two numbers that follow the pattern `family` in its name, or zeros."""
+    """The two numbers that follow the pattern `family` in its name, or zeros.
+
+    A Gemini with no number in its name is taken to be of the newest generation.
+    """
+    if family == "gemini" and _UNNUMBERED_GEMINI.match(_name(model)):
+        return _NEWEST
     found = re.search(rf"{family}-(\d)(?!\d)(?:[-.](\d\d?)(?!\w))?", _name(model))
     return (int(found[1]), int(found[2] or 0)) if found else (0, 0)
 

@@ -94,7 +94,6 @@ class ApiFormat(ABC):
     layout: ClassVar[Layout] = Layout()
     framing: ClassVar[type[Framing]] = ServerSentEvents  # of a streamed reply
     tools: ClassVar[ToolReader] = ToolReader()
-    stores_replies: ClassVar[bool] = False  # a request can refer to an earlier reply by its id
     # A message's echo is refused once the system prompt or the tools have changed.
     signs_instructions: ClassVar[bool] = False
 
@@ -113,6 +112,14 @@ class ApiFormat(ABC):
     def terms_in(self, headers: Mapping[str, str]) -> dict[str, str]:
         """The terms, such as a service tier, that a request asks for in its headers."""
         return {}
+
+    def after_refusal(self, request: PreparedRequest, refusal: bytes) -> PreparedRequest | None:
+        """The request without a field of ours that may have caused this error, if it has one."""
+        return None
+
+    def stores_replies(self, request: Json) -> bool:
+        """Whether this request can refer to an earlier reply by its id, and later ones to its."""
+        return False
 
     def references_in(self, request: Json) -> Json:
         """The request, with what it refers to under the names that OpenAI's Responses uses."""
@@ -211,6 +218,7 @@ class Provider:
     version_in_base_url: ClassVar[str] = ""  # dropped from a path that starts with it
     url_variables: ClassVar[tuple[str, ...]] = ()  # where its SDKs look for a base URL
     key_variables: ClassVar[tuple[str, ...]] = ()  # where they look for a key, as we do
+    token_variables: ClassVar[tuple[str, ...]] = ()  # where we look next, for a bearer token
     # Further secrets with which a bot could pay for a model without passing the gateway.
     other_key_variables: ClassVar[tuple[str, ...]] = ()
     # Those of `bot_variables` that are only defaults, which the bot is free to change.

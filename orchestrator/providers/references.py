@@ -1,7 +1,7 @@
 """The size of each response and item that the gateway relayed, for requests that refer to them.
 
-On the Responses API a request can name earlier content instead of sending it, and is billed for
-that content as input.
+In some APIs a request can name earlier content instead of sending it, and is billed for that
+content as input.
 """
 
 import re
@@ -58,23 +58,27 @@ class ReferenceSizes:
     def usage_bound(self, request: Request) -> UsageBound:
         """The most that the request could use, with each known reference counted at its size."""
         usage_bound = request.prepared.usage_bound
-        if not request.api_format.stores_replies or not (sizes := self._referred(request)):
+        if not _is_stored(request) or not (sizes := self._referred(request)):
             return usage_bound
         body_fields = _fields(request)
         own = requests.usage_bound_of(
             body_fields, usage_bound.output, usage_bound.terms, self._sizes
         )
         uncounted = (size.unseen for size in sizes if size.basis != _count_basis(request))
-        return replace(
-            own,
-            input=own.input + sum(size.total for size in sizes),
-            open_input=own.open_input or next(filter(None, uncounted), ""),
-            kinds=own.kinds.union(*(size.kinds for size in sizes)),
-        )
+        open_input = own.open_input or next(filter(None, uncounted), "")
+        more = own.input + sum(size.total for size in sizes) - usage_bound.input
+        kinds = own.kinds.union(*(size.kinds for size in sizes))
+
+        def grown(bound: UsageBound) -> UsageBound:
+            fallbacks = tuple(replace(f, usage_bound=grown(f.usage_bound)) for f in bound.fallbacks)
+            bound = replace(bound, input=bound.input + more, fallbacks=fallbacks)
+            return replace(bound, open_input=open_input, kinds=kinds)
+
+        return grown(usage_bound)
 
     def learn(self, request: Request, reply: ModelReply, usage: Usage | None) -> None:
         """Notes the size of a whole reply and of its items, whether it was paid for or reused."""
-        if not request.api_format.stores_replies:
+        if not _is_stored(request):
             return
         # A recording of a reply without counts has a usage of zero.
         usage = usage if usage and usage.input else None
@@ -142,6 +146,10 @@ class ReferenceSizes:
             # Each of a response's items may be the one that stands for what they share.
             shared.update(found[1:])
         return [*sizes, *shared]
+
+
+def _is_stored(request: Request) -> bool:
+    return request.api_format.stores_replies(request.prepared.canonical)
 
 
 def _fields(request: Request) -> Json:

@@ -18,6 +18,7 @@ from orchestrator.core.lenient_json import (
 )
 from orchestrator.money.metering import UsageBound
 from orchestrator.providers.protocol import Malformed
+from orchestrator.providers.result_order import in_call_order
 
 # What clients and proxies put before a route.
 _ROOT = r"(/api)?(/openai)?(/v\d\w*)?(/openai)?(/deployments/[^/]+)?"
@@ -90,8 +91,8 @@ def effort_of(request: Json) -> str | None:
 
 
 def canonical(request: Json) -> dict[str, Any]:
-    """The request without the tracking fields, which do not change its reply."""
-    return {key: value for key, value in request.items() if key not in _TRACKING}
+    """The request without what does not change its reply: tracking, and the order of results."""
+    return in_call_order({key: value for key, value in request.items() if key not in _TRACKING})
 
 
 def terms_of(*sources: Json) -> dict[str, str]:
@@ -129,8 +130,10 @@ def usage_bound_of(
         kinds |= {"audio", "video", "image"}
     if request.get("audio"):
         kinds.add("audio")
-    if mapping(request.get("prompt_cache_options")).get("ttl") == "12h":
-        kinds.add("12h")
+    for part in objects_in(request) if b'"12h"' in written else ():
+        for field in ("prompt_cache_options", "prompt_cache_breakpoint"):
+            if mapping(part.get(field)).get("ttl") == "12h":
+                kinds.add("12h")
     for part in objects_in(request) if b'"1h"' in written else ():
         if mapping(part.get("cache_control")).get("ttl") == "1h":
             kinds.add("1h")

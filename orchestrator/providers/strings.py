@@ -22,7 +22,8 @@ _SEALED_FIELDS = frozenset(
     """model previous_response_id previous_interaction_id conversation container cachedContent
     cached_content vector_store_ids file_id file_url file_data fileData image_url url uri data
     signature thoughtSignature thought_signature encrypted_content thinking reasoning
-    reasoning_content reasoningContent reasoning_details bytes s3Location""".split()  # noqa: SIM905
+    reasoning_content reasoningContent reasoning_details bytes s3Location
+    previous_message_id""".split()  # noqa: SIM905
 )
 _CALLS = ("tool_calls", "toolUse", "functionCall", "function_call")
 _CALL_TYPES = ("tool_use", "function_call", "custom_tool_call")

@@ -70,12 +70,15 @@ class ChatTools(ToolReader):
                 output = _output(message.get("content"))
                 yield ToolResult(_text(message, "tool_call_id"), _text(message, "name"), output)
             if "tool_calls" in message or "function_call" in message:
-                yield from join_chat_calls(_chat_calls(message))
+                yield from _whole_chat_calls(message)
 
     def in_reply(self, events: Sequence[Json]) -> Iterator[ToolPart]:
         by_choice: dict[str, list[Json]] = {}
         for event in events:
             for choice in mappings(event.get("choices")):
+                if len(events) == 1 and choice.get("message"):
+                    yield from _whole_chat_calls(mapping(choice["message"]))
+                    continue
                 message = mapping(choice.get("message") or choice.get("delta"))
                 by_choice.setdefault(str(choice.get("index") or 0), []).extend(_chat_calls(message))
         for pieces in by_choice.values():
@@ -98,6 +101,12 @@ def join_chat_calls(pieces: Sequence[Json]) -> list[ToolUse]:
         if more is not None:
             call["arguments"] = text(call["arguments"]) + more if isinstance(more, str) else more
     return [ToolUse(call["id"], call["name"], _input(call["arguments"])) for call in calls]
+
+
+def _whole_chat_calls(message: Json) -> Iterator[ToolUse]:
+    """In a message that was not streamed each item is a call, even if two have one id."""
+    for item in _chat_calls(message):
+        yield from join_chat_calls([item])
 
 
 def _is_another(call: Json, call_id: str, name: str) -> bool:

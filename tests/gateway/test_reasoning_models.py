@@ -80,13 +80,14 @@ async def test_a_round_of_tools_fits_in_a_dollar_and_replays(
 
 async def test_judge_and_customer_have_their_own_effort_and_a_refusal_is_quoted(provider):
     provider.answer = like_openai
-    efforts = {"judge_reasoning_effort": "low", "customer_reasoning_effort": "none"}
+    efforts = {"judge_reasoning_effort": "low", "customer_reasoning_effort": "xhigh"}
     prompt = Prompt("openai:gpt-6.2-sol", "", HI, temperature=0)
     async with open_bench(provider, models=efforts) as bench:
         await bench.gateway.complete(prompt, CallLog("a"), "judge")
-        with pytest.raises(CallFailed, match="Unsupported value: 'none'"):
+        provider.script(Answer(status=400, error="Unsupported value: 'xhigh'"))
+        with pytest.raises(CallFailed, match="Unsupported value: 'xhigh'"):
             await bench.gateway.complete(prompt, CallLog("b"), "customer")
-    assert [r.body["reasoning_effort"] for r in provider.requests] == ["low", "none"]
+    assert [r.body["reasoning_effort"] for r in provider.requests] == ["low", "xhigh"]
 
 
 @pytest.mark.parametrize(

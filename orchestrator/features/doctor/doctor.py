@@ -126,6 +126,8 @@ def _with_answers(
     )
     if checkup.interrupted or any(check.status == "problem" for check in checks):
         return checkup
+    if hold := questions.check_hold(workspace, record):
+        checks.append(hold)
     checks.append(questions.check_tools(after, attempt, record))
     is_free, replay = None, None
     if not workspace.project.settings.recordings.enabled:

@@ -10,6 +10,7 @@ from orchestrator.corpus.scenario import Dialogue
 from orchestrator.engine.unmetered import BYPASS_ADVICE
 from orchestrator.features.doctor.checkup import Check
 from orchestrator.gateway.attribution import CallRecord
+from orchestrator.gateway.output_limit import fitted, least_limit, with_limit
 from orchestrator.gateway.prompt_cache import saving_when_warm
 from orchestrator.gateway.transport import ModelRequest
 from orchestrator.money.prices import PriceBook, Unpriced
@@ -86,6 +87,40 @@ def _unpriced(prices: PriceBook, record: CallRecord) -> Unpriced | None:
     return None
 
 
+def check_hold(workspace: Workspace, record: CallRecord) -> Check | None:
+    """Do its calls fit under the smoke cap? None if they all do with room to spare."""
+    project, prices = workspace.project, workspace.prices
+    cap, usual = project.budget.usd.smoke, project.settings.gateway.output_limit
+
+    def hold_of(request: ModelRequest) -> Decimal:
+        return prices.bound(request.model, request.prepared.usage_bound)
+
+    check = None
+    for number, request in enumerate(record.bot_requests):
+        open_input = request.prepared.usage_bound.open_input
+        if number and open_input:
+            continue  # it may refer to an earlier reply, whose size a run knows
+        least = hold_of(with_limit(request, least_limit(request, usual)))
+        if least > cap:
+            message = (
+                f"One call to {request.model} is held at {dollars(least)} or more, "
+                f"which the smoke cap of {dollars(cap)} would refuse."
+            )
+            remedy = "lower gateway.output_limit and any thinking budget"
+            if open_input:
+                remedy = f"send {open_input} as text"
+            has_smoke = any(scenario.smoke for scenario in workspace.corpus.scenarios)
+            fix = f"Raise usd.smoke in budget.yaml, or {remedy}."
+            return Check("hold", "problem" if has_smoke else "advice", message, fix)
+        if (sent := fitted(request, usual, hold_of, lambda usd: usd <= cap)) is not request:
+            message = (
+                f"Its output limit makes a hold of {dollars(hold_of(request))}, so under the smoke "
+                f"cap of {dollars(cap)} it is lowered to {sent.prepared.added_limit:,} tokens."
+            )
+            check = Check("hold", "ok", message)
+    return check
+
+
 def check_tools(workspace: Workspace, attempt: Attempt, record: CallRecord) -> Check:
     """Which tools does it offer, and do the scenarios name others?"""
     turns = [turn for turn in attempt.trace.turns if turn.reply]
@@ -138,7 +173,8 @@ def check_cache(workspace: Workspace, record: CallRecord, again: Sequence[ModelR
         return Check("cache", "advice", message, "Add this to orchestrator.yaml:", (), line)
     if any(call.usage.cached or call.usage.cache_write for call, _ in calls):
         return Check("cache", "ok", "The provider's cache is in use already.")
-    known = [rules for _, each in calls if (rules := cache_rules(each.api_format))]
+    behind = workspace.prices.model_behind
+    known = [rules for _, r in calls if (rules := cache_rules(r.api_format, behind(r.model)))]
     if not known:
         return Check("cache", "skipped", "The gateway sets no cache marks in this API.")
     if any(rules.needs_marks for rules in known):

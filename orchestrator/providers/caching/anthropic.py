@@ -39,13 +39,16 @@ class AnthropicCache(CacheRules):
     """Marks for the Messages API."""
 
     needs_marks = True
+    marks_tools = True
 
     def least_tokens(self, model: str) -> int:
         opus = models.version(model, "opus")
+        is_newest = opus >= (5, 0) or models.version(model, "(?:sonnet|haiku)") >= (5, 5)
+        if is_newest or "fable" in model or "mythos" in model:
+            return 512
         if "haiku" in model or opus in ((4, 5), (4, 6)):
             return 4096
-        is_newest = opus >= (5, 0) or "fable" in model or models.version(model, "sonnet") >= (5, 5)
-        return 512 if is_newest else 1024
+        return 2048 if opus == (4, 7) else 1024
 
     def system(self, body: Json) -> str:
         return "".join(text(block.get("text")) for block in _objects(body.get("system")))
@@ -77,6 +80,8 @@ class AnthropicCache(CacheRules):
         for at in dict.fromkeys(wanted):
             if at < 0 or added == room or sizes[at] < _LEAST_MARKED_BYTES:
                 continue
+            if at < len(tools) and not self.marks_tools:
+                continue
             block = blocks[at]
             if _is_marked(block) or not _can_mark(block, is_tool=at < len(tools)):
                 continue
@@ -106,6 +111,39 @@ class AnthropicCache(CacheRules):
             is_marked = _is_marked(block) or (block is blocks[-1] and bool(body.get(_MARK)))
             found.append(Prefix(digest.hexdigest(), size / sizes[-1], is_marked))
         return found
+
+
+class RoutedClaudeCache(AnthropicCache):
+    """Marks for Claude in Chat Completions, which a router such as OpenRouter passes on."""
+
+    marks_tools = False
+
+    def system(self, body: Json) -> str:
+        return super().system(_system_apart(body))
+
+    def marked(self, body: Json, model: str, use: CacheUse) -> Json:
+        apart = _system_apart(body)
+        sent = super().marked(apart, model, use)
+        if sent is apart:
+            return body
+        if apart is body:
+            return sent
+        first = {**body["messages"][0], "content": sent["system"]}
+        return {**body, "messages": [first, *sent["messages"]]}
+
+    def opening(self, body: Json, model: str) -> str | None:
+        return super().opening(_system_apart(body), model)
+
+    def prefixes(self, body: Json, model: str) -> list[Prefix]:
+        return super().prefixes(_system_apart(body), model)
+
+
+def _system_apart(body: Json) -> Json:
+    """A Chat Completions request with its system message where the Messages API has it."""
+    messages = mappings(body.get("messages"))
+    if "system" in body or not messages or messages[0].get("role") not in ("system", "developer"):
+        return body
+    return {**body, "system": messages[0].get("content"), "messages": messages[1:]}
 
 
 def _in_blocks(body: Json) -> dict[str, Any]:

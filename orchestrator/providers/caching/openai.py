@@ -75,7 +75,7 @@ class OpenAICache(CacheRules):
 
 
 def _is_openais(model: str) -> bool:
-    return models.is_openai(model.partition(":")[2], "")
+    return models.is_openai(model.partition(":")[2].removeprefix("openai/"), "")
 
 
 def _has_marks(body: Json) -> bool:

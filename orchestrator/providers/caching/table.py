@@ -1,7 +1,7 @@
-"""The cache rules of each API format that has any."""
+"""The cache rules of each API format and model that has any."""
 
 from orchestrator.providers.anthropic import Messages
-from orchestrator.providers.caching.anthropic import AnthropicCache
+from orchestrator.providers.caching.anthropic import AnthropicCache, RoutedClaudeCache
 from orchestrator.providers.caching.openai import OpenAICache
 from orchestrator.providers.caching.rules import CacheRules
 from orchestrator.providers.openai.chat import ChatCompletions
@@ -15,5 +15,9 @@ _RULES: dict[str, CacheRules] = {
 }
 
 
-def cache_rules(api_format: ApiFormat) -> CacheRules | None:
-    return _RULES.get(api_format.name)
+def cache_rules(api_format: ApiFormat, model: str) -> CacheRules | None:
+    """The rules for provider:model in this format. Claude needs marks in every format."""
+    if "claude" not in model.lower() or api_format.name == Messages.name:
+        return _RULES.get(api_format.name)
+    is_routed = "anthropic/" in model and api_format.name == ChatCompletions.name
+    return RoutedClaudeCache() if is_routed else None

@@ -71,6 +71,18 @@ class ChatCompletions(OpenAIFormat, PromptFormat):
             temperature=requests.temperature_of(asked),
         )
 
+    def after_refusal(self, request: PreparedRequest, refusal: bytes) -> PreparedRequest | None:
+        sent, asked = requests.load(request.body), request.canonical
+        ours = [field for field in _LIMITS if field in sent and field not in asked]
+        if ours and b"max_completion_tokens" in refusal:  # it wants the limit's other name
+            (other,) = set(_LIMITS) - {ours[0]}
+            return request.sending(requests.dump({**without(sent, *ours), other: sent[ours[0]]}))
+        if not request.added_usage:
+            return None
+        own = {"stream_options": asked["stream_options"]} if "stream_options" in asked else {}
+        plain = request.sending(requests.dump({**without(sent, "stream_options"), **own}))
+        return replace(plain, added_usage=False)
+
     def usage_in(self, reply: Any) -> ReportedUsage:
         return reported_in(mapping(reply), cut_off=_cut_off(mapping(reply)))
 

@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import Any
 from urllib.parse import unquote
 
-from orchestrator.core.lenient_json import Json, mapping, number, text
+from orchestrator.core.lenient_json import Json, mapping, mappings, number, text
 from orchestrator.core.usage import Usage
 from orchestrator.money.metering import ReportedUsage
 from orchestrator.providers.protocol import ApiFormat
@@ -21,6 +21,14 @@ _NAMES = {
     "prompt_tokens_details": "input_tokens_details",
     "completion_tokens_details": "output_tokens_details",
 }
+# As DeepSeek, Mistral, Moonshot and LiteLLM name them.
+_READS = (
+    "prompt_cache_hit_tokens",
+    "num_cached_tokens",
+    "cached_tokens",
+    "cache_read_input_tokens",
+)
+_WRITES = ("cache_creation_input_tokens", "cache_creation_tokens")
 
 
 class OpenAIFormat(ApiFormat):
@@ -38,7 +46,8 @@ def model_at(path: str, request: Json) -> str:
 
 def reported_in(reply: Json, *, cut_off: bool = False, **fees: int) -> ReportedUsage:
     """What a reply was billed for. `fees` counts what is charged by the use: searches."""
-    counts = mapping(reply.get("usage") or mapping(reply.get("x_groq")).get("usage"))
+    holders = (reply, mapping(reply.get("x_groq")), *reversed(mappings(reply.get("choices"))))
+    counts = next((mapping(holder["usage"]) for holder in holders if holder.get("usage")), {})
     usage = usage_of(counts, terms_of(reply), fees) if counts else None
     return ReportedUsage(
         usage, text(reply.get("model")) or None, _stated_cost(counts), cut_off=cut_off
@@ -58,14 +67,23 @@ def usage_of(counts: Json, terms: dict[str, str], fees: dict[str, int]) -> Usage
     whole_input = found["input_tokens"] or max(total - output, 0)
     if not whole_input and not _stated_cost(counts):  # every call has input, so these are blanks
         return None
-    # Its reading for OpenAI lacks the cache hits of DeepSeek and Mistral, the lifetimes of cache
-    # writes, and images in the output.
-    hits = (number(counts.get(key)) for key in ("prompt_cache_hit_tokens", "num_cached_tokens"))
-    cached = min(max(found["cache_read_tokens"], *hits), whole_input)
-    writes = mapping(mapping(as_chat["prompt_tokens_details"]).get("cache_write_tokens_details"))
+    # Its reading for OpenAI lacks other servers' names for the cache's counts, the lifetimes of
+    # cache writes, and images in the output.
+    of_input = mapping(as_chat["prompt_tokens_details"])
+    inputs = {**counts, **{key: value for key, value in of_input.items() if value}}
+    read = max(found["cache_read_tokens"], *(number(inputs.get(key)) for key in _READS))
+    written = max(found["cache_write_tokens"], *(number(inputs.get(key)) for key in _WRITES))
+    # A proxy may pass on Claude's own input count, which leaves out what is read and written.
+    of_claude = sum(number(counts.get(f"cache_{k}_input_tokens")) for k in ("read", "creation"))
+    if of_claude > whole_input:
+        whole_input += of_claude
+    cached = min(read, whole_input)
+    writes = mapping(inputs.get("cache_write_tokens_details"))
+    lifetimes = mapping(inputs.get("cache_creation_token_details") or inputs.get("cache_creation"))
     outputs = mapping(as_chat["completion_tokens_details"])
     details = {
         "cache_write_30m_tokens": number(writes.get("ttl_30m_tokens")),
+        "cache_write_1h_tokens": number(lifetimes.get("ephemeral_1h_input_tokens")),
         "cache_write_12h_tokens": number(writes.get("ttl_12h_tokens")),
         "input_audio_tokens": found["input_audio_tokens"],
         "output_audio_tokens": found["output_audio_tokens"],
@@ -79,7 +97,7 @@ def usage_of(counts: Json, terms: dict[str, str], fees: dict[str, int]) -> Usage
         output=max(output, total - whole_input),
         cached=cached,
         # OpenRouter can count the same tokens as read and as written.
-        cache_write=min(found["cache_write_tokens"], whole_input - cached),
+        cache_write=min(written, whole_input - cached),
         details={name: count for name, count in details.items() if count},
         terms=terms,
     )

@@ -33,7 +33,6 @@ class Responses(OpenAIFormat, PromptFormat):
         thread="conversation",
         form=(("stream",), ("text",)),
     )
-    stores_replies = True
 
     def prepare(
         self, path: str, query: str, body: bytes, output_limit: int, base_url: str = ""
@@ -60,6 +59,9 @@ class Responses(OpenAIFormat, PromptFormat):
 
     def usage_in(self, reply: Any) -> ReportedUsage:
         return _reported(mapping(reply))
+
+    def stores_replies(self, request: Json) -> bool:
+        return True
 
     def stored_reply(self, reply: ModelReply) -> Json:
         if response := mapping(reply.document):

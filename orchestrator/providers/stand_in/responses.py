@@ -57,6 +57,8 @@ class ResponsesTranslator:
 
     def store_recorded(self, request: Json, reply: ModelReply) -> None:
         """Stores a response that came from a recording."""
+        if "output" not in reply.stored:
+            return  # it is of another API
         # It may refer to a response that is not stored. A later call that needs it fails then.
         with suppress(ValueError):
             self._store(request, dict(reply.stored))

@@ -1,0 +1,75 @@
+"""Puts the results of parallel tool calls in the order of the calls, in any API format.
+
+A bot may send them in the order in which its tools finished, which means nothing to the model.
+"""
+
+from collections import defaultdict, deque
+from itertools import count, groupby
+from typing import Any
+
+from orchestrator.core.lenient_json import Json, mapping, mappings, text
+
+
+def in_call_order(request: Json) -> dict[str, Any]:
+    """The request with each unbroken run of results sorted. One whose call it lacks stays put."""
+    ordered = dict(request)
+    for key in ("messages", "input", "contents"):
+        if isinstance(request.get(key), list):
+            ordered[key] = _Calls().ordered(request[key])
+    return ordered
+
+
+class _Calls:
+    """The calls that have no result yet, while a conversation is read from its start."""
+
+    def __init__(self) -> None:
+        self._places: dict[str, deque[int]] = defaultdict(deque)  # an id can be used twice
+        self._counter = count()
+
+    def ordered(self, items: list[Any]) -> list[Any]:
+        """A list of messages, or of a message's parts."""
+        ordered = []
+        for are_results, run in groupby(items, lambda item: bool(_answered(item))):
+            group = list(run)
+            ordered += self._sorted(group) if are_results else map(self._read, group)
+        return ordered
+
+    def _sorted(self, results: list[Json]) -> list[Json]:
+        places = {}
+        for result in results:
+            if waiting := self._places[_answered(result)]:
+                places[waiting.popleft()] = result
+        return [places[n] for n in sorted(places)] if len(places) == len(results) else results
+
+    def _read(self, item: Any) -> Any:
+        if not isinstance(item, dict):
+            return item
+        for name in _asked(item):
+            self._places[name].append(next(self._counter))
+        for key in ("content", "parts"):
+            if "role" in item and isinstance(item.get(key), list):
+                return {**item, key: self.ordered(item[key])}
+        return item
+
+
+def _asked(item: Json) -> list[str]:
+    """What names each call that a message or a part makes."""
+    if "tool_calls" in item:
+        return [text(call.get("id")) for call in mappings(item["tool_calls"])]
+    if item.get("type") in ("tool_use", "function_call", "custom_tool_call"):
+        return [text(item.get("call_id") or item.get("id"))]
+    if call := mapping(item.get("functionCall") or item.get("toolUse")):
+        return [text(call.get("toolUseId") or call.get("id") or call.get("name"))]
+    return []
+
+
+def _answered(item: Any) -> str:
+    """What names the call that a message or a part answers, or nothing."""
+    if not isinstance(item, dict):
+        return ""
+    if item.get("type") in ("function_call_output", "custom_tool_call_output", "function_result"):
+        return text(item.get("call_id"))
+    if result := item.get("functionResponse") or item.get("toolResult"):
+        result = mapping(result)
+        return text(result.get("toolUseId") or result.get("id") or result.get("name"))
+    return text(item.get("tool_call_id") or item.get("tool_use_id"))
