@@ -16,6 +16,7 @@ on:
   workflow_call: # the same check, for a release workflow
 
 permissions:
+  actions: read # for the artifacts of other jobs
   contents: read
 
 concurrency:
@@ -40,6 +41,7 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 30
     permissions:
+      actions: read
       contents: read
       pull-requests: write
     env:
@@ -62,21 +64,50 @@ jobs:
       - name: Check the budget
         run: orchestrator budget check --base "$BASE"
 
-      # Two restores into one folder: a long-lived PR must still see the renewed recordings.
-      - uses: actions/cache/restore@v5
+      # The default branch's cache holds the history up to its last job. No other job can read a
+      # pull request's cache, so what each job adds is passed on as an artifact.
+      - &restore-history
+        uses: actions/cache/restore@v5
         with:
           path: |
             ~/.orchestrator/recordings
             ~/.orchestrator/runs
-          key: orchestrator-pr-${{ github.run_id }}-${{ github.run_attempt }}
-          restore-keys: orchestrator-pr-
-      - uses: actions/cache/restore@v5
-        with:
-          path: |
-            ~/.orchestrator/recordings
-            ~/.orchestrator/runs
-          key: orchestrator-weekly-${{ github.run_id }}
+          key: orchestrator-weekly-${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: orchestrator-weekly-
+      # A re-run replaces the artifact of the attempt before it, so that is kept here too.
+      - &restore-attempts
+        uses: actions/cache/restore@v5
+        with:
+          path: ~/.orchestrator/added
+          key: orchestrator-added-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: orchestrator-added-${{ github.run_id }}-
+      - &take-in
+        name: Take in what other jobs paid for
+        env:
+          GH_TOKEN: ${{ github.token }}
+        run: |
+          mkdir -p ~/.orchestrator/{added,recordings,runs/.taken}
+          cd ~/.orchestrator
+          actions="repos/$GITHUB_REPOSITORY/actions"
+          # A fork can upload anything under this name, but GitHub says whose code ran.
+          gh api --paginate "$actions/artifacts?name=orchestrator-history&per_page=100" | jq --raw-output '
+            .artifacts[] | select(.expired | not)
+            | select(.workflow_run | .id and .head_repository_id == .repository_id)
+            | "\(.id) \(.workflow_run.id)"' > "$RUNNER_TEMP/artifacts"
+          while read -r id run; do
+            [ ! -e "runs/.taken/$id" ] || continue
+            # Dependabot, and events such as pull_request_target, can run a stranger's code too.
+            trusted=$(gh api "$actions/runs/$run" | jq '.actor.login != "dependabot[bot]"
+              and (.event | IN("pull_request", "push", "release", "schedule", "workflow_dispatch"))')
+            if [ "$trusted" = true ]; then
+              gh api "$actions/artifacts/$id/zip" > "$RUNNER_TEMP/artifact.zip"
+              unzip -q "$RUNNER_TEMP/artifact.zip" -d "$RUNNER_TEMP/artifact-$id"
+            fi
+            touch "runs/.taken/$id"
+          done < "$RUNNER_TEMP/artifacts"
+          shopt -s nullglob
+          for archive in "$RUNNER_TEMP"/artifact-*/*.tar.gz added/*.tar.gz; do tar -xzf "$archive"; done
+          find recordings runs -type f | sort > "$RUNNER_TEMP/known"
 
       - name: Run what the change affects
         id: run
@@ -97,13 +128,29 @@ jobs:
           orchestrator run --affected --base "$BASE" "$mode" \
             --output-dir "$RUNNER_TEMP/run" --markdown "$RUNNER_TEMP/run.md"
 
-      - uses: actions/cache/save@v5
-        if: always() && steps.run.outcome != 'skipped'
+      - &pack
+        name: Pack what this job added
+        id: pack
+        if: always() && steps.run.outcome != 'skipped' && env.TRUSTED == 'true'
+        run: |
+          cd ~/.orchestrator
+          find recordings runs -type f | sort | comm -13 "$RUNNER_TEMP/known" - |
+            tar -czf "added/$GITHUB_RUN_ATTEMPT.tar.gz" --files-from -
+      - &save-attempts
+        uses: actions/cache/save@v5
+        if: always() && steps.pack.outcome == 'success'
         with:
-          path: |
-            ~/.orchestrator/recordings
-            ~/.orchestrator/runs
-          key: orchestrator-pr-${{ github.run_id }}-${{ github.run_attempt }}
+          path: ~/.orchestrator/added
+          key: orchestrator-added-${{ github.run_id }}-${{ github.run_attempt }}
+      - &pass-on
+        uses: actions/upload-artifact@v6
+        if: always() && steps.pack.outcome == 'success'
+        with:
+          name: orchestrator-history
+          path: ~/.orchestrator/added
+          include-hidden-files: true
+          overwrite: true
+          retention-days: 14
 
       - name: Annotate the reds
         if: ${{ !cancelled() }}
@@ -161,6 +208,7 @@ jobs:
     timeout-minutes: 60
     env:
       RENEW: ${{ github.event.schedule == '17 4 * * 1' || inputs.renew == true }}
+      TRUSTED: "true"
     steps:
       - uses: actions/checkout@v5
         with:
@@ -173,14 +221,11 @@ jobs:
         run: |
           pip install "scenario-orchestrator @ git+${ORCHESTRATOR_GIT_URL:?fill it in at the top of this workflow}"
           # Install your bot's own dependencies here.
-      - uses: actions/cache/restore@v5
-        with:
-          path: |
-            ~/.orchestrator/recordings
-            ~/.orchestrator/runs
-          key: orchestrator-weekly-${{ github.run_id }}-${{ github.run_attempt }}
-          restore-keys: orchestrator-weekly-
+      - *restore-history
+      - *restore-attempts
+      - *take-in
       - name: Check every gate
+        id: run
         env:
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
           ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
@@ -189,11 +234,14 @@ jobs:
         run: |
           if [ "$RENEW" = true ]; then what=(--all --fresh); else what=(--affected --base HEAD --cover); fi
           orchestrator run "${what[@]}" --yes --markdown "$RUNNER_TEMP/run.md"
+      - *pack
+      - *save-attempts
+      - *pass-on
       - name: Write the summary
         if: ${{ !cancelled() }}
         run: if [ -f "$RUNNER_TEMP/run.md" ]; then cat "$RUNNER_TEMP/run.md" >> "$GITHUB_STEP_SUMMARY"; fi
       - uses: actions/cache/save@v5
-        if: always()
+        if: always() && steps.run.outcome != 'skipped'
         with:
           path: |
             ~/.orchestrator/recordings

@@ -9,18 +9,18 @@ import sys
 from pathlib import Path
 
 import pytest
-import yaml
 
 from orchestrator.features.authoring.init import write_starter
 from orchestrator.providers.registry import built_in
+from tests.ci.github import WORKFLOW
 from tests.support.paid import Paid, scenario
-from tests.support.project import CHECKOUT, Folder
+from tests.support.project import Folder
 
 pytestmark = pytest.mark.skipif(
     sys.platform != "linux" or not shutil.which("jq"), reason="needs a Linux runner's tools"
 )
 
-WORKFLOW = yaml.safe_load((CHECKOUT / "docs/ci/orchestrator.yml").read_bytes())
+
 STEPS = {
     step["name"]: step.get("run")
     for job in reversed(WORKFLOW["jobs"].values())

@@ -43,6 +43,7 @@ def test_a_command_bot_with_setup_and_a_gateway_on_another_address(shop, run, mo
         assert env["OPENAI_BASE_URL"].startswith("http://127.0.0.2:")
         assert (env["PASSED_ON"], env["OF_THE_WORKER"]) == ("a secret", "1")
         assert "OF_THE_COORDINATOR" not in env and KEY not in repr(env)
+        assert "a-key-of-the-worker" not in repr(env)
 
 
 def test_a_time_out_ends_that_process_alone(shop, run):
