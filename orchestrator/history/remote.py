@@ -196,7 +196,12 @@ def open_store(remote: str, root: Path, *, may_create: bool) -> RemoteStore:
     """The store at this address: a URL, or a folder relative to `root`."""
     if "://" in remote and not remote.startswith("file://"):
         return _FsspecStore(remote)
-    return _FolderStore(root / Path(remote.removeprefix("file://")).expanduser(), may_create)
+    return _FolderStore(root / Path(folder_in(remote)).expanduser(), may_create)
+
+
+def folder_in(remote: str) -> str:
+    """The folder that a path or a file:// URL names. The slash before a drive is no part of it."""
+    return re.sub(r"^file://(/(?=[A-Za-z]:))?", "", remote)
 
 
 def without_secrets(text: str) -> str:

@@ -94,3 +94,18 @@ def test_nothing_is_spent_or_saved_when_the_artifacts_cannot_be_listed(paid, git
     github.is_down = True
     assert github.scheduled(weekly=True).code
     assert not (paid.provider.requests or github.caches or github.artifacts)
+
+
+def test_after_a_merged_sample_only_the_other_gates_are_paid_for(paid, github):
+    paid.budget({"change": 0.0005})
+    paid.commit()
+    ends(github.scheduled(weekly=True))
+    branch(paid, "kind", "system.md", "Be kind.")
+    ends(github.pull_request("kind"))
+    assert 6 < len(paid.provider.requests) < 12
+    paid.git("merge", "--squash", "kind")
+    paid.commit()
+    branch(paid, "remark", "bot.py", "# A remark.")
+    ends(github.pull_request("remark", source="stranger/bot"))
+    ends(github.scheduled())
+    assert len(paid.provider.requests) == 12

@@ -2,10 +2,11 @@ import re
 import subprocess
 import sys
 import zipfile
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import pytest
 
+from orchestrator.history.remote import folder_in
 from tests.support.paid import MODEL, Paid, numbered
 from tests.support.project import CHECKOUT, Folder
 from tests.support.provider import Answer
@@ -136,3 +137,8 @@ def test_the_git_branch_recipe_in_the_docs(team, tmp_path, monkeypatch):
         return subprocess.run(["bash", "-ec", script], cwd=shop.root).returncode
 
     assert [bash(first, once), bash(first, around_a_run), bash(second, around_a_run)] == [0, 0, 3]
+
+
+def test_a_file_url_with_a_drive_names_that_drives_folder():
+    assert PureWindowsPath("C:/work") / folder_in("file:///D:/share") == PureWindowsPath("D:/share")
+    assert folder_in("file:///srv/share") == "/srv/share"

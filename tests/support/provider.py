@@ -106,6 +106,7 @@ class Provider:
         self.bill = Decimal(0)
         self.on_charge = lambda request, answer, usd: None
         self.requests = []
+        self.models = {}  # by name, what GET /models/NAME says
         self.at_once = self.most_at_once = 0
         self._script = deque()
 
@@ -147,6 +148,8 @@ class Provider:
         self.requests.append(request)
         if self.key and request.key != self.key:
             return _error(Answer(status=401, error=f"Incorrect API key provided: {request.key}"))
+        if wire == "other" and request.model in self.models:
+            return web.json_response({"id": request.model, **self.models[request.model]})
         if wire == "other":
             return web.json_response({"object": "list", "data": []})
         answer = self._script.popleft() if self._script else self.answer(request)

@@ -21,6 +21,7 @@ from orchestrator.features.authoring.saving import open_for_writing
 from orchestrator.features.doctor import questions
 from orchestrator.features.doctor.checkup import Check, Checkup
 from orchestrator.features.doctor.repeat import Replay, check_repeat
+from orchestrator.features.doctor.shutdown import check_shutdowns
 from orchestrator.features.doctor.trial import Trial, trial_of
 from orchestrator.gateway.attribution import CallRecord
 from orchestrator.gateway.credentials import Credentials
@@ -118,6 +119,10 @@ def _with_answers(
         questions.check_gateway(workspace, attempt, record),
         questions.check_prices(workspace, record),
     ]
+    if not checkup.interrupted:
+        asked = [request.model for request in record.bot_requests]
+        if shutdown := run_blocking(check_shutdowns(workspace.project, asked)):
+            checks.append(shutdown)
     checkup = replace(
         checkup,
         checks=tuple(checks),

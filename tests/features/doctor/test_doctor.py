@@ -3,6 +3,7 @@
 from decimal import Decimal
 
 import pytest
+import time_machine
 
 from orchestrator.features.doctor import doctor
 from tests.support.paid import numbered
@@ -67,7 +68,7 @@ def test_what_it_measures_prices_the_whole_corpus(shop, has_scenarios):
     assert (found["tools"], found["repeat_is_free"]) == (["find_order"], True)
     assert found["models"] == ["openai:gpt-4o-mini", "openai:gpt-4.1"]
     turns = 2 if has_scenarios else 1
-    assert len(shop.provider.requests) == 2 * turns
+    assert sum(request.wire != "other" for request in shop.provider.requests) == 2 * turns
     assert found["spent_usd"] == pytest.approx(float(shop.provider.bill))
     assert found["turn_usd"] == pytest.approx(found["spent_usd"] / turns)
 
@@ -160,3 +161,24 @@ def test_it_is_priced_first(shop):
     assert examine(shop, code=3)[0]["plan"]["refusal"]
     assert shop.provider.requests == []
     assert examine(shop, "--yes")[0]["spent_usd"] > 0
+
+
+@time_machine.travel("2027-01-02 12:00 +0000")
+def test_it_warns_of_each_shutdown_date(shop):
+    urls = {"openai": shop.provider.openai_url, "anthropic": shop.provider.url}
+    providers = {name: {"base_url": url} for name, url in urls.items()}
+    shop.configure(
+        {"model": None}, providers=providers, models={"judge": "anthropic:claude-opus-4-5"}
+    )
+    shop.provider.models = {
+        "gpt-4o-mini": {"shutdown_date": "2027-01-14"},
+        "gpt-4.1": {"shutdown_date": None},
+        "claude-opus-4-5": {"lifecycle": "deprecated", "retires_at": "2026-12-22T00:00:00Z"},
+    }
+    _, checks = examine(shop)
+    assert checks["shutdown"]["message"] == (
+        "openai:gpt-4o-mini shuts down on 2027-01-14, in 12 days. "
+        "anthropic:claude-opus-4-5 was due to shut down on 2026-12-22."
+    )
+    asked = shop.provider.requests[-1]
+    assert asked.path == "/v1/models/claude-opus-4-5" and "anthropic-version" in asked.headers

@@ -17,6 +17,13 @@ _JUDGED = ("llm-rubric", "model-graded-closedqa", "g-eval", "factuality", "model
 _SCORED = ("llm-rubric", "g-eval")  # those whose `threshold` promptfoo applies
 _CONTAINS = re.compile(r"(i?)contains(-any|-all)?")
 _REGEX_TOKEN = re.compile(r"\\.|\[(?:\\.|[^\]\\])*\]|\$", re.DOTALL)
+_IN_CLASS = re.compile(r"(-?)(\\.)", re.DOTALL)
+_ASCII_RANGES = {
+    r"\d": "0-9",
+    r"\w": "_A-Za-z0-9",
+    r"\D": r"\x00-/:-\U0010ffff",
+    r"\W": r"\x00-/:-@\[-^`{-\U0010ffff",
+}
 _CODE = ("javascript", "python", "ruby", "webhook")
 _UNFENCED: Check = ("not_matches", r"\A\s*```")  # our `$.json` also reads JSON in a code fence
 
@@ -26,6 +33,10 @@ def checks_for(assertion: Mapping[str, Any]) -> list[Check]:
     written, value = str(assertion.get("type")).lower(), assertion.get("value")
     kind = written.removeprefix("not-")
     is_not = kind != written
+    if assertion.get("normalizeUnicode"):
+        raise NotImportable("it compares the texts after `normalizeUnicode`")
+    if kind == "g-eval" and len(listed(value)) > 1:
+        raise NotImportable("it passes on the mean of several scores")
     if found := _CONTAINS.fullmatch(kind):
         return list(_contains(_texts(value, split=bool(found[2])), found[1], found[2], is_not))
     if kind == "equals" and isinstance(value, dict | list) and not is_not:
@@ -101,8 +112,23 @@ def _from_javascript(pattern: str) -> str:
     """In JavaScript, `$` allows no line break after it, and `\\w`, `\\d` and `\\b` are ASCII."""
     if re.match(r"\(\?[a-z]+\)", pattern):  # flags, which show that it was not written for it
         return pattern
-    flag = "(?a)" if re.search(r"\\[wdbWDB]", pattern) else ""
-    return flag + _REGEX_TOKEN.sub(lambda found: r"\Z" if found[0] == "$" else found[0], pattern)
+    return _REGEX_TOKEN.sub(lambda found: _python_token(found[0]), pattern)
+
+
+def _python_token(token: str) -> str:
+    if token.startswith("["):
+        return _IN_CLASS.sub(_class_member, token)
+    if token in _ASCII_RANGES:
+        negation = "^" if token.isupper() else ""
+        return f"[{negation}{_ASCII_RANGES[token.lower()]}]"
+    return {"$": r"\Z", r"\b": r"(?a:\b)", r"\B": r"(?a:\B)"}.get(token, token)
+
+
+def _class_member(found: re.Match[str]) -> str:
+    if found[2] not in _ASCII_RANGES:
+        return found[0]
+    hyphen = r"\-" if found[1] else ""  # which would otherwise start a range
+    return hyphen + _ASCII_RANGES[found[2]]
 
 
 def _escaped(text: str) -> str:
