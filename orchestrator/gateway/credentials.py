@@ -1,10 +1,16 @@
 """Keeps real keys from the bot, which gets the gateway's address and a token in their place."""
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from orchestrator.config.project import Project
 from orchestrator.config.secrets import REDACTED, without_secrets
+from orchestrator.config.variables import dotenv_of
+from orchestrator.core.errors import BadInput
 from orchestrator.gateway.endpoints import custom_endpoints, default_endpoint
 from orchestrator.providers import registry
 from orchestrator.providers.failures import mentions_bad_key
@@ -72,9 +78,8 @@ class Credentials:
     def environment(self, base: Mapping[str, str], url: str, token: str) -> dict[str, str]:
         """The variables for a bot process: `base`, with the gateway at `url` and no real key."""
         project = self._project
-        result = without_keys(
-            base, self.key_variables, token, project.environment, project.settings.bot.env
-        )
+        loadable = (project.environment, project.settings.bot.env, *self._other_dotenvs)
+        result = without_keys(base, self.key_variables, token, *loadable)
         result |= dict.fromkeys(self._always_set, token)
         setup = BotSetup(
             url,
@@ -89,6 +94,18 @@ class Credentials:
             for name in provider.unset_variables(setup.base_urls):
                 result.pop(name, None)
         return result | _no_proxy(base, urlsplit(url).hostname or "")
+
+    @cached_property
+    def _other_dotenvs(self) -> list[dict[str, str]]:
+        """The .env files that load_dotenv() could find, from the bot's module upwards."""
+        bot, root = self._project.settings.bot, self._project.root
+        packages = (bot.python or "").partition(":")[0].split(".")
+        start = Path(os.path.abspath(root / os.path.expanduser(bot.cwd or "."))).joinpath(*packages)
+        found = []
+        for folder in (start, *start.parents):
+            with suppress(BadInput):  # it is not the project's, so its faults are not ours
+                found.append(dotenv_of(folder))
+        return found
 
 
 def without_keys(

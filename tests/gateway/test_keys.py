@@ -53,6 +53,17 @@ def test_no_vendors_key_reaches_a_bot_or_its_hooks(paid, tmp_path_factory, execu
         assert set(VENDORS) <= set(environment) and AWS.items() <= environment.items()
 
 
+def test_nor_does_a_key_in_the_dotenv_of_the_bots_own_folder(paid, tmp_path_factory):
+    seen = tmp_path_factory.mktemp("seen")
+    paid.write("app/.env", "CO_API_KEY=real-key-0123456789\nSHOP=phones\n")
+    paid.write("app/bot.py", SPY.format(seen=seen.as_posix()) + paid.read("bot.py"))
+    paid.configure({"python": "app.bot:reply"})
+    paid.flow("a", scenario("one"))
+    assert paid.cli("run", "--all", "--yes").code == 0
+    environment = json.loads(next(seen.iterdir()).read_text())
+    assert environment["SHOP"] == "phones" and "real-key" not in str(environment)
+
+
 @pytest.mark.parametrize("command", [("plan", "--all"), ("doctor",)])
 def test_a_way_to_vertex_is_named_until_it_is_withheld(paid, command):
     paid.flow("a", scenario("one"))
