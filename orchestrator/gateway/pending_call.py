@@ -41,6 +41,9 @@ class ReplyBuffer:
         self._changed = asyncio.Event()
         self._is_held = False
 
+    def start(self, headers: Mapping[str, str]) -> None:
+        self.headers = headers
+
     def write(self, chunk: bytes) -> None:
         if chunk:
             self.chunks.append(chunk)
@@ -89,7 +92,10 @@ class ReplyBuffer:
 
 
 class PendingCall:
-    """One model call in progress: its request, whom it is for, and its reply so far."""
+    """One model call in progress: its request, whom it is for, and its reply so far.
+
+    It owns that state. Other modules read its fields, and tell it what has happened.
+    """
 
     def __init__(
         self, model_request: ModelRequest, attribution: Attribution, occurrence: int, position: str
@@ -147,8 +153,86 @@ class PendingCall:
         at, bytes_sent, slot = self._overtaken
         return Overtaken(bytes_sent, *slot, by_ms=1000 * (time.monotonic() - at))
 
+    def retrying(self, model_request: ModelRequest, attribution: Attribution) -> "PendingCall":
+        """A new call in this one's place. Its reply will make this one's faults good."""
+        retry = PendingCall(model_request, attribution, self.occurrence, self.position)
+        retry.provisional_faults = list(self.provisional_faults)
+        retry.failures = self.failures
+        if self.fault:
+            retry.provisional_faults.append((self.attribution, self.fault))
+        return retry
+
+    def send_as(self, model_request: ModelRequest) -> None:
+        """Changes what is sent, as for cache marks. The recording's key stays."""
+        self.model_request = model_request
+
+    def start_again_as(self, model_request: ModelRequest) -> None:
+        """Changes what is sent after a failure, and gives it all its retries again."""
+        self.model_request, self.failures = model_request, 0
+
+    def note_failed_try(self) -> None:
+        self.failures += 1
+
+    def note_miss(self, reason: str) -> None:
+        self.miss = reason
+
+    def note_waiting_for(self, other: "PendingCall") -> None:
+        self.waits_for = other
+
+    def note_replay(self, cancelled: Cancelled | None) -> None:
+        self.replayed, self.recorded_cancel = True, cancelled
+
+    def note_client(self, timeout: float | None) -> None:
+        """A client starts to read the reply from its beginning."""
+        self.timeout, self.bytes_sent = timeout, 0
+
+    def note_sent(self, chunk: bytes) -> None:
+        """The client gets a part of the reply, which makes earlier faults good."""
+        self.bytes_sent += len(chunk)
+        while self.provisional_faults:
+            attribution, fault = self.provisional_faults.pop()
+            attribution.retract_fault(fault)
+
+    def note_rival_sent(self) -> None:
+        self.rival_sent_at = time.monotonic()
+
+    def cancel(self, *, lost_race: bool) -> Cancelled:
+        """Notes that the bot chose to stop waiting."""
+        waited = time.monotonic() - self.arrived_at
+        self.cancelled = Cancelled(self.bytes_sent, 1000 * waited, lost_race)
+        self.left.set()
+        return self.cancelled
+
+    def add_note(self, note: str) -> None:
+        self.note = note
+        self.attribution.add_note(note)
+
+    def abandon(self, fault: Fault) -> None:
+        """Notes that its client timed out. A retry can still take the fault back."""
+        self.cancelled, self.abandoned = None, True
+        self.provisional_faults.append((self.attribution, self.attribution.add_fault(fault)))
+        self.left.set()
+
+    def stop_wanting(self) -> None:
+        self.wanted = False
+
+    def fail_unlogged(self, failure: CallFailed) -> None:
+        """Ends a call whose logs have a fault already."""
+        self.fault = failure.fault
+        self.reply.end(failure)
+
+    @contextmanager
+    def withdrawable(self) -> Iterator[None]:
+        """Marks a wait in which a bot that cancels the call has merely lost interest in it."""
+        self.may_be_withdrawn = True
+        try:
+            yield
+        finally:
+            self.may_be_withdrawn = False
+
     def overtaken_by(self, winner: "PendingCall") -> None:
         """Notes that `winner` was answered while this call still waited."""
+        self.note_rival_sent()
         self._overtaken = time.monotonic(), self.bytes_sent, winner.slot
 
     @property

@@ -95,12 +95,9 @@ async def is_withdrawn(pending: PendingCall) -> bool:
         return False
     if not order.held_back and pending.arrived_at > order.released_at + REACTION:
         return False
-    pending.may_be_withdrawn = True
-    try:
+    with pending.withdrawable():
         await _wait(pending.left, _remaining(pending, REACTION))
         return bool(pending.cancelled and pending.cancelled.lost_race)
-    finally:
-        pending.may_be_withdrawn = False
 
 
 def _remaining(pending: PendingCall, seconds: float) -> float:

@@ -1,11 +1,9 @@
 """One run's use of recordings. A failure to write one costs money later, never a verdict now."""
 
-import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
-from typing import Any
 
 from orchestrator.core.events import Emit, Notice
 from orchestrator.core.lenient_json import parse
@@ -119,9 +117,16 @@ class Recorder:
         if cache and not (sent and sent.diverged):
             replacing = pending.attribution.mode is ReuseMode.FRESH and _is_first_iteration(pending)
             accepts = self._query(pending).accepts
+            identity = pending.model_request.identity
+            written = identity.written()
+            whole = written[id(identity.document)]
+            redacted = self._redact(whole)
+            request = identity.document if redacted == whole else parse(redacted)
+            recording = replace(recording, request=request)
             with self._writing():
-                recording = replace(recording, request=self._redacted_identity(pending))
-                if cache.keep(recording, stays=lambda old: not replacing and accepts(old)):
+                if cache.keep(
+                    recording, stays=lambda old: not replacing and accepts(old), written=written
+                ):
                     self._kept.add((pending.scenario, pending.slot))
                 elif sent:
                     sent.diverged = True
@@ -143,12 +148,6 @@ class Recorder:
     def _cache_for(self, pending: PendingCall) -> RecordingCache | None:
         # The provider appends each call to such a conversation, so none can be left out.
         return None if pending.model_request.conversation.is_in_thread else self._cache
-
-    def _redacted_identity(self, pending: PendingCall) -> Any:
-        identity = pending.model_request.identity.document
-        written = json.dumps(identity)
-        redacted = self._redact(written)
-        return identity if redacted == written else parse(redacted.encode())
 
     @contextmanager
     def _writing(self) -> Iterator[None]:

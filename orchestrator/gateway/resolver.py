@@ -1,7 +1,6 @@
 """Decides where a call's reply comes from: a recording, or the provider at a price."""
 
 import asyncio
-import json
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -68,7 +67,8 @@ class ReplyResolver:
             pending.attribution.add_cache_miss(partial(self._cache_miss, pending, found))
             raise CallFailed(Fault("unrecorded", f"No recording answers a call to {model}."))
         else:
-            pending.miss = str(found) if mode is ReuseMode.REUSE else None
+            if mode is ReuseMode.REUSE:
+                pending.note_miss(str(found))
             if pending.miss and found.differences and (edit := found.differences[0].edited):
                 pending.attribution.add_paid_edit(pending.model_request.key, edit)
             await self._pay(pending)
@@ -96,7 +96,7 @@ class ReplyResolver:
             other, done = self._paying[pending.slot]
             if not _could_share(pending, other):
                 break
-            pending.waits_for = other
+            pending.note_waiting_for(other)
             with pending.attribution.waiting():
                 await done.wait()
         if isinstance(found, Hit) and self._translator.contradicts(pending, found.recording):
@@ -114,7 +114,7 @@ class ReplyResolver:
         if stand_in := self._stand_ins.get(pending.model_request.route.endpoint.name):
             stand_in.note_reused(pending.model_request, reply)
         reply = self._translator.for_bot(pending, recording.values, reply)
-        pending.replayed, pending.recorded_cancel = True, recording.cancelled
+        pending.note_replay(recording.cancelled)
         # The wait for a cancelled call is real, so its recorded time must not count as well.
         counted = replace(recording, provider_ms=0.0) if recording.cancelled else recording
         # A resumed run's first part paid for its replies, so they are no saving.
@@ -172,7 +172,7 @@ def _input_tokens(request: ModelRequest, miss: Miss, model: str) -> int:
         if old.get("model") == new["model"]:
             growth = _count(new, model) - _count(old, model)
             return max(miss.recorded_input + growth, 1)
-    return _count(json.loads(request.prepared.body), model)
+    return _count(dict(request.prepared.canonical), model)
 
 
 def _count(body: dict[str, Any], model: str) -> int:

@@ -34,7 +34,7 @@ class SchemaFallback:
                 # Any bad request may be the schema's fault. A 403 or a 500 is only if it says so.
                 if not (isinstance(failure, Rejected) or blames_schema(str(failure))):
                     raise
-        pending.model_request, pending.failures = plain, 0
+        pending.start_again_as(plain)
         call = await self._sender.pay(pending, transport)
         self._refusing.add(plain.model)
         return call

@@ -113,7 +113,6 @@ class GatewayServer:
             ) from error
         is_retry = http.headers.get("x-stainless-retry-count", "0") != "0"
         pending = self.tracker.submit(client, model_request, attribution, is_retry)
-        pending.timeout = races.stated_timeout(http.headers)
         return await self._deliver(http, client, pending)
 
     async def _deliver(
@@ -121,8 +120,9 @@ class GatewayServer:
     ) -> web.StreamResponse:
         """Passes the reply to the client as it arrives, whole or streamed."""
         stream: web.StreamResponse | None = None
+        timeout = races.stated_timeout(http.headers)
         try:
-            async with aclosing(self.tracker.read_reply(client, pending)) as chunks:
+            async with aclosing(self.tracker.read_reply(client, pending, timeout)) as chunks:
                 async for chunk in chunks:
                     if stream is None and (status := status_of_answer(chunk)):
                         return web.Response(status=status, body=chunk, headers=_NO_RETRY)

@@ -8,7 +8,6 @@ from orchestrator.gateway import races
 from orchestrator.gateway.attribution import Attribution, CallFailed, CallLog, Fault
 from orchestrator.gateway.pending_call import PendingCall, unforeseen
 from orchestrator.gateway.transport import ModelRequest
-from orchestrator.recordings.recording import Cancelled
 
 # Writes the call's reply, or raises CallFailed.
 Answer = Callable[[PendingCall], Awaitable[None]]
@@ -49,32 +48,29 @@ class CallTracker:
             position = attribution.next_position(model_request.key)
             pending = PendingCall(model_request, attribution, occurrence, position)
         else:
-            pending = PendingCall(model_request, attribution, earlier.occurrence, earlier.position)
-            pending.provisional_faults, pending.failures = (
-                list(earlier.provisional_faults),
-                earlier.failures,
-            )
-            if earlier.fault:
-                pending.provisional_faults.append((earlier.attribution, earlier.fault))
+            pending = earlier.retrying(model_request, attribution)
         attribution.add_exchange(model_request, pending.received)
         task = self._tasks[pending] = asyncio.create_task(self._run(pending))
         task.add_done_callback(lambda _: self._on_task_done(pending))
         return pending
 
-    async def read_reply(self, caller: object, pending: PendingCall) -> AsyncGenerator[bytes, None]:
-        """Yields the reply as it comes. Closing or cancelling this is how a client leaves."""
-        sent_at, pending.bytes_sent = time.monotonic(), 0
+    async def read_reply(
+        self, caller: object, pending: PendingCall, timeout: float | None = None
+    ) -> AsyncGenerator[bytes, None]:
+        """Yields the reply as it comes. Closing or cancelling this is how a client leaves.
+
+        `timeout` is the client's own, if its request states one.
+        """
+        sent_at = time.monotonic()
+        pending.note_client(timeout)
         self._awaited.add(pending)
         try:
             async for chunk in pending.reply.read():
                 sent_at = time.monotonic()
                 if not pending.bytes_sent:
                     for rival in self._rivals(pending):
-                        rival.rival_sent_at = sent_at
-                pending.bytes_sent += len(chunk)
-                while pending.provisional_faults:
-                    attribution, fault = pending.provisional_faults.pop()
-                    attribution.retract_fault(fault)
+                        rival.note_rival_sent()
+                pending.note_sent(chunk)
                 yield chunk
         finally:
             self._awaited.discard(pending)
@@ -161,8 +157,7 @@ class CallTracker:
         )
         failure = CallFailed(Fault("provider", message))
         if pending.provisional_faults:  # its call logs have a fault already
-            pending.fault = failure.fault
-            pending.reply.end(failure)
+            pending.fail_unlogged(failure)
         else:
             self._fail(pending, failure)
 
@@ -188,7 +183,6 @@ class CallTracker:
     def _answered(self, pending: PendingCall) -> None:
         """Tells the conversation's other calls that the bot has this whole reply."""
         for rival in self._rivals(pending):
-            rival.rival_sent_at = time.monotonic()
             rival.overtaken_by(pending)
         if order := pending.attribution.reply_order:
             order.answered[pending.slot].set()
@@ -196,19 +190,14 @@ class CallTracker:
     def _client_left(self, pending: PendingCall, silence: float) -> bool:
         """Deals with a client that left early. True if an identical call would be its retry."""
         why = races.why_left(pending, silence)
-        pending.left.set()
         if why == "fault":
-            pending.cancelled = None
             self._abandon(pending)
             return True
-        waited = time.monotonic() - pending.arrived_at
-        pending.cancelled = Cancelled(pending.bytes_sent, 1000 * waited, lost_race=why == "race")
+        cancelled = pending.cancel(lost_race=why == "race")
         if why == "race":
             return False
-        pending.note = races.cancellation_note(
-            pending, (pending.recorded_cancel or pending.cancelled).after_ms / 1000
-        )
-        pending.attribution.add_note(pending.note)
+        waited = (pending.recorded_cancel or cancelled).after_ms / 1000
+        pending.add_note(races.cancellation_note(pending, waited))
         if not pending.bytes_sent or silence > races.REACTION:  # else it had read enough
             pending.attribution.add_dropped(pending, is_replayed=bool(pending.recorded_cancel))
         return not pending.bytes_sent or silence > STALL
@@ -229,15 +218,12 @@ class CallTracker:
                 else "Its client's own time-out is the likely cause."
             ),
         )
-        pending.abandoned = True
-        pending.provisional_faults.append(
-            (pending.attribution, pending.attribution.add_fault(fault))
-        )
+        pending.abandon(fault)
         self._stop_wanting(pending)
 
     def _stop_wanting(self, pending: PendingCall) -> None:
         """Drops the call if it has not been sent, and otherwise lets it end without a retry."""
-        pending.wanted = False
+        pending.stop_wanting()
         if pending.queued:
             self._tasks[pending].cancel()
 

@@ -105,7 +105,8 @@ class Translator:
         asked = Body(requests.load(request.prepared.body), self._masks, sort=False)
         body = Scan(asked, known, turn.to_known).body
         prepared = request.prepared.sending(requests.dump(body))
-        pending.model_request, sent = replace(request, prepared=prepared), [*map(known, values)]
+        pending.send_as(replace(request, prepared=prepared))
+        sent = [known(value) for value in values]
         with reply.held():
             yield sent
             reply.write_whole(self.for_bot(pending, sent, pending.read(reply.withhold(after=0))))

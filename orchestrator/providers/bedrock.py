@@ -195,7 +195,7 @@ class InvokeModel(_BedrockFormat, Messages):
         return _InvokeReader()
 
     def compose(self, prompt: Prompt) -> tuple[str, bytes]:
-        body = requests.load(super().compose(prompt)[1])
+        body = dict(requests.load(super().compose(prompt)[1]))
         path = f"/model/{body.pop('model')}/invoke"
         return path, requests.dump({**body, "anthropic_version": "bedrock-2023-05-31"})
 

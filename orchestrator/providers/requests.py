@@ -36,6 +36,7 @@ _SCHEMAS = ("tools", "functions", "response_format", "text", "output_config", "o
 _NEVER_SEEN = ("prompt", "container")
 _REFERENCES = ("previous_response_id", "conversation", *_NEVER_SEEN)
 _REFERENCE_PARTS = ("file", "input_file", "container_upload", "video_url")
+_ASCII = json.JSONEncoder(separators=(",", ":"))
 _OWN_TOOLS = ("function", "custom", "")
 
 
@@ -46,16 +47,36 @@ def is_route(route: str, path: str) -> bool:
     return not climbs and re.fullmatch(rf"{_ROOT}({route})/?", path) is not None
 
 
+class Document(bytes):
+    """A request's bytes, with the JSON object that they hold, so that no step parses them again.
+
+    Many share that object, so it must not be changed in place.
+    """
+
+    value: dict[str, Any]
+
+    @classmethod
+    def of(cls, body: bytes, value: Any) -> "Document":
+        if not isinstance(value, dict):
+            raise Malformed("the request's body is not a JSON object")
+        document = cls(body)
+        document.value = value
+        return document
+
+
+def read(body: bytes) -> Document:
+    """Parses a request's body. Raises Malformed."""
+    return Document.of(body, parse(body))
+
+
 def load(body: bytes) -> dict[str, Any]:
     """A request's body as a JSON object. Raises Malformed."""
-    request = parse(body)
-    if not isinstance(request, dict):
-        raise Malformed("the request's body is not a JSON object")
-    return request
+    return (body if isinstance(body, Document) else read(body)).value
 
 
 def dump(value: Any) -> bytes:
-    return json.dumps(value, separators=(",", ":")).encode()
+    written = _ASCII.encode(value).encode()
+    return Document.of(written, value) if isinstance(value, dict) else written
 
 
 def model_of(request: Json) -> str:

@@ -90,7 +90,13 @@ class RecordingCache:
         """Whether a recorded conversation of this scenario had that request in that turn."""
         return key in self._index.in_turn(scenario, position)
 
-    def keep(self, recording: Recording, *, stays: Callable[[Recording], bool]) -> bool:
+    def keep(
+        self,
+        recording: Recording,
+        *,
+        stays: Callable[[Recording], bool],
+        written: Mapping[int, str] | None = None,
+    ) -> bool:
         """Stores a reply. False if it was not stored, as when the scenario has one that `stays`."""
         if self.read_only:
             return False
@@ -101,7 +107,7 @@ class RecordingCache:
             own_copy = self._current(own) if own else None
             if (own_copy and stays(own_copy)) or (first and not is_anothers and stays(first)):
                 return False
-            self._store.write(own if own and is_anothers else shared, recording)
+            self._store.write(own if own and is_anothers else shared, recording, written)
             if own and own_copy and not is_anothers:
                 self._store.remove(own)
         return True

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -25,10 +25,17 @@ class Identity:
     values: Sequence[Value] = ()
     masks_used: frozenset[str] = frozenset()
     _unquoted: Mapping[str, Any] | None = None
+    _scan: Scan | None = field(default=None, compare=False, repr=False)
 
     @property
     def ids(self) -> tuple[str, ...]:
         return tuple(value.text for value in self.values if value.kind == "id")
+
+    def written(self) -> dict[int, str]:
+        """The compact JSON of `document` and of each part of it, by `id`, with no new encoding."""
+        if self._scan is None:
+            return {id(self.document): COMPACT.encode(self.document)}
+        return {**self._scan.written_parts(), **_written(self.document, self._scan)}
 
     @cached_property
     def unquoted_key(self) -> str:
@@ -56,21 +63,41 @@ def identity_of(
     scan = unquoted = Scan(asked, Placeholders(), in_sealed=MASKED)
     if quoted := _quotations(scan.values):
         scan = Scan(asked, Placeholders(), quoted, in_sealed=MASKED)
-    head = {
+    document = {
         "source": _source_digest(source),
         "path": path,
         "query": query,
         "headers": dict(headers),
+        "body": {**scan.body, "model": request.model},
     }
-    document = {**head, "body": {**scan.body, "model": request.model}}
     # The same as digest(document), which would write the prompt and the history out again.
-    fields = {**scan.written(), "model": COMPACT.encode(request.model)}
-    body = ",".join([f"{COMPACT.encode(field)}:{value}" for field, value in fields.items()])
-    key = hashlib.sha256(f'[{COMPACT.encode(head)[:-1]},"body":{{{body}}}}}]'.encode()).hexdigest()
+    key = hashlib.sha256(f"[{_written(document, scan)[id(document)]}]".encode()).hexdigest()
     other = None if scan is unquoted else unquoted.body
-    return Identity(document, key, scan.values, frozenset(scan.masks_used), other)
+    return Identity(document, key, scan.values, frozenset(scan.masks_used), other, scan)
 
 
+def _written(document: Mapping[str, Any], scan: Scan) -> dict[int, str]:
+    """The JSON of an identity, its body and each field, by `id`. It is joined from the parts."""
+    body = document["body"]
+    fields = {**scan.written(), "model": _quoted(body["model"])}
+    written = {id(body[name]): text for name, text in fields.items()}
+    joined = ",".join([f"{_quoted(name)}:{text}" for name, text in fields.items()])
+    written[id(body)] = f"{{{joined}}}"
+    head = _head(
+        document["source"], document["path"], document["query"], *document["headers"].items()
+    )
+    written[id(document)] = f'{head[:-1]},"body":{written[id(body)]}}}'
+    return written
+
+
+@lru_cache(maxsize=256)
+def _head(source: str, path: str, query: str, *headers: tuple[str, str]) -> str:
+    return COMPACT.encode(
+        {"source": source, "path": path, "query": query, "headers": dict(headers)}
+    )
+
+
+_quoted = lru_cache(COMPACT.encode)
 _source_digest = lru_cache(digest)  # an address can hold a password
 
 

@@ -18,7 +18,7 @@ import hashlib
 import json
 import re
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 Node = list[Any]
@@ -33,12 +33,14 @@ _PHRASE_END = re.compile(r"\n|\\n|\. |\},|。")
 class Splitter:
     """Turns values into nodes, and collects the parts that are not stored yet."""
 
-    def __init__(self, is_stored: Callable[[str], bool]) -> None:
+    def __init__(self, is_stored: Callable[[str], bool], written: Mapping[int, str]) -> None:
+        """`written` has the compact JSON that is known already, by the `id` of its value."""
         self._is_stored = is_stored
+        self._written = written
         self.parts: dict[str, Node] = {}  # each comes after those that it names
 
     def node(self, value: Any, written: str | None = None) -> Node:
-        written = written or _COMPACT.encode(value)
+        written = written or self._json(value)
         if len(written) <= _SMALL:
             return ["is", value]
         name = _name(written)
@@ -52,7 +54,7 @@ class Splitter:
         if isinstance(value, list):
             link = None
             for item in value[1:]:
-                written = _COMPACT.encode(item)
+                written = self._json(item)
                 before, link = link, _name(f"link {link} {written}")
                 if self._is_new(link):
                     self.parts[link] = ["link", before, self.node(item, written)]
@@ -65,6 +67,9 @@ class Splitter:
             if self._is_new(names[-1]):
                 self.parts[names[-1]] = ["is", piece]
         return ["text", names]
+
+    def _json(self, value: Any) -> str:
+        return self._written.get(id(value)) or _COMPACT.encode(value)
 
     def _is_new(self, name: str) -> bool:
         return name not in self.parts and not self._is_stored(name)

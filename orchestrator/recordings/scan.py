@@ -141,6 +141,10 @@ class Scan:
         texts = {f: [v.written for v in each] for f, each in self._versions.items()}
         return self._asked.written(texts)
 
+    def written_parts(self) -> dict[int, str]:
+        """The compact JSON of each part of `body`, by the part's `id`."""
+        return {id(v.value): v.written for each in self._versions.values() for v in each}
+
     def _changed(self, part: _Part) -> _Version:
         quoted = None if part.is_instruction else self._quoted
         if quoted is not None and quoted.may_change(part.text):

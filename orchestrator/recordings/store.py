@@ -94,10 +94,13 @@ class RecordingStore:
                 in_pack = bool(self._packs.content(("reply", name)))  # it may have been removed
         return in_pack
 
-    def write(self, name: str, recording: Recording) -> None:
+    def write(
+        self, name: str, recording: Recording, written: Mapping[int, str] | None = None
+    ) -> None:
+        """`written` is the request's `Identity.written`, which saves encoding it again."""
         with self.locked():
             stored = {} if self._has_damaged_parts else self._packs.lines
-            splitter = Splitter(lambda part: ("part", part) in stored)
+            splitter = Splitter(lambda part: ("part", part) in stored, written or {})
             document = recording.document()
             document |= {
                 key: splitter.node(document[key]) for key in _SPLIT_FIELDS if key in document
