@@ -119,7 +119,7 @@ class SendAttempt:
             ) as response:
                 self.status = response.status
                 self.billable = response.status < 300 or response.status in _TIMED_OUT_UPSTREAM
-                pending.reply.headers = passed_back(response)
+                pending.reply.start(passed_back(response))
                 if _is_stream(pending, response):
                     await self._relay(pending, response, redact)
                 else:
@@ -274,7 +274,7 @@ class MeteredSender:
         )
         self._guard.charge(call)
         pending.attribution.add_call(call)
-        pending.reply.headers = {"content-type": recording.content_type}
+        pending.reply.start({"content-type": recording.content_type})
         pending.reply.write_whole(reply)
         sizes = self.reference_sizes[pending.model_request.route.endpoint.name]
         sizes.learn(pending.model_request, reply, recording.usage)
@@ -297,7 +297,7 @@ class MeteredSender:
         sizes = self.reference_sizes[request.route.endpoint.name]
         affords = partial(self._guard.affords, simulated=request.route.endpoint.simulated)
         with suppress(Unpriced):  # `_worst_case` says so
-            pending.model_request = fitted(request, self._usual_limit, hold_of, affords)
+            pending.send_as(fitted(request, self._usual_limit, hold_of, affords))
 
     def _worst_case(self, pending: PendingCall, usage_bound: UsageBound) -> Call:
         """The call at the most that it could cost. Raises CallFailed if it cannot be priced."""
@@ -366,7 +366,7 @@ class MeteredSender:
             raise Rejected(Fault("provider", what), sent.status, sent.tail)
         if failure.kind == "rejected" or pending.reply.chunks or not pending.wanted:
             raise CallFailed(Fault("provider", what))
-        pending.failures += 1
+        pending.note_failed_try()
         if limiter.is_down:
             raise CallFailed(
                 Fault("provider", f"{what} The provider is down, so no retry is made.")
@@ -383,7 +383,7 @@ def _take_back_addition(pending: PendingCall, refusal: bytes) -> bool:
     """Changes a field of ours that the server may have refused. False if the request has none."""
     request = pending.model_request
     if prepared := request.api_format.after_refusal(request.prepared, refusal):
-        pending.model_request = replace(request, prepared=prepared)
+        pending.send_as(replace(request, prepared=prepared))
     return prepared is not None
 
 

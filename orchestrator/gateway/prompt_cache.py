@@ -118,7 +118,7 @@ class CachingSender:
                 self.unpriced.add(request.model)
             else:
                 body, prepared = marked, request.prepared.sending(requests.dump(marked))
-                pending.model_request = replace(request, prepared=prepared)
+                pending.send_as(replace(request, prepared=prepared))
         is_marked = pending.model_request is not request
         async with self._when_warm(pending, rules.opening(body, model), rules.lifetime):
             try:
@@ -126,7 +126,7 @@ class CachingSender:
             except Rejected as refusal:
                 if not (is_marked and b"cache" in refusal.body):
                     raise
-                pending.model_request = request
+                pending.send_as(request)
                 call = await self._sender.pay(pending, transport)
                 self._refusing.add(request.model)
         if call and rules.needs_marks:

@@ -52,7 +52,7 @@ class RequestBuilder:
         self, route: Route, api_format: ApiFormat, body: bytes, role: Role
     ) -> ModelRequest:
         """The request for a body in one of the providers' formats. Raises Malformed."""
-        endpoint = route.endpoint
+        endpoint, body = route.endpoint, requests.read(body)
         prepare = partial(
             api_format.prepare, route.path, route.query, body, base_url=endpoint.base_url
         )

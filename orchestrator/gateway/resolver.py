@@ -22,6 +22,7 @@ from orchestrator.gateway.stand_in import StandIn
 from orchestrator.gateway.translator import Translator
 from orchestrator.gateway.transport import ModelRequest, Route, Transport
 from orchestrator.money.tokenizer import counter_for
+from orchestrator.providers import requests
 from orchestrator.providers.strings import StringKind, map_strings
 from orchestrator.providers.tokens import count_tokens
 from orchestrator.recordings.dates import is_for_another_date
@@ -172,7 +173,7 @@ def _input_tokens(request: ModelRequest, miss: Miss, model: str) -> int:
         if old.get("model") == new["model"]:
             growth = _count(new, model) - _count(old, model)
             return max(miss.recorded_input + growth, 1)
-    return _count(dict(request.prepared.canonical), model)
+    return _count(requests.load(request.prepared.body), model)
 
 
 def _count(body: dict[str, Any], model: str) -> int:
