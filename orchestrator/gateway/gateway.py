@@ -18,7 +18,7 @@ import errno
 import secrets
 import socket
 from collections.abc import AsyncIterator, Mapping
-from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 
 from aiohttp import web
 
@@ -53,7 +53,6 @@ from orchestrator.money.prices import PriceBook
 from orchestrator.providers.failures import is_filtered_prompt
 from orchestrator.providers.prompt import Completion, Prompt
 from orchestrator.providers.protocol import Malformed
-from orchestrator.providers.usage import load_extractors
 from orchestrator.recordings.cache import RecordingCache
 from orchestrator.recordings.older_replies import OlderReplies
 from orchestrator.recordings.resume_log import ResumeLog
@@ -215,10 +214,6 @@ async def open_gateway(
     replies: ResumeLog | None = None,
 ) -> AsyncIterator[Gateway]:
     """Runs a gateway on `host`. Raises BadInput if it cannot listen there."""
-    if project.budget.prices:
-        # With its own prices, a project has not loaded the list, and its first turn would wait.
-        with suppress(ImportError):
-            load_extractors()
     async with AsyncExitStack() as stack:
         listener = stack.enter_context(_listen(host, project.settings.gateway.port or 0))
         upstream = Upstream(project.environment)

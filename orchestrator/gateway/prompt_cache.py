@@ -24,7 +24,6 @@ from orchestrator.gateway.transport import ModelRequest, Transport
 from orchestrator.money.prices import PriceBook, Unpriced
 from orchestrator.providers import requests
 from orchestrator.providers.caching.rules import CacheRules, CacheUse, Prefix
-from orchestrator.providers.caching.table import cache_rules
 
 _MOST_TEMPLATES = 32
 _LONGEST_WAIT = 10.0  # seconds behind the call that went ahead; a client's own timeout is running
@@ -101,7 +100,7 @@ class CachingSender:
         """As `MeteredSender.pay`."""
         request = pending.model_request
         model = self._prices.model_behind(request.model)
-        rules = cache_rules(request.api_format, model)
+        rules = request.api_format.cache_rules(model)
         if rules is None or request.route.endpoint.simulated:
             return await self._sender.pay(pending, transport)
         if not rules.takes_marks(model) or request.model in self._refusing:
@@ -229,7 +228,7 @@ def saving_when_warm(
     `others` are requests like it. As in a run, they show how much of its system prompt is shared.
     """
     model = prices.model_behind(call.model)
-    rules, usage = cache_rules(request.api_format, model), call.usage
+    rules, usage = request.api_format.cache_rules(model), call.usage
     if not (rules and rules.needs_marks) or usage.cached or usage.cache_write:
         return ZERO
     body = requests.load(request.prepared.body)

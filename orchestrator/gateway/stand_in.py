@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from orchestrator.gateway.transport import ModelRequest, NoReply, Route, UpstreamResponse
+from orchestrator.providers import requests
 from orchestrator.providers.failures import Failure
 from orchestrator.providers.reply import ModelReply
 
@@ -44,7 +45,7 @@ class StandIn:
     def note_reused(self, model_request: ModelRequest, reply: ModelReply) -> None:
         """A later call may refer to a response that came from a recording."""
         if model_request.api_format.stores_replies(model_request.prepared.canonical):
-            self._apis.responses.store_recorded(dict(model_request.prepared.canonical), reply)
+            self._apis.responses.store_recorded(requests.load(model_request.prepared.body), reply)
 
 
 async def _once(data: bytes) -> AsyncIterator[bytes]:

@@ -1,4 +1,4 @@
-"""Anthropic and its Messages API: requests, replies, streams, usage and token layout."""
+"""Anthropic's Messages API: requests, replies, streams, usage and token layout."""
 
 import json
 import math
@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import groupby
 from typing import Any, ClassVar
-from urllib.parse import urlsplit
 
 from orchestrator.core.lenient_json import (
     Json,
@@ -23,22 +22,21 @@ from orchestrator.core.usage import Usage
 from orchestrator.money.metering import Fallback, ReportedUsage, UsageBound
 from orchestrator.money.tokenizer import Count, family_name
 from orchestrator.providers import models, requests
+from orchestrator.providers.caching.anthropic import AnthropicCache
+from orchestrator.providers.caching.rules import CacheRules
 from orchestrator.providers.conversation import Layout
 from orchestrator.providers.failures import reported_failure
 from orchestrator.providers.images import image_size
 from orchestrator.providers.prompt import Completion, Message, Prompt, ToolRequest
 from orchestrator.providers.protocol import (
     Malformed,
-    OutgoingRequest,
     PreparedRequest,
     PromptFormat,
-    Provider,
     StreamReader,
 )
 from orchestrator.providers.reply import ModelReply
 from orchestrator.providers.streams import EventReader
 from orchestrator.providers.tool_use import MessagesTools
-from orchestrator.providers.usage import extract_usage
 
 _ERROR_TYPES = {
     400: "invalid_request_error",
@@ -80,7 +78,6 @@ class Messages(PromptFormat):
     """Anthropic's Messages API."""
 
     name = "anthropic"
-    route = "/messages"
     tools = MessagesTools()
     layout = Layout(
         ("messages",),
@@ -139,10 +136,10 @@ class Messages(PromptFormat):
         return requests.is_route(r"/messages(/.*)?", path)
 
     def count_tokens(self, body: Json, model: str, count: Count) -> int | None:
-        name = family_name(model)
-        if "messages" in body and ("claude" in name or model.startswith("anthropic:")):
-            return _count_messages(_as_messages(body), name, count)
-        return None
+        return _count_messages(_as_messages(body), family_name(model), count)
+
+    def cache_rules(self, model: str) -> CacheRules | None:
+        return AnthropicCache()
 
     def error_body(self, status: int, code: str, message: str) -> bytes:
         kind = _ERROR_TYPES.get(status, "api_error")
@@ -196,37 +193,6 @@ class Messages(PromptFormat):
                 b for b in blocks if b.get("type") != "text" or text(b.get("text")).strip()
             ]
         return Completion(Message("assistant", words, calls, echo=echo), _reported(reply).cut_off)
-
-
-class Anthropic(Provider):
-    """Anthropic, the maker of Claude."""
-
-    name = "anthropic"
-    base_url = "https://api.anthropic.com"
-    url_variables = ("ANTHROPIC_BASE_URL", "ANTHROPIC_API_URL", "ANTHROPIC_API_BASE")
-    key_variables = ("ANTHROPIC_API_KEY",)
-    token_variables = ("ANTHROPIC_AUTH_TOKEN",)
-    other_key_variables = ("ANTHROPIC_AUTH_TOKEN",)
-    key_header = "x-api-key"
-    behavior_headers = ("anthropic-version", "anthropic-beta")
-    model_prefixes = ("claude",)
-    formats = (Messages(),)
-    free_routes: ClassVar[Mapping[str, str]] = {"POST": "/messages/count_tokens"}
-
-    def authorize(
-        self, request: OutgoingRequest, key: str, environment: Mapping[str, str]
-    ) -> dict[str, str]:
-        tokens = (environment.get(name, "").strip() for name in self.token_variables)
-        return {"authorization": f"Bearer {key}"} if key in tokens else {self.key_header: key}
-
-    def url(self, base: str, path: str) -> str:
-        if path.startswith("/messages") and not base.endswith("/v1"):
-            base += "/v1"  # the Vercel AI SDK takes ANTHROPIC_BASE_URL to include the version
-        return super().url(base, path)
-
-    def prompt_format(self, name: str, base_url: str, prompt: Prompt | None) -> PromptFormat | None:
-        is_own = self.is_named(name) or urlsplit(base_url).hostname == "api.anthropic.com"
-        return Messages() if is_own else None
 
 
 class MessagesReader(EventReader):
@@ -292,7 +258,7 @@ def _usage_bound(asked: Json, model: str, limit: int) -> UsageBound:
 
 
 def _reported(message: Json) -> ReportedUsage:
-    """What a message was billed for. genai-prices reads neither its steps nor its refusals."""
+    """What a message was billed for, with its steps and its refusals."""
     counts = mapping(message.get("usage"))
     steps = mappings(counts.get("iterations"))
     # A stream names the model that began it, which may not be the one that ended it.
@@ -332,17 +298,25 @@ def _declined(steps: list[Json], served_by: str, content: list[Json]) -> Iterato
 
 
 def _usage(counts: Json, terms: dict[str, str]) -> Usage:
-    # genai-prices requires both counts, but a step or a refusal can leave one out.
-    required = {name: number(counts.get(name)) for name in ("input_tokens", "output_tokens")}
-    found = extract_usage("anthropic", {"usage": {**counts, **required}})
+    """The tokens in a usage object, whose `input_tokens` leaves out the cache's."""
+    read = number(counts.get("cache_read_input_tokens"))
+    written = number(counts.get("cache_creation_input_tokens"))
     # Five-minute writes are not kept apart: they are the writes that do not last an hour.
-    details = ("cache_write_1h_tokens", "web_searches", "output_reasoning_tokens")
+    details = {
+        "cache_write_1h_tokens": mapping(counts.get("cache_creation")).get(
+            "ephemeral_1h_input_tokens"
+        ),
+        "web_searches": mapping(counts.get("server_tool_use")).get("web_search_requests"),
+        "output_reasoning_tokens": mapping(counts.get("output_tokens_details")).get(
+            "thinking_tokens"
+        ),
+    }
     return Usage(
-        input=found["input_tokens"],
-        output=found["output_tokens"],
-        cached=found["cache_read_tokens"],
-        cache_write=found["cache_write_tokens"],
-        details={name: found[name] for name in details if found[name]},
+        input=number(counts.get("input_tokens")) + read + written,
+        output=number(counts.get("output_tokens")),
+        cached=read,
+        cache_write=written,
+        details={name: number(count) for name, count in details.items() if number(count)},
         terms=terms,
     )
 

@@ -39,7 +39,7 @@ class Entry(NamedTuple):
     """A system prompt or a message of a request."""
 
     speaker: Speaker
-    role: str  # what its API calls the speaker, if anything. Only for showing.
+    role: str  # what its API calls the speaker. Only for showing.
     content: Any  # as it was sent. Only for comparing.
     place: Place
 
@@ -69,7 +69,7 @@ class Conversation:
                 entries.append(Entry("system", "system", self._body[field], (field,)))
         for field in self._layout.messages:
             for message, place in _items(self._body.get(field), (field,)):
-                role = text(mapping(message).get("role"))
+                role = text(mapping(message).get("role")) or "input"
                 entries.append(Entry(self._speaker(field, message, role), role, message, place))
         return entries
 

@@ -1,11 +1,10 @@
-"""Google and Gemini's generateContent API: requests, replies, streams, usage and token layout."""
+"""Gemini's generateContent API: requests, replies, streams, usage and token layout."""
 
 import re
 from collections import Counter
-from collections.abc import Mapping
 from itertools import groupby, product
-from typing import Any, ClassVar
-from urllib.parse import parse_qs, quote, unquote, urlsplit
+from typing import Any
+from urllib.parse import parse_qs, quote, unquote
 
 from orchestrator.core.lenient_json import (
     Json,
@@ -25,20 +24,15 @@ from orchestrator.providers import models, requests
 from orchestrator.providers.conversation import Layout
 from orchestrator.providers.failures import Failure, has_content, outage_in
 from orchestrator.providers.framing import Frame
-from orchestrator.providers.interactions import Interactions
 from orchestrator.providers.prompt import Completion, Message, Prompt, ToolRequest
 from orchestrator.providers.protocol import (
-    BotSetup,
     Malformed,
     PreparedRequest,
     PromptFormat,
-    Provider,
 )
 from orchestrator.providers.streams import EventReader
 from orchestrator.providers.tool_use import GeminiTools
-from orchestrator.providers.usage import extract_usage
 
-_VERTEX = r"(/projects/[^/]+/locations/[^/]+)?(/publishers/google)?"
 _CALL = re.compile(r"/models/([^/:]+):(generateContent|streamGenerateContent)/?$")
 _STATUSES = {
     400: "INVALID_ARGUMENT",
@@ -75,7 +69,6 @@ class GenerateContent(PromptFormat):
     """Gemini's generateContent API, whole or streamed."""
 
     name = "gemini"
-    route = rf"{_VERTEX}/models/[^/:]+:(generateContent|streamGenerateContent)"
     tools = GeminiTools()
     layout = Layout(
         ("contents",),
@@ -201,7 +194,6 @@ class EmbedContent(GenerateContent):
     """Gemini's embeddings, for one text or a batch. They have no output, and are not streamed."""
 
     name = "gemini embeddings"
-    route = "/models/[^/:]+:(embedContent|batchEmbedContents)"
 
     def prepare(
         self, path: str, query: str, body: bytes, output_limit: int, base_url: str = ""
@@ -215,35 +207,6 @@ class EmbedContent(GenerateContent):
 
     def has_answer(self, reply: Json) -> bool:
         return bool(reply.get("embeddings") or reply.get("embedding"))
-
-
-class Google(Provider):
-    """Google, the maker of Gemini."""
-
-    name = "google"
-    aliases = ("gemini",)
-    base_url = "https://generativelanguage.googleapis.com"
-    url_variables = ("GOOGLE_GEMINI_BASE_URL", "GEMINI_API_BASE")
-    key_variables = ("GOOGLE_API_KEY", "GEMINI_API_KEY", "GOOGLE_GENERATIVE_AI_API_KEY")
-    key_header = "x-goog-api-key"
-    key_parameter = "key"
-    model_prefixes = ("gemini",)
-    formats = (Interactions(), GenerateContent(), EmbedContent())
-    free_routes: ClassVar[Mapping[str, str]] = {
-        "GET": "/interactions/[^/]+",
-        "POST": rf"{_VERTEX}/models/[^/:]+:countTokens",
-    }
-
-    def bot_variables(self, setup: BotSetup) -> dict[str, str]:
-        variables = super().bot_variables(setup)
-        variables["GEMINI_API_BASE"] += "/v1beta"  # LiteLLM adds no version
-        variables["GOOGLE_BASE_URL"] = variables["GEMINI_API_BASE"]  # Mastra's name for it
-        return variables
-
-    def prompt_format(self, name: str, base_url: str, prompt: Prompt | None) -> PromptFormat | None:
-        url = urlsplit(base_url)
-        is_own = self.is_named(name) or url.hostname == "generativelanguage.googleapis.com"
-        return GenerateContent() if is_own and "/openai" not in url.path else None
 
 
 class _GeminiReader(EventReader):
@@ -304,22 +267,19 @@ def _searches(candidate: Json) -> int:
 
 
 def _usage(counts: Json, searches: int) -> Usage | None:
-    found = extract_usage("google", {"usageMetadata": counts})
-    if not (found and number(counts.get("promptTokenCount"))):
+    if not (prompt := number(counts.get("promptTokenCount"))):
         return None
-    details = Counter(
-        output_reasoning_tokens=found["output_reasoning_tokens"], web_searches=searches
-    )
-    # The modalities are read here, because genai-prices counts a document's tokens as an image's.
+    thoughts = number(counts.get("thoughtsTokenCount"))
+    details = Counter(output_reasoning_tokens=thoughts, web_searches=searches)
     for field, name in _MODALITY_COUNTS.items():
         for entry in mappings(counts.get(field)):
             if entry.get("modality") in ("AUDIO", "IMAGE", "VIDEO"):
                 details[name.format(entry["modality"].lower())] += number(entry.get("tokenCount"))
     tier = _TRAFFIC_TIERS.get(text(counts.get("trafficType"))) or counts.get("serviceTier")
     return Usage(
-        input=found["input_tokens"],
-        output=found["output_tokens"],
-        cached=found["cache_read_tokens"],
+        input=prompt + number(counts.get("toolUsePromptTokenCount")),
+        output=number(counts.get("candidatesTokenCount")) + thoughts,
+        cached=number(counts.get("cachedContentTokenCount")),
         details=dict(+details),
         terms=requests.terms_of({"service_tier": tier}),
     )

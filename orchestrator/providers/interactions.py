@@ -29,7 +29,6 @@ class Interactions(ApiFormat):
     """The Interactions API, for a model. Google's hosted agents cannot be bounded."""
 
     name = "interactions"
-    route = "/interactions"
     tools = InteractionsTools()
     layout = Layout(
         ("input",),

@@ -7,15 +7,17 @@ text after the "?".
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, ClassVar, Protocol
+from functools import cache, cached_property
+from pkgutil import resolve_name
+from typing import Any, ClassVar, Protocol, cast
 
 from orchestrator.core.errors import Diagnostic
 from orchestrator.core.lenient_json import Json
 from orchestrator.money.metering import ReportedUsage, UsageBound
 from orchestrator.money.tokenizer import Count
+from orchestrator.providers.caching.rules import CacheRules
 from orchestrator.providers.conversation import Conversation, Layout
 from orchestrator.providers.failures import Failure, outage_in
 from orchestrator.providers.framing import Frame, Framing, ServerSentEvents
@@ -90,7 +92,6 @@ class ApiFormat(ABC):
     """One metered API of a provider, such as Chat Completions: its requests and its replies."""
 
     name: ClassVar[str]
-    route: ClassVar[str]  # a pattern for the path of a POST, after any version
     layout: ClassVar[Layout] = Layout()
     framing: ClassVar[type[Framing]] = ServerSentEvents  # of a streamed reply
     tools: ClassVar[ToolReader] = ToolReader()
@@ -157,6 +158,10 @@ class ApiFormat(ABC):
     def error_body(self, status: int, code: str, message: str) -> bytes:
         """An error of our own, in the shape that this format's SDKs expect."""
 
+    def cache_rules(self, model: str) -> CacheRules | None:
+        """The rules of the prompt cache for provider:model, if the gateway can use it."""
+        return None
+
     def resembles(self, path: str) -> bool:
         """Whether a path, metered or not, is one that this format's SDKs would call."""
         return False
@@ -178,6 +183,17 @@ class PromptFormat(ApiFormat):
     @abstractmethod
     def without_schema(self, body: Json) -> Json:
         """A composed body, less what asks for `Prompt.schema`."""
+
+
+@cache
+def load_format(name: str) -> ApiFormat:
+    """The one instance of the API format with this module:name."""
+    return cast(ApiFormat, resolve_name(name)())
+
+
+def own_format(name: str) -> PromptFormat:
+    """As `load_format`, for a format that our own calls use."""
+    return cast(PromptFormat, load_format(name))
 
 
 @dataclass(frozen=True, slots=True)
@@ -228,8 +244,19 @@ class Provider:
     key_parameter: ClassVar[str | None] = None  # a query parameter that can carry the key instead
     behavior_headers: ClassVar[tuple[str, ...]] = ()  # request headers that can change a reply
     model_prefixes: ClassVar[tuple[str, ...]] = ()  # how the names of its own models begin
-    formats: ClassVar[tuple[ApiFormat, ...]] = ()
+    # For each API format, a pattern for the path of its POST after any version, and its class as
+    # module:name. The module is imported when a request first needs it.
+    routes: ClassVar[Mapping[str, str]] = {}
     free_routes: ClassVar[Mapping[str, str]] = {}  # by method, a pattern for the unbilled paths
+
+    @property
+    def formats(self) -> Iterator[ApiFormat]:
+        """Its API formats, each loaded as it is reached."""
+        return map(load_format, self.routes.values())
+
+    def lays_out(self, body: Json, model: str) -> bool:
+        """Whether its formats may be the ones to count this request to provider:model."""
+        return False
 
     def is_named(self, name: str) -> bool:
         return name == self.name or name in self.aliases

@@ -1,19 +1,25 @@
 """The table of providers, and the questions that the rest of the program asks of it.
 
-To add a provider, write a module with a `Provider` and its `ApiFormat`s, and give it a row here.
+To add a provider, write a `Provider` in `vendors/` and its `ApiFormat`s, and give it a row here.
 """
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import lru_cache
 
-from orchestrator.providers.anthropic import Anthropic
-from orchestrator.providers.bedrock import Bedrock
-from orchestrator.providers.gemini import Google
-from orchestrator.providers.openai.provider import Azure, OpenAI
 from orchestrator.providers.prompt import Message, Prompt
-from orchestrator.providers.protocol import ApiFormat, OutgoingRequest, PromptFormat, Provider
+from orchestrator.providers.protocol import (
+    ApiFormat,
+    OutgoingRequest,
+    PromptFormat,
+    Provider,
+    load_format,
+)
 from orchestrator.providers.requests import is_route
+from orchestrator.providers.vendors.anthropic import Anthropic
+from orchestrator.providers.vendors.bedrock import Bedrock
+from orchestrator.providers.vendors.google import Google
+from orchestrator.providers.vendors.openai import Azure, OpenAI
 
 # A provider that the user adds under a name of their own is taken to copy this one.
 DEFAULT = OpenAI()
@@ -32,27 +38,34 @@ def named(name: str) -> Provider | None:
 
 
 def formats() -> Iterator[ApiFormat]:
-    """Every API format, in the table's order."""
+    """Every API format, in the table's order. It loads each one that it reaches."""
     return (api_format for provider in PROVIDERS for api_format in provider.formats)
 
 
 @lru_cache(maxsize=256)
+def _route_for(method: str, path: str) -> tuple[Provider, ApiFormat] | None:
+    for provider in PROVIDERS if method.upper() == "POST" else ():
+        for route, name in provider.routes.items():
+            if is_route(route, path):
+                return provider, load_format(name)
+    return None
+
+
 def format_for(method: str, path: str) -> ApiFormat | None:
     """The API format that meters a request, if any does."""
-    if method.upper() != "POST":
-        return None
-    return next((each for each in formats() if is_route(each.route, path)), None)
+    route = _route_for(method, path)
+    return route[1] if route else None
 
 
 def default_format() -> ApiFormat:
     """The API format that most providers copy."""
-    return DEFAULT.formats[0]
+    return next(DEFAULT.formats)
 
 
 def provider_for(method: str, path: str) -> Provider | None:
     """The provider that defines the API format of a request, whoever is to serve it."""
-    api_format = format_for(method, path)
-    return next((provider for provider in PROVIDERS if api_format in provider.formats), None)
+    route = _route_for(method, path)
+    return route[0] if route else None
 
 
 def is_free(method: str, path: str) -> bool:
@@ -101,5 +114,7 @@ def makers_of(model: str) -> list[str]:
 
 def for_new_instructions(message: Message) -> Message:
     """An earlier message as it can be sent after the system prompt or the tools have changed."""
+    if not message.echo:
+        return message
     signed = any(each.signs_instructions and each.name in message.echo for each in formats())
     return replace(message, echo={}) if signed else message

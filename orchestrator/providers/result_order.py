@@ -28,7 +28,7 @@ class _Calls:
 
     def ordered(self, items: list[Any]) -> list[Any]:
         """A list of messages, or of a message's parts."""
-        ordered = []
+        ordered: list[Any] = []
         for are_results, run in groupby(items, lambda item: bool(_answered(item))):
             group = list(run)
             ordered += self._sorted(group) if are_results else map(self._read, group)

@@ -19,9 +19,10 @@ def count_tokens(request: dict[str, Any], model: str) -> int:
         raise ValueError(f"model must be provider:model, not {model!r}")
     body = _as_sent(request)
     count = counter_for(model).count
-    for api_format in registry.formats():
-        if (tokens := api_format.count_tokens(body, model, count)) is not None:
-            return tokens
+    for provider in registry.PROVIDERS:
+        for api_format in provider.formats if provider.lays_out(body, model) else ():
+            if (tokens := api_format.count_tokens(body, model, count)) is not None:
+                return tokens
     raise ValueError("request must have messages, input or contents")
 
 

@@ -133,7 +133,7 @@ def _message_differences(old: Conversation, new: Conversation) -> Iterator[Diffe
     before, after = old.messages, new.messages
     counts: Counter[str] = Counter()
     for was, now in zip(before, after, strict=False):
-        label = "tool result" if now.speaker == "tool" else f"{now.role or 'input'} message"
+        label = "tool result" if now.speaker == "tool" else f"{now.role} message"
         counts[label] += 1
         if _differ(was.content, now.content):
             yield Difference(

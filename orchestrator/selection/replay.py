@@ -1,7 +1,6 @@
 """Runs the bot once on recordings, for nothing, and gives each scenario one outcome."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 
@@ -18,7 +17,6 @@ from orchestrator.engine.startup import check_ready, open_context
 from orchestrator.gateway.attribution import CallRecord
 from orchestrator.planning.ranking import terms_of, values_in
 from orchestrator.planning.request import RunRequest
-from orchestrator.providers.usage import load_extractors
 from orchestrator.recordings.differences import Difference
 from orchestrator.recordings.older_replies import NEW_CALL, OlderReplies
 from orchestrator.workspace.workspace import Workspace
@@ -65,9 +63,6 @@ async def replay(
     check_ready(workspace, request, scenarios)
     # Read now, so that an edit made meanwhile does not count as checked by these attempts.
     _ = workspace.files.bot_version
-    # The first reply needs the price list. Now is a good time, as the bot's SDK is still loading.
-    with suppress(ImportError):
-        load_extractors()
     notes: list[str] = []
 
     def hear(event: Event) -> None:

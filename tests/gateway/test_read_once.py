@@ -10,11 +10,9 @@ from pathlib import Path
 import pytest
 
 import orchestrator
-from orchestrator.config.settings import RecordingSettings
 from orchestrator.core import lenient_json
 from orchestrator.core.reuse import ReuseMode
 from orchestrator.providers.prompt import Message, Prompt
-from orchestrator.recordings.cache import RecordingCache
 from tests.gateway.test_doubtful_usage import CALLS
 from tests.support.gateway import open_bench
 from tests.support.provider import Answer
@@ -57,9 +55,8 @@ async def test_a_paid_call_and_its_replay_are_each_parsed_once(
     elif stream:
         body = {**body, "stream": True}
     ids = [str(uuid.uuid4()) for _ in range(2)]
-    provider.script(Answer(f"Zebra {ids[0]}", tools=(("find", {"id": 1}),)))
-    cache = RecordingCache(tmp_path, RecordingSettings())
-    async with open_bench(provider, cache=cache) as bench:
+    provider.script(Answer(tools=(("find", {"id": ids[0]}),)))
+    async with open_bench(provider, folder=tmp_path) as bench:
         for order in ids:  # the replay has another id, and so is translated
             parsed.clear()
             sent = json.dumps(body).replace('"hi"', f'"Yak {order}"')
@@ -67,11 +64,11 @@ async def test_a_paid_call_and_its_replay_are_each_parsed_once(
                 url = f"{env['OPENAI_BASE_URL'].partition('/openai')[0]}/{path}"
                 headers = {"authorization": f"Bearer {env['OPENAI_API_KEY']}"}
                 async with bench.http.post(url, data=sent, headers=headers) as response:
-                    assert order in await response.text()
+                    assert (ids[1] in await response.text()) == (order == ids[1])
             await bench.gateway.drain(call_log)
             assert call_log.tools.end_turn(1).unanswered == ("find",)
             assert [call.reused for call in call_log.calls] == [order == ids[1]]
-            assert times(parsed, "Zebra") == {1}
+            assert times(parsed, "find") == times(parsed, "usage") == {1}
             assert sum(count for text, count in parsed.items() if "Yak" in text) == 1
 
 

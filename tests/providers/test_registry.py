@@ -2,6 +2,9 @@
 
 import hmac
 import json
+import subprocess
+import sys
+from typing import ClassVar
 from urllib.parse import quote
 
 import pytest
@@ -49,7 +52,7 @@ class FrameReader(EventReader):
 
 
 class Converse(ApiFormat):
-    name, route = "converse", "/engine/.+/converse"
+    name = "converse"
     usage_in = has_answer = error_body = None
 
     def prepare(self, path, query, body, output_limit, base_url=""):
@@ -66,7 +69,8 @@ class Converse(ApiFormat):
 
 class Acme(Provider):
     name, base_url, key_header = "acme", "https://acme.example", "authorization"
-    url_variables, key_variables, formats = ("ACME_URL",), ("ACME_KEY",), (Converse(),)
+    url_variables, key_variables = ("ACME_URL",), ("ACME_KEY",)
+    routes: ClassVar = {"/engine/.+/converse": f"{__name__}:Converse"}
 
     def url(self, base, path):
         return base + path.replace(MODEL, quote(MODEL, safe=""))
@@ -83,7 +87,7 @@ class Acme(Provider):
 def acme(monkeypatch):
     monkeypatch.setattr(registry, "PROVIDERS", (Acme(), *registry.PROVIDERS))
     yield
-    registry.format_for.cache_clear()
+    registry._route_for.cache_clear()
 
 
 async def test_a_row_brings_its_own_route_signature_and_framing(acme):
@@ -112,3 +116,18 @@ async def test_a_row_brings_its_own_route_signature_and_framing(acme):
     assert arrived == [("/engine/arn:acme:eu:1:profile%2Fbig/converse", True, None)]
     [call] = call_log.calls
     assert (call.model, call.usage, str(call.usd)) == (f"acme:{MODEL}", Usage(1000, 500), "0.002")
+
+
+def test_a_call_loads_no_other_vendors_format():
+    code = """
+import sys
+import orchestrator.gateway.gateway
+from orchestrator.providers import registry, tokens
+registry.format_for("POST", "/v1/chat/completions")
+tokens.count_tokens({"messages": []}, "openai:gpt-4.1")
+print(*sys.modules)
+"""
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    formats = {name.partition(":")[0] for p in registry.PROVIDERS for name in p.routes.values()}
+    assert formats.intersection(loaded) == {"orchestrator.providers.openai.chat"}
+    assert "orchestrator.providers.stand_in" not in loaded

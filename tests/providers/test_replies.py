@@ -266,11 +266,3 @@ def test_one_misshapen_count_does_not_hide_the_others(junk):
     assert read(ANTHROPIC, {"input_tokens": 35, "output_tokens": junk}).usage == Usage(35, 0)
     counts = {"prompt_tokens": junk, "completion_tokens": 12, "total_tokens": 47}
     assert read(CHAT, counts).usage == Usage(35, 12)
-
-
-@pytest.mark.parametrize("name", PATHS)
-def test_a_reply_has_no_usage_if_the_installed_genai_prices_cannot_read_it(name, monkeypatch):
-    counts = {**BASIC, **GEMINI_COUNTS, "input_tokens": 35, "total_tokens": 47}
-    assert read(name, counts).usage.input == 35
-    monkeypatch.delattr(genai_prices.types.Provider, "extract_usage")
-    assert read(name, counts).usage is None

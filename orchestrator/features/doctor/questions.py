@@ -14,7 +14,6 @@ from orchestrator.gateway.output_limit import fitted, least_limit, with_limit
 from orchestrator.gateway.prompt_cache import saving_when_warm
 from orchestrator.gateway.transport import ModelRequest
 from orchestrator.money.prices import PriceBook, Unpriced
-from orchestrator.providers.caching.table import cache_rules
 from orchestrator.workspace.workspace import Workspace
 
 _OUTPUT_LINES = 6
@@ -174,7 +173,7 @@ def check_cache(workspace: Workspace, record: CallRecord, again: Sequence[ModelR
     if any(call.usage.cached or call.usage.cache_write for call, _ in calls):
         return Check("cache", "ok", "The provider's cache is in use already.")
     behind = workspace.prices.model_behind
-    known = [rules for _, r in calls if (rules := cache_rules(r.api_format, behind(r.model)))]
+    known = [rules for _, r in calls if (rules := r.api_format.cache_rules(behind(r.model)))]
     if not known:
         return Check("cache", "skipped", "The gateway sets no cache marks in this API.")
     if any(rules.needs_marks for rules in known):

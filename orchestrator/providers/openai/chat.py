@@ -7,6 +7,8 @@ from orchestrator.core.lenient_json import Json, compact, mapping, mappings, tex
 from orchestrator.money.metering import ReportedUsage
 from orchestrator.money.tokenizer import Count, family_name
 from orchestrator.providers import models, requests
+from orchestrator.providers.caching.openai import OpenAICache
+from orchestrator.providers.caching.rules import CacheRules
 from orchestrator.providers.conversation import Layout
 from orchestrator.providers.failures import has_content
 from orchestrator.providers.openai.common import OpenAIFormat, model_at, reported_in
@@ -26,7 +28,6 @@ class ChatCompletions(OpenAIFormat, PromptFormat):
     """The Chat Completions API."""
 
     name = "chat"
-    route = "/chat/completions"
     tools = ChatTools()
     layout = Layout(
         ("messages",),
@@ -97,6 +98,13 @@ class ChatCompletions(OpenAIFormat, PromptFormat):
 
     def count_tokens(self, body: Json, model: str, count: Count) -> int | None:
         return count_chat(body, family_name(model), count) if "messages" in body else None
+
+    def cache_rules(self, model: str) -> CacheRules | None:
+        if "claude" not in model.lower():
+            return OpenAICache("messages", "text")
+        from orchestrator.providers.caching.anthropic import RoutedClaudeCache
+
+        return RoutedClaudeCache() if "anthropic/" in model else None
 
     def compose(self, prompt: Prompt) -> tuple[str, bytes]:
         name = prompt.model.partition(":")[2]

@@ -11,7 +11,6 @@ from orchestrator.core.usage import Usage
 from orchestrator.money.metering import ReportedUsage
 from orchestrator.providers.protocol import ApiFormat
 from orchestrator.providers.requests import dump, model_of, terms_of
-from orchestrator.providers.usage import extract_usage
 
 _DEPLOYMENT = re.compile(r"/deployments/([^/]+)/")
 # The fields of a usage object, in Chat Completions and in Responses.
@@ -56,23 +55,18 @@ def reported_in(reply: Json, *, cut_off: bool = False, **fees: int) -> ReportedU
 
 def usage_of(counts: Json, terms: dict[str, str], fees: dict[str, int]) -> Usage | None:
     """The tokens in a usage object, or None if it was not filled in."""
-    # Compatible servers mix the names of the two APIs, or leave out a count that genai-prices
-    # requires. So it is given all four fields, under the names of Chat Completions.
+    # Compatible servers mix the names of the two APIs.
     as_chat = {chat: counts.get(chat) or counts.get(other) for chat, other in _NAMES.items()}
-    required = {name: number(as_chat[name]) for name in ("prompt_tokens", "completion_tokens")}
-    found = extract_usage("openai", {"usage": as_chat | required}, "chat")
-    if not found:
-        return None
-    total, output = number(counts.get("total_tokens")), found["output_tokens"]
-    whole_input = found["input_tokens"] or max(total - output, 0)
+    total, output = number(counts.get("total_tokens")), number(as_chat["completion_tokens"])
+    whole_input = number(as_chat["prompt_tokens"]) or max(total - output, 0)
     if not whole_input and not _stated_cost(counts):  # every call has input, so these are blanks
         return None
-    # Its reading for OpenAI lacks other servers' names for the cache's counts, the lifetimes of
-    # cache writes, and images in the output.
     of_input = mapping(as_chat["prompt_tokens_details"])
     inputs = {**counts, **{key: value for key, value in of_input.items() if value}}
-    read = max(found["cache_read_tokens"], *(number(inputs.get(key)) for key in _READS))
-    written = max(found["cache_write_tokens"], *(number(inputs.get(key)) for key in _WRITES))
+    read = max(number(of_input.get("cached_tokens")), *(number(inputs.get(key)) for key in _READS))
+    written = max(
+        number(of_input.get("cache_write_tokens")), *(number(inputs.get(key)) for key in _WRITES)
+    )
     # A proxy may pass on Claude's own input count, which leaves out what is read and written.
     of_claude = sum(number(counts.get(f"cache_{k}_input_tokens")) for k in ("read", "creation"))
     if of_claude > whole_input:
@@ -85,10 +79,10 @@ def usage_of(counts: Json, terms: dict[str, str], fees: dict[str, int]) -> Usage
         "cache_write_30m_tokens": number(writes.get("ttl_30m_tokens")),
         "cache_write_1h_tokens": number(lifetimes.get("ephemeral_1h_input_tokens")),
         "cache_write_12h_tokens": number(writes.get("ttl_12h_tokens")),
-        "input_audio_tokens": found["input_audio_tokens"],
-        "output_audio_tokens": found["output_audio_tokens"],
+        "input_audio_tokens": number(of_input.get("audio_tokens")),
+        "output_audio_tokens": number(outputs.get("audio_tokens")),
         "output_image_tokens": number(outputs.get("image_tokens")),
-        "output_reasoning_tokens": found["output_reasoning_tokens"],
+        "output_reasoning_tokens": number(outputs.get("reasoning_tokens")),
         **fees,
     }
     return Usage(

@@ -15,7 +15,6 @@ class Embeddings(OpenAIFormat):
     """The embeddings API."""
 
     name = "embeddings"
-    route = "/embeddings"
     layout = Layout(("input",))
 
     def prepare(

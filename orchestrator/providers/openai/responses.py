@@ -6,6 +6,8 @@ from orchestrator.core.lenient_json import Json, mapping, mappings, number, text
 from orchestrator.money.metering import ReportedUsage
 from orchestrator.money.tokenizer import Count, family_name
 from orchestrator.providers import models, requests
+from orchestrator.providers.caching.openai import OpenAICache
+from orchestrator.providers.caching.rules import CacheRules
 from orchestrator.providers.conversation import Layout
 from orchestrator.providers.failures import embedded_failure, reported_failure
 from orchestrator.providers.openai.common import OpenAIFormat, model_at, reported_in
@@ -24,7 +26,6 @@ class Responses(OpenAIFormat, PromptFormat):
     """The Responses API."""
 
     name = "responses"
-    route = "/responses"
     tools = ResponsesTools()
     layout = Layout(
         ("input",),
@@ -78,6 +79,9 @@ class Responses(OpenAIFormat, PromptFormat):
 
     def count_tokens(self, body: Json, model: str, count: Count) -> int | None:
         return count_chat(as_chat(body), family_name(model), count) if "input" in body else None
+
+    def cache_rules(self, model: str) -> CacheRules | None:
+        return None if "claude" in model.lower() else OpenAICache("input", "input_text")
 
     def compose(self, prompt: Prompt) -> tuple[str, bytes]:
         # From GPT-6.2 on, `instructions` come after the input, where they are not cached.
@@ -134,8 +138,6 @@ class Responses(OpenAIFormat, PromptFormat):
 
 class Compaction(Responses):
     """The call that shortens a conversation into items which stand for it in later requests."""
-
-    route = "/responses/compact"
 
     def prepare(
         self, path: str, query: str, body: bytes, output_limit: int, base_url: str = ""

@@ -3,13 +3,18 @@
 from collections.abc import Mapping
 from typing import ClassVar
 
+from orchestrator.core.lenient_json import Json
 from orchestrator.providers import models
-from orchestrator.providers.openai.chat import ChatCompletions
-from orchestrator.providers.openai.embeddings import Embeddings
-from orchestrator.providers.openai.responses import Compaction, Responses
 from orchestrator.providers.prompt import Prompt
-from orchestrator.providers.protocol import BotSetup, OutgoingRequest, PromptFormat, Provider
+from orchestrator.providers.protocol import (
+    BotSetup,
+    OutgoingRequest,
+    PromptFormat,
+    Provider,
+    own_format,
+)
 
+_CHAT = "/chat/completions"
 _CONVERSATIONS = r"/conversations(/[^/]+(/items(/[^/]+)?)?)?"
 _AZURE_SDK_VARIABLES = ("AZURE_OPENAI_ENDPOINT", "AZURE_OPENAI_API_KEY", "AZURE_OPENAI_AD_TOKEN")
 
@@ -27,13 +32,21 @@ class OpenAI(Provider):
     key_header = "authorization"
     behavior_headers = ("openai-beta",)
     model_prefixes = ("gpt",)
-    formats = (ChatCompletions(), Embeddings(), Responses(), Compaction())
+    routes: ClassVar[Mapping[str, str]] = {
+        _CHAT: "orchestrator.providers.openai.chat:ChatCompletions",
+        "/embeddings": "orchestrator.providers.openai.embeddings:Embeddings",
+        "/responses": "orchestrator.providers.openai.responses:Responses",
+        "/responses/compact": "orchestrator.providers.openai.responses:Compaction",
+    }
     free_routes: ClassVar[Mapping[str, str]] = {
         "GET": r"/models(/[^?#]+)?|/responses/[^/]+(/input_items)?|" + _CONVERSATIONS,
         "POST": r"/responses/input_tokens|/moderations|/vector_stores/[^/]+/search|"
         + _CONVERSATIONS,
         "DELETE": _CONVERSATIONS,
     }
+
+    def lays_out(self, body: Json, model: str) -> bool:
+        return True
 
     def authorize(
         self, request: OutgoingRequest, key: str, environment: Mapping[str, str]
@@ -55,8 +68,8 @@ class OpenAI(Provider):
         if prompt and models.needs_responses(
             prompt.real, prompt.effort, has_tools=bool(prompt.tools)
         ):
-            return Responses()
-        return ChatCompletions()
+            return own_format(self.routes["/responses"])
+        return own_format(self.routes[_CHAT])
 
 
 class Azure(Provider):
