@@ -105,7 +105,7 @@ test-live: .venv/.dev $(VOCABULARY)/.done .venv-live/.done
 PEERS := deepeval==4.3.1 pydantic-evals==2.82.0
 PEER_HOMES := $(foreach peer,$(PEERS),.cache/peers/$(firstword $(subst ==, ,$(peer)))/.done)
 
-# BENCH narrows it, as in `make bench BENCH=peers`.
+# BENCH narrows it, as in `make bench BENCH="peers affected"`.
 .PHONY: bench
 bench: .venv/.dev $(VOCABULARY)/.done $(PEER_HOMES)
 	$(BIN)/python -m compileall -q orchestrator examples

@@ -5,15 +5,25 @@ import marshal
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import msgspec
+
 Json = Mapping[str, Any]
 
 _COMPACT = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 
 
+def loads(data: bytes | str) -> Any:
+    """What `json.loads` returns or raises, but several times sooner."""
+    try:
+        return msgspec.json.decode(data)
+    except (msgspec.DecodeError, UnicodeError):  # it refuses NaN, lone surrogates and UTF-16
+        return json.loads(data)
+
+
 def parse(data: bytes | str) -> Any:
     """The parsed value; None if the data is not JSON."""
     try:
-        return json.loads(data)
+        return loads(data)
     except (ValueError, RecursionError):
         return None
 

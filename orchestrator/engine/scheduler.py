@@ -187,6 +187,7 @@ class Scheduler:
         task = await self._done.get()
         job, call_log = self._running.pop(task)
         made = task.result()
+        call_log.close()
         self._projection.ended(call_log, made)
         if made.result.blocks:
             self._first_failure = self._first_failure or made.result.id

@@ -26,7 +26,6 @@ from orchestrator.gateway.credentials import Credentials
 from orchestrator.gateway.endpoints import missing_keys
 from orchestrator.gateway.gateway import LOOPBACK, Gateway, open_gateway
 from orchestrator.gateway.stand_in import StandIn
-from orchestrator.history.migrations import migrated_recordings
 from orchestrator.money.guard import Guard, Ledger
 from orchestrator.planning.request import Dask, RunRequest
 from orchestrator.recordings.cache import RecordingCache
@@ -92,8 +91,9 @@ async def _open_gateway(
     settings = project.settings.recordings
     cache = None
     if settings.enabled:
-        folder = migrated_recordings(workspace.state_dir)
-        cache = RecordingCache(folder, settings, workspace.project_key, read_only=replies is None)
+        store = workspace.recordings
+        store.refresh()
+        cache = RecordingCache(store, settings, workspace.project_key, read_only=replies is None)
     parallel = request.parallel or project.settings.parallel
     host = (request.executor and request.executor.gateway_host) or LOOPBACK
     # A stand-in answers the gateway and never calls it, so its workers get no client token.

@@ -252,6 +252,10 @@ class CallLog:
         if state.received and not any(received().body for received in state.received):
             state.dropped[state.turn] = Dropped(state.turn)
 
+    def close(self) -> None:
+        """Lets go of its last calls, which refer back to it and so would keep it in memory."""
+        self._state.first_replay, self._state.received = None, []
+
     def discard_replays(self, reason: str) -> None:
         """Makes its first reused call a miss, so that the whole conversation is priced."""
         state = self._state

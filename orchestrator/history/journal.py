@@ -3,7 +3,6 @@
 Each line is one JSON object, whose `event` key names the kind of record.
 """
 
-import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from orchestrator.core.events import Held, Notice, Released, Settled
+from orchestrator.core.lenient_json import loads
 from orchestrator.core.plan import Plan, Shard
 from orchestrator.core.result import Attempt, Result
 from orchestrator.core.serialization import FORMAT, fields_of, fingerprint, from_json, to_line
@@ -165,6 +165,8 @@ _EVENTS: dict[type, str] = {
 def encode(record: Record) -> bytes:
     """A record as one line of the journal."""
     line = {"format": FORMAT, "event": _EVENTS[type(record)], **fields_of(record)}
+    if isinstance(record, Started | Confirmed | Finished):
+        line["at"] = record.at.isoformat()  # stored with +00:00, where `to_line` would write Z
     return to_line(line)
 
 
@@ -179,7 +181,7 @@ def decode(
         if not any(name in head for name in quoted):
             continue
         try:
-            data = json.loads(line)
+            data = loads(line)
             if lift:
                 lift(data)
             yield from_json(by_name[data["event"]], data)

@@ -8,7 +8,6 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from orchestrator.bots.describe import BotFacts
@@ -32,21 +31,21 @@ if TYPE_CHECKING:
 _SINGLE_FILE = "[0-9a-f]" * 64 + ".json"
 
 
-def migrated_recordings(state_dir: StateDir) -> Path:
-    """The folder of recordings, with all that is in it under today's keys.
+def migrated_recordings(state_dir: StateDir) -> RecordingStore:
+    """The store of recordings, with all that is in it under today's keys.
 
-    If it cannot be written, its old recordings are misses.
+    If its folder cannot be written, its old recordings are misses.
     """
     folder, done = state_dir.recordings, state_dir.cache / "recordings-migrated"
+    store = RecordingStore(folder)
     with suppress(OSError):
         has_files = any(folder.glob(_SINGLE_FILE)) or any(folder.glob(f"scenarios/{_SINGLE_FILE}"))
         # A pack can hold old recordings too, which an earlier release pulled from a remote.
         if has_files or (folder.is_dir() and not done.exists()):
-            store = RecordingStore(folder)
             with store.locked():
                 _move_into_pack(store)
             write_whole(done, "")
-    return folder
+    return store
 
 
 def migrate_recordings(

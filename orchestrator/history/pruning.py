@@ -6,7 +6,6 @@ from datetime import datetime
 from orchestrator.history.migrations import migrated_recordings
 from orchestrator.history.run_folder import COMPARISONS, REPLIES, TRANSCRIPT_FILES
 from orchestrator.history.state_dir import StateDir, id_prefix
-from orchestrator.recordings.store import RecordingStore
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,5 +31,5 @@ def prune(state_dir: StateDir, before: datetime) -> Pruned:
         for path in present:
             freed += path.stat().st_size
             path.unlink(missing_ok=True)
-    recordings = RecordingStore(migrated_recordings(state_dir)).prune(before)
+    recordings = migrated_recordings(state_dir).prune(before)
     return Pruned(runs, len(recordings), freed + sum(entry.size for entry in recordings))

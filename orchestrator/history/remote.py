@@ -189,7 +189,7 @@ class Remote:
 
     @cached_property
     def _recordings(self) -> RecordingStore:
-        return RecordingStore(migrated_recordings(self._state_dir))
+        return migrated_recordings(self._state_dir)
 
 
 def open_store(remote: str, root: Path, *, may_create: bool) -> RemoteStore:

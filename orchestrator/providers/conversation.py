@@ -64,18 +64,23 @@ class Conversation:
     def entries(self) -> list[Entry]:
         """The system prompts and the messages, in order."""
         entries = []
-        for field in self._layout.instructions:
-            if self._body.get(field) is not None:
-                entries.append(Entry("system", "system", self._body[field], (field,)))
-        for field in self._layout.messages:
-            for message, place in _items(self._body.get(field), (field,)):
-                role = text(mapping(message).get("role")) or "input"
-                entries.append(Entry(self._speaker(field, message, role), role, message, place))
+        for role, content, place in self._sent():
+            entries.append(Entry(self._speaker(str(place[0]), content, role), role, content, place))
         return entries
 
     @property
     def prompts(self) -> list[Entry]:
-        return [entry for entry in self.entries if entry.speaker == "system"]
+        """Without reading the messages, which a long history makes slow."""
+        return [Entry("system", *sent) for sent in self._sent() if sent[0] in INSTRUCTING_ROLES]
+
+    def _sent(self) -> Iterator[tuple[str, Any, Place]]:
+        """The role, content and place of each entry."""
+        for field in self._layout.instructions:
+            if self._body.get(field) is not None:
+                yield "system", self._body[field], (field,)
+        for field in self._layout.messages:
+            for message, place in _items(self._body.get(field), (field,)):
+                yield text(mapping(message).get("role")) or "input", message, place
 
     @property
     def messages(self) -> list[Entry]:

@@ -9,7 +9,6 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from pathlib import Path
 from typing import Any
 
 from orchestrator.config.settings import RecordingSettings
@@ -28,14 +27,14 @@ _EVICTION = "eviction"  # the note of when recordings were last evicted for size
 class RecordingCache:
     """The recordings that runs share, with the rules for their use. Writing raises OSError."""
 
-    folder: Path
+    store: RecordingStore
     settings: RecordingSettings
     project: str = "."
     read_only: bool = False  # for a probe, which must leave no trace
 
     def lookup(self, query: Query) -> Hit | Miss:
         """The scenario's own recording, or else the shared one, or else why there is neither."""
-        self._store.refresh()
+        self.store.refresh()
         borrowed = None
         for slot in query.slots:
             shared, own = _names(*slot, query.scenario)
@@ -53,14 +52,14 @@ class RecordingCache:
             if nearest is None:
                 return Miss("changed")
             if nearest.key not in keys:
-                request = self._store.request(nearest.key)
-                reply = self._store.read(name_of(nearest.key, 0), with_request=False)
+                request = self.store.request(nearest.key)
+                reply = self.store.read(name_of(nearest.key, 0), with_request=False)
                 billed = reply.usage.input if reply else 0
                 return Miss("changed", nearest.differences, request, billed)
         for name in (n for slot in query.slots for n in _names(*slot, query.scenario) if n):
-            if not self._store.has(name):
+            if not self.store.has(name):
                 continue
-            stored = self._store.read(name, with_request=False)
+            stored = self.store.read(name, with_request=False)
             if stored is None:
                 return Miss("corrupt")
             if query.accepts(stored):
@@ -69,17 +68,17 @@ class RecordingCache:
                 return Miss("changed")
         if not last_key or query.occurrence:
             return Miss("never_recorded")
-        return Miss("outgrown" if self._is_recent(self._store.note(_EVICTION)) else "evicted")
+        return Miss("outgrown" if self._is_recent(self.store.note(_EVICTION)) else "evicted")
 
     def nearest(self, query: Query) -> Nearest | None:
         """Of the requests that the scenario has sent in this turn, the one most like this."""
         keys = self._index.in_turn(query.scenario, query.position) if query.scenario else []
-        return nearest_of({key: self._store.request(key) for key in keys}, query.identity)
+        return nearest_of({key: self.store.request(key) for key in keys}, query.identity)
 
     def of_any_age(self, key: str, query: Query) -> Recording | None:
         """The reply that the query's scenario got to the request with this key."""
         shared, own = _names(key, query.occurrence, query.scenario)
-        read = partial(self._store.read, with_request=False)
+        read = partial(self.store.read, with_request=False)
         return (read(own) if own else None) or read(shared)
 
     def knows(self, scenario: str | None) -> bool:
@@ -101,15 +100,15 @@ class RecordingCache:
         if self.read_only:
             return False
         shared, own = _names(recording.key, recording.occurrence, recording.scenario)
-        with self._store.locked():
+        with self.store.locked():
             first = self._current(shared)
             is_anothers = bool(own and first and first.scenario != recording.scenario)
             own_copy = self._current(own) if own else None
             if (own_copy and stays(own_copy)) or (first and not is_anothers and stays(first)):
                 return False
-            self._store.write(own if own and is_anothers else shared, recording, written)
+            self.store.write(own if own and is_anothers else shared, recording, written)
             if own and own_copy and not is_anothers:
-                self._store.remove(own)
+                self.store.remove(own)
         return True
 
     def borrow(self, recording: Recording, query: Query) -> None:
@@ -125,14 +124,14 @@ class RecordingCache:
 
     def shrink(self) -> int:
         """Evicts the oldest beyond `recordings.max_megabytes`. Returns how many were current."""
-        evicted = () if self.read_only else self._store.shrink(self.settings.max_megabytes * 1e6)
+        evicted = () if self.read_only else self.store.shrink(self.settings.max_megabytes * 1e6)
         if count := sum(self._is_recent(entry.at.timestamp()) for entry in evicted):
-            self._store.write_note(_EVICTION, time.time())
+            self.store.write_note(_EVICTION, time.time())
         return count
 
     def _current(self, name: str) -> Recording | None:
         """The recording of this name, unless it has expired."""
-        recording = self._store.read(name, with_request=False)
+        recording = self.store.read(name, with_request=False)
         return recording if recording and self._is_recent(recording.at.timestamp()) else None
 
     def _is_recent(self, moment: Any) -> bool:
@@ -140,12 +139,8 @@ class RecordingCache:
         return isinstance(moment, float) and -_CLOCK_SKEW < now - moment <= oldest
 
     @cached_property
-    def _store(self) -> RecordingStore:
-        return RecordingStore(self.folder)
-
-    @cached_property
     def _index(self) -> RequestIndex:
-        return RequestIndex(self._store, self.project)
+        return RequestIndex(self.store, self.project)
 
 
 def _names(key: str, occurrence: int, scenario: str | None) -> tuple[str, str | None]:

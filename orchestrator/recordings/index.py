@@ -32,8 +32,7 @@ class RequestIndex:
         turn = position.rpartition(".")[0]
         found = [
             (age, other != position, key)
-            for other, keys in self._keys(scenario).items()
-            if other.rpartition(".")[0] == turn
+            for other, keys in self._keys(scenario, turn).items()
             for age, key in enumerate(keys)
         ]
         return list(dict.fromkeys(key for *_, key in sorted(found)))
@@ -53,12 +52,13 @@ class RequestIndex:
         }
         self.store.write_note(_name(self.project, scenario), stored)
 
-    def _keys(self, scenario: str) -> dict[str, list[str]]:
+    def _keys(self, scenario: str, turn: str | None = None) -> dict[str, list[str]]:
         stored = mapping(self.store.note(_name(self.project, scenario)))
         earlier = mapping(stored.get("earlier"))
         return {
             position: [str(key), *_strings(earlier.get(position))]
             for position, key in mapping(stored.get("requests")).items()
+            if turn is None or position.rpartition(".")[0] == turn
         }
 
 

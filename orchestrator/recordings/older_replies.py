@@ -4,14 +4,37 @@ That exercises the bot's code to the end, and shows every difference. It is neve
 """
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
 
+from orchestrator.providers.conversation import Entry, with_value
 from orchestrator.recordings.cache import RecordingCache
-from orchestrator.recordings.differences import Difference, prompts_in
+from orchestrator.recordings.differences import Difference, Nearest, conversation_of, prompts_in
+from orchestrator.recordings.key import digest
 from orchestrator.recordings.lookup import Hit, Miss, Query
 
 NEW_CALL = Difference("conversation", "a model call", change="added")
 OTHER_AGENT = Difference("conversation", "which prompt answers")
+
+
+@dataclass(frozen=True, slots=True)
+class PromptEdit:
+    """A request's system prompts as they were recorded and as they are, if nothing else differs."""
+
+    old: list[Entry]
+    new: list[Entry]
+    differences: tuple[Difference, ...]
+
+    def undone_in(self, request: Mapping[str, Any]) -> str | None:
+        """The key of this request with the old prompts. None if it does not have the new ones."""
+        if conversation_of(request).prompts != self.new:
+            return None
+        body = request["body"]
+        for prompt in self.old:
+            body = with_value(body, prompt.place, prompt.content)
+        return digest({**request, "body": body})
 
 
 @dataclass(slots=True)
@@ -27,6 +50,7 @@ class Comparison:
     went_astray: bool = False
     prompts: set[str] = field(default_factory=set)
     exact: list[tuple[str, str, str | None]] = field(default_factory=list)  # position, key, owner
+    edit: PromptEdit | None = None  # the last that was found
 
 
 class OlderReplies:
@@ -88,9 +112,28 @@ def _has_borrowed(cache: RecordingCache, scenario: str, comparison: Comparison) 
     )
 
 
+def _nearest(cache: RecordingCache, query: Query, comparison: Comparison) -> Nearest | None:
+    """The recorded request that is most like this one.
+
+    An edited prompt is sent again in every turn. If undoing that edit gives the key of a request
+    of this turn, nothing else differs, so that request need not be read and compared.
+    """
+    sent = partial(cache.has_sent, query.scenario or "", query.position)
+    edit = comparison.edit
+    if edit and (key := edit.undone_in(query.identity)) and sent(key) and not sent(query.key):
+        return Nearest(key, edit.differences)
+    nearest = cache.nearest(query)
+    if nearest and {each.kind for each in nearest.differences} == {"instructions"}:
+        old = conversation_of(cache.store.request(nearest.key) or {}).prompts
+        new = conversation_of(query.identity).prompts
+        if [prompt.place for prompt in old] == [prompt.place for prompt in new]:
+            comparison.edit = PromptEdit(old, new, nearest.differences)
+    return nearest
+
+
 def _older(cache: RecordingCache, query: Query, comparison: Comparison) -> Hit | Miss:
     """The reply to the scenario's nearest request, or else a current one. Notes what differs."""
-    nearest = cache.nearest(query)
+    nearest = _nearest(cache, query, comparison)
     if nearest:
         comparison.differences += nearest.differences
         older = cache.of_any_age(nearest.key, query)

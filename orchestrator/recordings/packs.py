@@ -15,6 +15,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
+from orchestrator.core.lenient_json import loads
+
 _FILE_NAME = re.compile(r"\d{8}-\d{6}-[0-9a-f]+\.jsonl")
 _HEAD = re.compile(rb'\["(\w+)","([\w-]+)",(\d+),')
 _COMPACT = json.JSONEncoder(separators=(",", ":"))
@@ -55,7 +57,7 @@ class Packs:
         """Raises LookupError, OSError or ValueError if the line is absent or damaged."""
         line = self.lines[label]
         with open(self._path(line.pack), "rb", buffering=0) as file:
-            kind, name, _, content = json.loads(_read(file, line))
+            kind, name, _, content = loads(_read(file, line))
         if (kind, name) != label:
             raise KeyError(label)
         return content

@@ -61,6 +61,7 @@ class RecordingStore:
         self._part = lru_cache(maxsize=4096)(lambda name: self._packs.content(("part", name)))
         # A miss is compared with each request of its turn. A line's content never changes.
         self._request_in = lru_cache(maxsize=256)(lambda name, line: self._request(name))
+        self._note_in = lru_cache(maxsize=256)(lambda name, line: self._note(name))
         self._lock_file = os.path.join(folder, ".lock")
         self._thread_lock = threading.RLock()
         self._is_locked = False
@@ -114,9 +115,8 @@ class RecordingStore:
 
     def note(self, name: str) -> Any:
         """A small document that is kept with the recordings and never evicted, or None."""
-        if ("note", name) not in self._packs.lines:
-            return None
-        return self._retrying(("note", name), lambda: self._packs.content(("note", name)))
+        line = self._packs.lines.get(("note", name))
+        return self._note_in(name, line) if line else None
 
     def write_note(self, name: str, content: Any) -> None:
         with self.locked():
@@ -189,6 +189,9 @@ class RecordingStore:
     def _request(self, name: str) -> Mapping[str, Any] | None:
         recording = self.read(name)
         return mapping(recording.request) if recording else None
+
+    def _note(self, name: str) -> Any:
+        return self._retrying(("note", name), lambda: self._packs.content(("note", name)))
 
     def _append(self, *contents: tuple[Label, Any]) -> None:
         self._packs.append(contents)

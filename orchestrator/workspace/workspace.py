@@ -140,11 +140,10 @@ class Workspace(ProjectRoot):
 
     @cached_property
     def recordings(self) -> "RecordingStore":
-        """For reading. Opening it scans every pack, and `refresh` only what has been added."""
+        """Opening it scans every pack, and `refresh` only what has been added."""
         from orchestrator.history.migrations import migrated_recordings
-        from orchestrator.recordings.store import RecordingStore
 
-        return RecordingStore(migrated_recordings(self.state_dir))
+        return migrated_recordings(self.state_dir)
 
     @cached_property
     def places(self) -> "Places":

@@ -9,6 +9,7 @@ from orchestrator.recordings.cache import RecordingCache
 from orchestrator.recordings.differences import Difference
 from orchestrator.recordings.key import digest
 from orchestrator.recordings.lookup import Hit, Miss, Query
+from orchestrator.recordings.older_replies import OlderReplies
 from orchestrator.recordings.recording import Recording
 from orchestrator.recordings.resume_log import ResumeLog
 from orchestrator.recordings.store import RecordingStore
@@ -26,7 +27,7 @@ REPLY = Recording(
 
 @pytest.fixture
 def cache(tmp_path):
-    cache = RecordingCache(tmp_path, RecordingSettings())
+    cache = RecordingCache(RecordingStore(tmp_path), RecordingSettings())
     cache.keep(REPLY, stays=bool)
     cache.remember("a", {"bot 1.1": REPLY.key})
     return cache
@@ -47,9 +48,29 @@ def test_a_changed_request_is_a_miss_with_all_its_differences(cache):
 
 
 def test_a_miss_with_nothing_left_to_compare_with_has_no_differences(cache):
-    RecordingStore(cache.folder).prune(datetime.now(UTC))
+    RecordingStore(cache.store.folder).prune(datetime.now(UTC))
     miss = cache.lookup(query("Be kind."))
     assert (miss, str(miss)) == (Miss("changed"), "the request changed")
+
+
+@pytest.mark.parametrize(
+    ("prompt", "said", "subjects", "line"),
+    [
+        ("Be kind.", "and?", ["system prompt"], 1),
+        ("Be kind.", "what else?", ["system prompt", "input message 1"], 1),
+        ("Be brief.\nBe kind.", "and?", ["system prompt"], 2),
+    ],
+)
+def test_a_turn_after_a_prompt_edit_shows_its_own_differences(cache, prompt, said, subjects, line):
+    second = query(said="and?")
+    cache.keep(replace(REPLY, key=second.key, body=b"next", request=second.identity), stays=bool)
+    cache.remember("a", {"bot 2.1": second.key})
+    older = OlderReplies()
+    assert older.lookup(cache, query("Be kind.")).recording.body == b"ok"
+    found = older.lookup(cache, replace(query(prompt, said), position="bot 2.1"))
+    later = older.comparisons["a"].differences[1:]
+    assert ([each.subject for each in later], later[0].line) == (subjects, line)
+    assert found.recording.body == b"next" if said == "and?" else isinstance(found, Miss)
 
 
 def test_a_resumed_run_gets_each_reply_once_and_only_for_its_attempt(tmp_path):

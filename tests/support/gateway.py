@@ -23,6 +23,7 @@ from orchestrator.gateway.gateway import Gateway, open_gateway
 from orchestrator.money.guard import Guard
 from orchestrator.money.prices import PriceBook
 from orchestrator.recordings.cache import RecordingCache
+from orchestrator.recordings.store import RecordingStore
 from tests.support.ledger import Notebook
 
 KEY = "sk-real-0123456789abcdef"
@@ -106,7 +107,7 @@ async def open_bench(
     project = project_of(keys, providers=providers, **project)
     ledger, notices = ledger or Notebook(), []
     guard, prices = Guard(Decimal(cap), ledger), PriceBook(project.budget.prices)
-    cache = folder and RecordingCache(folder, project.settings.recordings)
+    cache = folder and RecordingCache(RecordingStore(folder), project.settings.recordings)
     async with (
         aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as http,
         open_gateway(
