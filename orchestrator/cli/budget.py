@@ -78,7 +78,7 @@ def update(config: Config = None, as_json: AsJson = False) -> ExitCode:
         print_json(lock)
         return ExitCode.PASSED
     source = " on the stand-in" if lock.simulated else ""
-    rest = f"; {len(lock.unmeasured)} not run to the end yet" if lock.unmeasured else ""
+    rest = f"; {len(lock.unmeasured)} not measured yet" if lock.unmeasured else ""
     screen_for(as_json).paragraph(
         f"budget.lock has {counted(lock.measured, 'scenario')} measured{source} "
         f"({lock.changed} changed{rest})."

@@ -43,6 +43,23 @@ class Price(Model):
     cache_write: Dollars | None = None
 
 
+class Markup(Model):
+    """A multiple of the price of `model`, or of the name's own, as in an Azure data zone."""
+
+    model: ModelName | None = None
+    factor: Decimal = Field(gt=0, le=100)
+
+
+Priced = str | Price | Markup
+
+
+def _named(given: Priced | None) -> str | None:
+    """The model that an entry of `prices` stands for, if it names one."""
+    if isinstance(given, Markup):
+        return given.model
+    return given if isinstance(given, str) else None
+
+
 class Budget(Model):
     """The whole of budget.yaml."""
 
@@ -50,13 +67,14 @@ class Budget(Model):
     usd: DollarLimits = DollarLimits()
     full_runs_per_week: int | None = Field(default=None, ge=0)
     # A name's rates, or the model that it stands for, as an Azure deployment's name does.
-    prices: dict[ModelName, ModelName | Price] = Field(default_factory=dict)
+    prices: dict[ModelName, ModelName | Price | Markup] = Field(default_factory=dict)
 
     @field_validator("prices")
     @classmethod
-    def _one_step(cls, prices: dict[str, str | Price]) -> dict[str, str | Price]:
-        for name, model in prices.items():
-            if isinstance(model, str) and isinstance(prices.get(model), str):
+    def _one_step(cls, prices: dict[str, Priced]) -> dict[str, Priced]:
+        for name, given in prices.items():
+            model = _named(given)
+            if model and _named(prices.get(model)) and (model != name or isinstance(given, str)):
                 raise ValueError(
                     f"{name} is priced as {model}, which also stands for a model: "
                     "name the model itself, or give rates"
@@ -65,5 +83,4 @@ class Budget(Model):
 
     def model_behind(self, name: str) -> str:
         """The provider:model that `name` stands for, which is usually itself."""
-        model = self.prices.get(name)
-        return model if isinstance(model, str) else name
+        return _named(self.prices.get(name)) or name

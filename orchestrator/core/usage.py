@@ -8,7 +8,7 @@ from typing import Literal
 ZERO = Decimal(0)
 
 Role = Literal["bot", "judge", "customer"]
-# How a dollar figure is known: seen by the gateway, a hold kept for a call that was cut short,
+# How a dollar figure is known: seen by the gateway, a hold kept for a call of unknown usage,
 # told by the bot, or taken from the configuration.
 SpendBasis = Literal["metered", "estimated", "reported", "assumed"]
 

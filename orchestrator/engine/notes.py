@@ -20,7 +20,7 @@ def money_notes(run: Run, *, bypass_reported: bool) -> tuple[str, ...]:
     `bypass_reported`: the reason for stopping already says that the bot bypassed the gateway.
     """
     phrases = {
-        "estimated": "is the hold kept for calls that were cut short; the bill may be lower",
+        "estimated": "is the hold kept for calls whose usage is not known; the bill may be lower",
         "reported": "was reported by the bot, not metered, so the cap was not hard",
         "assumed": "is assumed from bot.usd_per_turn, not metered",
     }

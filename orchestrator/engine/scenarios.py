@@ -118,9 +118,7 @@ def add_attempt(run: ActiveRun, attempt: Attempt, call_record: CallRecord) -> No
         return
     scenario = workspace.corpus.by_id[result.id]
     # On a shared server, some of its calls may not have been tied to it.
-    is_known = not call_record.shared_calls and (
-        attempt.trace.calls or not run.context.is_unmetered
-    )
+    is_known = not call_record.shared_calls
     measurement = _measurement_of(workspace, scenario, attempt) if is_known else None
     run.add(attempt, measurement, unseen=_answered_unseen(workspace, attempt, call_record))
 

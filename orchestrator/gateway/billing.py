@@ -22,6 +22,7 @@ from orchestrator.money.guard import Guard, OverChangeBudget, Refused
 from orchestrator.money.metering import ReportedUsage, UsageBound
 from orchestrator.money.prices import PriceBook, Unpriced
 from orchestrator.providers import limits
+from orchestrator.providers.caching.rules import BYTES_PER_TOKEN
 from orchestrator.providers.failures import Failure, classify, status_of_answer
 from orchestrator.providers.references import ReferenceSizes
 from orchestrator.providers.reply import ModelReply
@@ -132,7 +133,8 @@ class SendAttempt:
             reply = pending.read(b"".join((*pending.reply.chunks, self.tail)))
             pending.reply.note_parsed(reply)
             asked = model_request.prepared
-            if contradicts(self.reported, reply) or understates(self.reported, asked):
+            wrote_more = asked.usage_bound.output and contradicts(self.reported, reply)
+            if wrote_more or understates(self.reported, asked):
                 self.reported = replace(self.reported, usage=None)
 
     async def _read(self, pending: PendingCall, response: UpstreamResponse, redact: Redact) -> None:
@@ -346,6 +348,10 @@ class MeteredSender:
             if usage := sent.reported.usage:
                 usd = self.prices.bill(worst.model, sent.reported)
                 known |= {"usd": usd, "basis": "metered", "usage": usage}
+            elif not (sent.failure or pending.model_request.prepared.usage_bound.output):
+                # Embeddings often come with no counts. All that they use is the request itself.
+                size = len(pending.model_request.prepared.body)
+                known["usage"] = Usage(input=size // BYTES_PER_TOKEN + 1)
         finally:
             call = replace(worst, **known)
             self._guard.settle(held, call)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from urllib.parse import parse_qsl, urlencode
 
 from aiohttp import web
@@ -20,6 +20,7 @@ from orchestrator.gateway.tracker import CallTracker
 from orchestrator.gateway.transport import NoReply, Route
 from orchestrator.providers import registry
 from orchestrator.providers.failures import status_of_answer
+from orchestrator.providers.gemini_caches import GeminiCaches
 from orchestrator.providers.protocol import Malformed
 
 # Retries are ours. Some SDKs heed this header; the rest go by status, and retry no 402 or 424.
@@ -66,6 +67,7 @@ class GatewayServer:
     credentials: Credentials
     on_fatal: Callable[[str], None]
     requests: RequestBuilder
+    caches: GeminiCaches = field(default_factory=GeminiCaches)
 
     async def handle(self, http: web.BaseRequest) -> web.StreamResponse:
         query = http.rel_url.raw_query_string
@@ -93,6 +95,11 @@ class GatewayServer:
         self, http: web.BaseRequest, query: str, client: ClientToken, attribution: Attribution
     ) -> web.StreamResponse:
         endpoint, path = endpoint_at(http.method, http.path, self.endpoints, self.default_endpoint)
+        if self.caches.serves(path):
+            cache = self.caches.answer(http.method, path, await http.content.read())
+            if cache is None:
+                return _error(path, 404, "not_found", "No such cache was made in this run.")
+            return web.json_response(cache)
         api_format = registry.format_for(http.method, path)
         if not is_plain(path) or not (api_format or registry.is_free(http.method, path)):
             raise CallFailed(_unmeterable(http.method, self.credentials.redact(path), endpoint))
@@ -102,6 +109,7 @@ class GatewayServer:
         body = await http.content.read()
         if api_format is None:
             return await self._forward_free(http.method, route, body)
+        body = self.caches.spelt_out(body)
         try:
             model_request = self.requests.from_body(route, api_format, body, "bot")
         except Malformed as error:

@@ -7,7 +7,7 @@ from the journals if it is missing or damaged.
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from orchestrator.core.files import write_whole
 from orchestrator.core.plan import Plan
@@ -174,7 +174,12 @@ class _Builder:
         if planned and started.command == "run":
             self._add_run(started, planned, made if version is not None else None)
         iterations = planned.request.iterations if planned else None
+        # A scenario that made no call needs no model only if the bot's calls can be seen.
+        ending = folder.finished()
+        is_metered = not ending.unmetered if ending else any(map(_used_tokens, made))
         for attempted in made if version is not None else ():
+            if not (is_metered or _used_tokens(attempted)):
+                attempted = replace(attempted, measurement=None)
             record = record_of(started, attempted, version or "", iterations=iterations)
             if record and not attempted.carried:
                 self._add_attempt(attempted, record)
@@ -222,6 +227,10 @@ class _Builder:
         records = sorted((*history.records, record), key=lambda each: each.run_id)
         history = ScenarioHistory(_latest(records), samples[-_SAMPLES_KEPT:])
         self._scenarios[attempted.result.id] = history
+
+
+def _used_tokens(attempted: Attempted) -> bool:
+    return bool(attempted.measurement and attempted.measurement.tokens)
 
 
 def _is_finished(plan: Plan, made: Sequence[Attempted]) -> bool:

@@ -78,7 +78,7 @@ class SpendTotals:
         self.any_simulated |= call.simulated
         self.by_role[call.role] += call.usd
         self.by_basis[call.basis] += call.usd
-        if call.role == "bot":
+        if call.role == "bot" and call.usage.input:  # budget.lock can have no other
             self.bot_models.add(call.model)
         if not call.simulated:
             self.real_usd += call.usd

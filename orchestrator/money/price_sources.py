@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
-from functools import cache, lru_cache
-from typing import TYPE_CHECKING, Any, Protocol
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from orchestrator.core.usage import Usage
 from orchestrator.money.metering import UsageBound
@@ -22,8 +22,11 @@ _LARGEST_COMMON_WINDOW = 1_050_000
 _LONGEST_CALL = timedelta(hours=1)
 # Terms that never cost more than the list price, whether or not the list has a rate for them.
 _NO_PREMIUM = {"auto", "default", "standard", "standard_only", "on_demand", "unspecified", "flex"}
-# Anthropic's premium for inference in one region, which the bundled list leaves out.
+# The premium for inference in one region, which the bundled list leaves out.
 _REGIONAL_PREMIUM = Decimal("1.1")
+_REGIONAL_HOST = re.compile(r"https://[a-z]+\.api\.(openai\.com|x\.ai)(?=[:/]|$)")
+# OpenAI charges it for the models that came out from 5 March 2026 on.
+_SINCE_GPT_5_4 = re.compile(r"(ft:)?gpt-(5\.[4-9]|[6-9]|chat-latest)")
 # Gemini's tiers as multiples of the standard rates, for the models whose entries leave them out.
 # Google's flex rates are its batch rates, so those are taken where they are listed.
 _GEMINI_TIERS = {"flex": Decimal("0.5"), "priority": Decimal("1.8")}
@@ -44,6 +47,16 @@ class Rates(Protocol):
     def cached_input(self) -> Decimal | None: ...
     @property
     def cache_write(self) -> Decimal | None: ...
+
+
+@runtime_checkable
+class Markup(Protocol):
+    """A multiple of a model's price, as a user states it."""
+
+    @property
+    def model(self) -> str | None: ...
+    @property
+    def factor(self) -> Decimal: ...
 
 
 class PriceSource(Protocol):
@@ -222,6 +235,7 @@ def find_listed(provider: str, name: str, base_url: str | None) -> ListedPrice |
     from genai_prices.data import providers
     from genai_prices.data_snapshot import find_provider_by_id
 
+    base_url = _REGIONAL_HOST.sub(r"https://api.\1", base_url or "")
     at_host = (p for p in providers if base_url and re.match(p.api_pattern, base_url))
     seller: Provider | None = next(at_host, None) or find_provider_by_id(providers, provider)
     name = name.lower().removeprefix("models/")
@@ -251,17 +265,15 @@ def _only_resembles(entry: "ModelInfo", name: str) -> bool:
     return _RELEASE_SUFFIX.fullmatch(rest) is None
 
 
-@cache
 def _edition() -> str:
-    """The price list's version and date, as a phrase.
-
-    The list has no date, but its notes give the days on which prices were verified.
-    """
+    """The price list's version, as a phrase. The list has no date."""
     from genai_prices import __version__
-    from genai_prices.data import providers
 
-    notes = " ".join(model.price_comments or "" for p in providers for model in p.models)
-    day = r"20\d\d-\d\d-\d\d"
-    days = re.findall(rf"(?:[Vv]erified|[Cc]hecked) (?:on )?(?:{day}(?:,| and) )*({day})", notes)
-    package = f"genai-prices {__version__}"
-    return f"prices of {max(days)} ({package})" if days else f"prices of {package}"
+    return f"prices of genai-prices {__version__}"
+
+
+def premium_at(base_url: str, name: str) -> Decimal:
+    """The factor by which a model costs more at this host than its listed price."""
+    host = _REGIONAL_HOST.match(base_url)
+    is_dearer = host and (host[1] == "x.ai" or _SINCE_GPT_5_4.match(name.lower()))
+    return _REGIONAL_PREMIUM if is_dearer else Decimal(1)

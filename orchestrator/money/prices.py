@@ -11,10 +11,12 @@ from orchestrator.core.usage import ZERO, Usage
 from orchestrator.money.metering import Fallback, ReportedUsage, UsageBound
 from orchestrator.money.price_sources import (
     ConfiguredPrice,
+    Markup,
     PriceSource,
     RateCard,
     Rates,
     find_listed,
+    premium_at,
 )
 
 __all__ = ["PriceBook", "Rates", "Unpriced", "UnreadablePrices"]
@@ -76,17 +78,21 @@ class PriceBook:
 
     def __init__(
         self,
-        overrides: Mapping[str, Rates | str],
+        overrides: Mapping[str, Rates | Markup | str],
         base_urls: Mapping[str, str] = MappingProxyType({}),
     ) -> None:
-        """An override is a name's rates, or the model that the name stands for."""
+        """An override is a name's rates, a markup, or the model that the name stands for."""
         self._base_urls = base_urls
-        self._aliases = {name: to for name, to in overrides.items() if isinstance(to, str)}
-        self._price_sources: dict[str, PriceSource | None] = {
-            name: ConfiguredPrice(rates)
-            for name, rates in overrides.items()
-            if not isinstance(rates, str)
-        }
+        self._aliases: dict[str, str] = {}
+        self._factors: dict[str, Decimal] = {}
+        self._price_sources: dict[str, PriceSource | None] = {}
+        for name, given in overrides.items():
+            if isinstance(given, str):
+                self._aliases[name] = given
+            elif isinstance(given, Markup):
+                self._aliases[name], self._factors[name] = given.model or name, given.factor
+            else:
+                self._price_sources[name] = ConfiguredPrice(given)
 
     def model_behind(self, name: str) -> str:
         """The model that `name` is priced and counted as, which is usually itself."""
@@ -97,7 +103,7 @@ class PriceBook:
         price_source = self._price_source(model)
         if missing_rate := price_source.missing_rate(UsageBound(usage.input, usage.output)):
             raise Unpriced(model, missing_rate)
-        return _charge(price_source, usage)
+        return _charge(price_source, usage) * self._factor(model)
 
     def bound(self, model: str, usage_bound: UsageBound) -> Decimal:
         """The hold: every token that the request allows, at the dearest rate that could apply."""
@@ -109,7 +115,7 @@ class PriceBook:
             if usage_bound.open_input
             else usage_bound.input
         )
-        first = max(
+        first = self._factor(model) * max(
             _worst(card, tokens, usage_bound)
             for card in price_source.possible_cards(usage_bound, tokens)
         )
@@ -146,11 +152,19 @@ class PriceBook:
         is_flat = isinstance(asked, ConfiguredPrice) and not reported.fell_back
         served = asked if is_flat else named(reported.model)
         beside = (_charge(named(name), usage) for name, usage in reported.side_calls)
-        return sum(beside, _charge(served, reported.usage))
+        return sum(beside, _charge(served, reported.usage)) * self._factor(model)
 
     def dated(self, model: str) -> str:
         """Where the price comes from and how old it is, as a phrase."""
         return self._price_source(model).source
+
+    def _factor(self, model: str) -> Decimal:
+        """The user's markup, or else the host's premium on a listed price."""
+        if model not in self._factors:
+            is_listed = not isinstance(self._find(model), ConfiguredPrice)
+            base_url = self._base_urls.get(model.partition(":")[0], "") if is_listed else ""
+            self._factors[model] = premium_at(base_url, self.model_behind(model).partition(":")[2])
+        return self._factors[model]
 
     def _price_source(self, model: str) -> PriceSource:
         if price_source := self._find(model):

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 from statistics import median
 
 from orchestrator.bots.describe import BotFacts
@@ -161,7 +162,7 @@ class Estimator:
                 f"a prompt of {prompt:,} tokens, {calls:.2g} calls a turn and replies of "
                 f"{reply} tokens"
             )
-            unseen = any(s.flow not in self._measured_by_flow for s in unmeasured)
+            unseen = not all(self._has_seen_replies(s.flow) for s in unmeasured)
             if unseen and (reasoning := self._reasoning("bot", self._model)):
                 phrases.append(f"a guess of {reasoning:,} reasoning tokens a call")
             if "assumed" in bases:
@@ -285,8 +286,22 @@ class Estimator:
             model = opening.model
         row = counting.bot_tokens(scenario, model, profile, count)
         # What its neighbours were seen to write includes their reasoning.
-        is_seen = scenario.flow in self._measured_by_flow
+        is_seen = self._has_seen_replies(scenario.flow)
         return profile.basis, [row if is_seen else self._with_reasoning(row)]
+
+    def _has_seen_replies(self, flow: str) -> bool:
+        return flow in self._measured_by_flow or self._usual_reply is not None
+
+    @cached_property
+    def _usual_reply(self) -> int | None:
+        """The tokens that the bot's model was seen to write in a turn, over all flows."""
+        written = turns = 0
+        for measured in chain.from_iterable(self._measured_by_flow.values()):
+            rows = [row for row in measured.tokens if row.role == "bot"]
+            if any(self._on_configured_model(row, measured).model == self._model for row in rows):
+                written += sum(row.output for row in rows)
+                turns += measured.size.turns
+        return round(written / turns) if turns else None
 
     def _profile_of(self, flow: str) -> FlowProfile:
         if flow not in self._profiles:
@@ -314,13 +329,14 @@ class Estimator:
     def _profile_from_files(self, flow: str) -> FlowProfile:
         hints = self._project.settings.bot.estimate
         prompt = self._prompts[flow]
+        reply = self._usual_reply or hints.reply_tokens
         calls = hints.calls_per_turn
         if calls is None:
             calls = _CALLS_PER_TURN_WITH_TOOLS if prompt.tools else 1
         if not prompt.text and self._bot.system is None:
             tools = self._count_prompt(flow) if prompt.tools else 0
-            return FlowProfile(ASSUMED_PROMPT_TOKENS + tools, calls, hints.reply_tokens, "assumed")
-        return FlowProfile(self._count_prompt(flow), calls, hints.reply_tokens, "counted")
+            return FlowProfile(ASSUMED_PROMPT_TOKENS + tools, calls, reply, "assumed")
+        return FlowProfile(self._count_prompt(flow), calls, reply, "counted")
 
     def _count_prompt(self, flow: str) -> int:
         if flow not in self._prompt_tokens:

@@ -22,6 +22,14 @@ from orchestrator.providers.streams import EventReader
 from orchestrator.providers.tool_use import ConverseTools
 from orchestrator.providers.vendors.bedrock import CALL_PATH
 
+_UNIT_CHARACTERS = 1000
+_PAID_POLICIES = (
+    "topic",
+    "content",
+    "sensitiveInformation",
+    "contextualGrounding",
+    "automatedReasoning",
+)
 _ANSWER_TOKENS = 1024  # the least room that an added limit leaves beyond a thinking budget
 
 
@@ -150,6 +158,40 @@ def _reported(reply: Json) -> ReportedUsage:
     return ReportedUsage(
         usage if is_known else None, cut_off=reply.get("stopReason") == "max_tokens"
     )
+
+
+class ApplyGuardrail(_BedrockFormat):
+    """A guardrail's check of some text. It is priced as a model whose tokens are its text units."""
+
+    name = "guardrail"
+
+    def prepare(
+        self, path: str, query: str, body: bytes, output_limit: int, base_url: str = ""
+    ) -> PreparedRequest:
+        asked = requests.load(body)
+        blocks = mappings(asked.get("content"))
+        if any("image" in block for block in blocks):
+            raise Malformed("a guardrail's check of an image has no price")
+        units = sum(requests.size_of(block) // _UNIT_CHARACTERS + 1 for block in blocks)
+        bound = UsageBound(units * len(_PAID_POLICIES), 0)
+        return PreparedRequest(self.name, body, {**asked, "model": self.name}, bound)
+
+    def usage_in(self, reply: Any) -> ReportedUsage:
+        counts = mapping(mapping(reply).get("usage"))
+        units = sum(number(counts.get(f"{policy}PolicyUnits")) for policy in _PAID_POLICIES)
+        return ReportedUsage(Usage(input=units) if counts else None)
+
+    def stream(self, request: PreparedRequest) -> EventReader:
+        raise Malformed("a guardrail's check is not streamed")
+
+    def has_answer(self, reply: Json) -> bool:
+        return bool(reply.get("action"))
+
+    def resembles(self, path: str) -> bool:
+        return "/guardrail/" in path
+
+    def count_tokens(self, body: Json, model: str, count: Count) -> int | None:
+        return None
 
 
 class InvokeModel(_BedrockFormat, Messages):

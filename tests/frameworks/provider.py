@@ -1,4 +1,4 @@
-"""A loopback OpenAI that is as awkward as the real one, for frameworks that rely on its state.
+"""A loopback OpenAI and Claude, as awkward as the real ones, for frameworks that rely on its state.
 
 It keeps its own bill. Ids and latency are random. It stores what Responses returns, bills a
 referenced item as input, and refuses an id that it never gave out.
@@ -20,6 +20,7 @@ PRICES = {
     "gpt-5.4-mini": ("0.75", "0.075", "0.75", "4.5"),
     "gpt-6.1-terra": ("1", "0.05", "1.25", "5"),
     "gpt-6.2-sol": ("2", "0.1", "2.5", "10"),
+    "claude-sonnet-5-6": ("2", "0.1", "2.5", "10"),
 }
 
 
@@ -65,6 +66,9 @@ class StatefulProvider(Provider):
         if wire == "responses":
             reply = self._response(request, items, answer)
             events = _response_events(reply)
+        elif wire == "anthropic":
+            reply = _message(request, answer)
+            events = provider_wires.STREAMS[wire](request, reply)
         else:
             reply = _completion(request, answer)
             events = provider_wires.STREAMS["chat"](request, reply)
@@ -129,16 +133,38 @@ def _id(prefix):
 
 
 def _items(body):
-    """Chat Completions messages, as Responses items."""
+    """Chat Completions or Claude's messages, as Responses items."""
     items = []
     for message in body["messages"]:
         if message["role"] == "tool":
             items.append({"call_id": message["tool_call_id"], "output": message["content"]})
         elif calls := message.get("tool_calls"):
             items += [{"call_id": call["id"], **call["function"]} for call in calls]
+        elif blocks := _tool_blocks(message):
+            items += blocks
         else:
             items.append(message)
     return items
+
+
+def _tool_blocks(message):
+    items = []
+    for block in message["content"] if isinstance(message["content"], list) else ():
+        if block["type"] == "tool_use":
+            items.append(
+                {"call_id": block["id"], "name": block["name"], "arguments": block["input"]}
+            )
+        elif block["type"] == "tool_result":
+            items.append({"call_id": block["tool_use_id"], "output": block["content"]})
+    return items
+
+
+def _message(request, answer):
+    reply = provider_wires.whole(request, answer) | {"id": _id("msg")}
+    for block in reply["content"]:
+        if block["type"] == "tool_use":
+            block["id"] = _id("toolu")
+    return reply
 
 
 def _text(content):

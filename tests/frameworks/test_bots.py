@@ -58,6 +58,45 @@ def test_a_bot_passes_repeats_for_free_and_fails_on_a_broken_tool(project, provi
     assert red["spent_usd"] == broken["spent_usd"] > 0
 
 
+@pytest.mark.parametrize("name", ["langgraph", "pydantic-ai"])
+def test_a_bot_on_claude_passes_the_smoke_run_with_its_default_settings(
+    project, provider, monkeypatch, name
+):
+    folder = project(name)
+    monkeypatch.setenv("ANTHROPIC_API_KEY", provider.key)
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", provider.url)
+    if name == "langgraph":
+        folder.replace(
+            "langgraph_bot.py",
+            "langchain_openai import ChatOpenAI",
+            "langchain_anthropic import ChatAnthropic",
+        )
+        folder.replace(
+            "langgraph_bot.py",
+            'ChatOpenAI(model="gpt-5.4-mini")',
+            'ChatAnthropic(model="claude-sonnet-5-6")',
+        )
+    else:
+        folder.replace(
+            "pydantic_ai_bot.py", "openai-responses:gpt-6.2-sol", "anthropic:claude-sonnet-5-6"
+        )
+        folder.replace("pydantic_ai_bot.py", '{"openai_previous_response_id": "auto"}', "None")
+
+    smoke = run(folder, provider, "--smoke")
+    assert statuses(smoke) == {"cancel/insists": "passed", "orders/tracks an order": "passed"}
+    assert 0 < smoke["spent_usd"] < smoke["plan"]["cap_usd"] == 1
+    assert {(request.wire, request.limit) for request in provider.requests} == {
+        ("anthropic", 16_000)
+    }
+
+    # Under the larger cap the limit is the framework's own, and the recordings still serve.
+    provider.requests.clear()
+    flow = run(folder, provider, "--flow", "cancel")
+    assert list(statuses(flow).values()) == ["passed"] * 3
+    assert flow["reused_calls"] > 0
+    assert {request.limit for request in provider.requests} == {128_000}
+
+
 @pytest.mark.parametrize(
     ("name", "topic", "receipt_topic"),
     [

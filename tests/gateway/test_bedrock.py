@@ -67,6 +67,13 @@ class Bedrock:
 
     async def handle(self, http):
         body = await http.read()
+        if self.is_signed(http, body) and http.raw_path.endswith("%2Fg1/version/1/apply"):
+            self.bill += Decimal("0.0003")
+            usage = {"topicPolicyUnits": 1, "contentPolicyUnits": 1, "wordPolicyUnits": 1}
+            outputs = [{"text": "I cannot discuss that."}]
+            return web.json_response(
+                {"action": "GUARDRAIL_INTERVENED", "usage": usage, "outputs": outputs}
+            )
         if not self.is_signed(http, body) or http.raw_path.count("/") != 3:
             return web.json_response({"message": "The signature does not match."}, status=403)
         self.bill += EACH
@@ -136,12 +143,12 @@ def open_bedrock(provider, monkeypatch, tmp_path):
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
 
     @asynccontextmanager
-    async def opened(environment=REAL):
+    async def opened(environment=REAL, prices=None):
         bedrock = Bedrock()
         async with RawTestServer(bedrock.handle) as server:
             providers = {"bedrock": {"base_url": str(server.make_url(""))}}
             settings = {"providers": providers, "environment": dict(environment)}
-            async with open_bench(provider, folder=tmp_path, **settings) as bench:
+            async with open_bench(provider, folder=tmp_path, prices=prices, **settings) as bench:
 
                 async def talk(ask):
                     with bench.conversation() as (call_log, env):
@@ -302,3 +309,20 @@ async def test_a_call_to_an_unlisted_bedrock_stops_the_run_and_says_how_to_list_
             with pytest.raises(ClientError):
                 await asyncio.to_thread(client.converse, modelId=MODEL, messages=said)
     assert "providers: {bedrock: {}}" in bench.gateway.fatal
+
+
+async def test_a_guardrails_check_is_billed_by_its_units_and_replayed(open_bedrock):
+    def check():
+        return boto().apply_guardrail(
+            guardrailIdentifier="arn:aws:bedrock:us-east-1:123456789012:guardrail/g1",
+            guardrailVersion="1",
+            source="INPUT",
+            content=[{"text": {"text": "Hi"}}],
+        )["action"]
+
+    prices = {"bedrock:guardrail": {"input": 150, "output": 0}}
+    async with open_bedrock(prices=prices) as (bedrock, talk, bench):
+        for _ in range(2):
+            action, call_log = await talk(check)
+            assert (action, call_log.faults) == ("GUARDRAIL_INTERVENED", [])
+    assert bench.guard.spent == bedrock.bill == Decimal("0.0003")

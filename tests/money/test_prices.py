@@ -155,7 +155,7 @@ def test_no_usage_within_a_bound_costs_more_than_its_hold(model, parts, tier):
 
 def test_prices_say_where_they_come_from():
     assert BOOK.dated("openai:mine") == "price from budget.yaml"
-    assert BOOK.dated(GPT).startswith("prices of 20")
+    assert BOOK.dated(GPT).startswith("prices of genai-prices 0.")
 
 
 def test_an_override_answers_without_loading_the_bundled_list():

@@ -136,3 +136,14 @@ def test_a_first_estimate_allows_for_reasoning(paid):
         plans[effort] = paid.plan(flow="a")
     assert plans["high"].estimate_usd - plans["none"].estimate_usd == Decimal("0.0045")
     assert "1,000 reasoning tokens" in " ".join(plans["high"].rests_on)
+
+
+def test_a_flow_that_has_not_run_learns_the_size_of_replies_from_the_others(paid):
+    paid.provider.answer = lambda request: Answer(f"You said: {request.said}", output=1000)
+    paid.configure({"python": None, "chat": {"system": "system.md"}})
+    paid.flow("seen", *numbered(2))
+    paid.flow("new", scenario("other"))
+    paid.run(flow=["seen"])
+    quoted, before = paid.plan(flow=["new"]).estimate_usd, paid.provider.bill
+    paid.run(flow=["new"])
+    assert quoted == pytest.approx(paid.provider.bill - before, rel=Decimal("0.05"))

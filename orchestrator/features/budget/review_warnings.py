@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import Literal
 
 from orchestrator.config.bot import BotSettings
-from orchestrator.config.budget import Budget, Price
+from orchestrator.config.budget import Budget, Markup, Priced
 from orchestrator.core.serialization import to_json
 from orchestrator.core.usage import dollars
 from orchestrator.corpus.scenario import Scenario, Script
@@ -88,7 +88,9 @@ def _raised(
         )
 
 
-def _rates(price: Price | str | None) -> str:
+def _rates(price: Priced | None) -> str:
+    if isinstance(price, Markup):
+        return f"{price.factor} times that of {price.model or 'its model'}"
     if isinstance(price, str):
         return f"that of {price}"
     if price is None:

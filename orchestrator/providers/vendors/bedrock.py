@@ -24,6 +24,7 @@ from orchestrator.providers.protocol import (
 )
 
 CALL_PATH = re.compile(r"/model/(.+)/([a-z-]+)/?")  # the model can be an ARN, with slashes in it
+_GUARDRAIL = re.compile(r"/guardrail/(.+)/version/([^/]+)/apply")
 _BEARER_KEY = "AWS_BEARER_TOKEN_BEDROCK"
 _KEY_PAIR = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
 _SESSION_TOKEN = "AWS_SESSION_TOKEN"
@@ -45,6 +46,7 @@ class Bedrock(Provider):
     routes: ClassVar[Mapping[str, str]] = {
         "/model/.+/converse(-stream)?": "orchestrator.providers.bedrock:Converse",
         _INVOKE: "orchestrator.providers.bedrock:InvokeModel",
+        _GUARDRAIL.pattern: "orchestrator.providers.bedrock:ApplyGuardrail",
     }
     free_routes: ClassVar[Mapping[str, str]] = {"POST": "/model/.+/count-tokens"}
 
@@ -64,6 +66,8 @@ class Bedrock(Provider):
     def url(self, base: str, path: str) -> str:
         if call := CALL_PATH.fullmatch(path):
             path = f"/model/{quote(call[1], safe='')}/{call[2]}"
+        elif check := _GUARDRAIL.fullmatch(path):
+            path = f"/guardrail/{quote(check[1], safe='')}/version/{check[2]}/apply"
         return super().url(base, path)
 
     def hosts(self, request: OutgoingRequest) -> bool:

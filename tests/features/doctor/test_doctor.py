@@ -182,3 +182,22 @@ def test_it_warns_of_each_shutdown_date(shop):
     )
     asked = shop.provider.requests[-1]
     assert asked.path == "/v1/models/claude-opus-4-5" and "anthropic-version" in asked.headers
+
+
+@pytest.mark.parametrize(
+    ("smoke", "code", "words"), [(1, 0, "lowered to 32,000 tokens"), (0.05, 4, "would refuse")]
+)
+def test_it_tries_the_hold_against_the_smoke_cap(shop, monkeypatch, smoke, code, words):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "sk-ant-0123456789")
+    shop.configure({"model": None}, providers={"anthropic": {"base_url": shop.provider.url}})
+    shop.replace("bot.py", '"max_tokens": 99', '"max_tokens": 128_000')
+    shop.replace(
+        "bot.py",
+        '"authorization": "Bearer " + os.environ["OPENAI',
+        '"x-api-key": os.environ["ANTHROPIC',
+    )
+    shop.write("bot.py", shop.read("bot.py") + "reply = lambda message, session: claude(message)\n")
+    shop.budget({"smoke": smoke})
+    shop.flow("a", *numbered(1, smoke=True))
+    _, checks = examine(shop, code=code)
+    assert words in checks["hold"]["message"]
