@@ -1,4 +1,4 @@
-"""From a CSV, JSON, Parquet, SQLite or DuckDB file to a catalog. No file is written to."""
+"""From CSV, a workbook, JSON, Parquet, SQLite or DuckDB to a catalog. No file is written to."""
 
 import hashlib
 import json
@@ -14,8 +14,9 @@ from orchestrator.catalog.exports import HANDLES, products
 from orchestrator.catalog.rows import Catalog
 from orchestrator.config.settings import CatalogSettings
 from orchestrator.core.errors import BadInput, Diagnostic, did_you_mean
-from orchestrator.documents.table import NoHeader, fold, read_table
+from orchestrator.documents.table import NoHeader, fold, read_tables
 from orchestrator.documents.text import decode, read_bytes
+from orchestrator.documents.workbook import is_workbook
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -128,22 +129,28 @@ def read_file(root: Path, settings: CatalogSettings) -> Catalog:
         columns, rows = read_parquet(path, file)
     elif path.suffix.lower() in (".json", ".jsonl", ".ndjson"):
         columns, rows = _json_table(decode(read_bytes(path, file), file), file, settings.table)
-    elif b"\0\0" in start or start.startswith((b"PK\3\4", b"\x1f\x8b", b"\xd0\xcf")):
-        raise BadInput(Diagnostic("is not CSV, JSON, Parquet, SQLite or DuckDB", file))
+    elif not is_workbook(start) and (b"\0\0" in start or start.startswith(b"\x1f\x8b")):
+        raise BadInput(Diagnostic("is not CSV, JSON, Parquet, SQLite, DuckDB or a workbook", file))
     else:
-        return read_csv(read_bytes(path, file), file, settings.names_from)
+        return read_csv(read_bytes(path, file), file, settings.names_from, settings.table)
     cells = [tuple(map(_text, row)) for row in rows]
     return _catalog(file, columns, cells, settings.names_from)
 
 
-def read_csv(content: bytes, source: str, names_from: str) -> Catalog:
+def read_csv(content: bytes, source: str, names_from: str, table: str | None = None) -> Catalog:
+    """Reads CSV, or the sheet of a workbook that is called `table` or alone has the names."""
+    knows = {fold(names_from), *HANDLES}.__contains__
     try:
-        sheet = read_table(content, source, {fold(names_from), *HANDLES}.__contains__)
+        sheets = read_tables(content, source, knows, only=table)
     except NoHeader as error:
         [problem] = error.diagnostics
         message = problem.message.replace("a known column", f"a column `{names_from}`")
         fix = _NAMES_FROM if content.strip() else None
         raise BadInput(replace(problem, message=message, fix=fix)) from None
+    [sheet, *others] = sheets
+    if others:
+        fix = f"Set catalog.table to one of {', '.join(each.name for each in sheets)}."
+        raise BadInput(Diagnostic(f"has {len(sheets)} sheets of products", source, fix=fix))
     return _catalog(source, sheet.columns, [row.cells for row in sheet.rows], names_from)
 
 

@@ -1,5 +1,6 @@
 """The `import` command."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -7,6 +8,11 @@ import typer
 
 from orchestrator.cli.common import AsJson, Config, print_json, screen_for
 from orchestrator.core.errors import ExitCode
+
+Question = Annotated[
+    str | None, typer.Option(metavar="HEADING", help="A sheet's column of customers' questions.")
+]
+Answer = Annotated[str | None, typer.Option(metavar="HEADING", help="A sheet's column of answers.")]
 
 
 def import_files(
@@ -22,15 +28,21 @@ def import_files(
         str | None,
         typer.Option(metavar="NAME", help="The promptfoo variable that the customer says."),
     ] = None,
+    question: Question = None,
+    answer: Answer = None,
+    flow_column: Annotated[
+        str | None, typer.Option(metavar="HEADING", help="A sheet's column of flows.")
+    ] = None,
     config: Config = None,
     as_json: AsJson = False,
 ) -> ExitCode:
-    """Write promptfoo, Jun, Agentforce or FluxLoop files as native YAML.
+    """Write a sheet of questions, or another tool's tests, as native YAML.
 
-    All but promptfoo's also run as they are: import them to edit them or to add checks. The
-    original is kept.
+    A sheet is CSV or a workbook, and a judge checks its answers. Jun, Agentforce and FluxLoop
+    files also run as they are; promptfoo's must be imported. The original is kept.
 
     Examples:
+        orchestrator import faq.xlsx
         orchestrator import promptfooconfig.yaml
         orchestrator import specs/Shop-testSpec.yaml
         orchestrator import tests.csv --output scenarios/orders.yaml
@@ -38,17 +50,27 @@ def import_files(
     from orchestrator.core.text import counted
     from orchestrator.features.authoring.importing import import_paths
     from orchestrator.features.authoring.promptfoo.screen import show_conversion
+    from orchestrator.features.authoring.questions import Columns
 
-    imported = import_paths(paths, config, output, force=force, message_var=message_var)
+    columns = Columns(question, answer, flow_column)
+    imported = import_paths(
+        paths, config, output, force=force, message_var=message_var, columns=columns
+    )
     screen = screen_for(as_json)
     for each in imported:
         screen.line(f"Wrote {counted(len(each.scenarios), 'scenario')} to {each.file}")
         if each.promptfoo:
             show_conversion(screen, each, each.promptfoo)
             continue
+        if each.columns:
+            used = (f"{part}s from `{name}`" for part, name in asdict(each.columns).items() if name)
+            screen.paragraph(", ".join(used), "  Read  ")
         for warning in each.warnings:
             screen.paragraph(warning, "  Note  ")
-        if each.source_in_corpus and each.source != each.file:
+        if each.columns:
+            if not each.columns.answer:
+                screen.paragraph("Name the column of answers with --answer.", "  Next  ")
+        elif each.source_in_corpus and each.source != each.file:
             both = "Both copies have the same ids, and cannot be loaded together."
             screen.paragraph(
                 f"Delete {each.source}, or take it out of `scenarios`. {both}", "  Next  "

@@ -6,13 +6,15 @@ from typing import Annotated
 import typer
 
 from orchestrator.cli.common import AsJson, Config, print_json
+from orchestrator.cli.importing import Answer, Question
 from orchestrator.cli.options import Fresh, MaxUsd, MockTools, Yes
 from orchestrator.core.errors import ExitCode
 
 
 def replay(
     file: Annotated[
-        Path, typer.Argument(metavar="FILE", help="A chat log, in JSON, JSON Lines or CSV.")
+        Path,
+        typer.Argument(metavar="FILE", help="A chat log: JSON, CSV, a workbook or WhatsApp's."),
     ],
     base: Annotated[
         str | None, typer.Option(metavar="REF", help="Compare with the bot at this git ref.")
@@ -26,6 +28,8 @@ def replay(
     fail_on_change: Annotated[
         bool, typer.Option("--fail-on-change", help="Exit 1 on a change, 4 on a missing verdict.")
     ] = False,
+    question: Question = None,
+    answer: Answer = None,
     fresh: Fresh = False,
     yes: Yes = False,
     max_usd: MaxUsd = None,
@@ -44,6 +48,7 @@ def replay(
     """
     from orchestrator.api.options import amount
     from orchestrator.cli.listeners import AdHocListener
+    from orchestrator.corpus.logs.records import Sides
     from orchestrator.features.replay import replay
     from orchestrator.features.replay.screen import show_replay
     from orchestrator.reports.terminal.plan import show_refusal
@@ -59,6 +64,7 @@ def replay(
         max_usd=amount(max_usd),
         mock_tools=mock_tools,
         fresh=fresh,
+        named=Sides(question, answer),
     )
     if found.plan.refusal:
         show_refusal(listener.screen, found.plan, found.plan.refusal)

@@ -13,6 +13,7 @@ Junit = Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XM
 Markdown = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Write a summary for a pull request.")
 ]
+Xlsx = Annotated[Path | None, typer.Option(metavar="FILE", help="Write an Excel workbook.")]
 
 
 def report(
@@ -23,10 +24,11 @@ def report(
     html: Html = None,
     junit: Junit = None,
     markdown: Markdown = None,
+    xlsx: Xlsx = None,
     config: Config = None,
     as_json: AsJson = False,
 ) -> ExitCode:
-    """Write a run as HTML, JUnit or Markdown; merge shards into one verdict. Free.
+    """Write a run as HTML, JUnit, Markdown or Excel; merge shards into one verdict. Free.
 
     Exits as the run did. 0: passed. 1: a gate failed. 4: no verdict, or a shard is missing.
 
@@ -38,7 +40,7 @@ def report(
     from orchestrator.reports.report import read_report
     from orchestrator.reports.terminal.run import show_recap, show_run
 
-    files = ReportFiles(html, junit, markdown)
+    files = ReportFiles(html, junit, markdown, xlsx)
     files.clear()
     loaded = read_report(config, runs or [])
     files.write(loaded)

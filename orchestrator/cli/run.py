@@ -8,7 +8,7 @@ import typer
 
 from orchestrator.cli.common import AsJson, print_json, screen_for
 from orchestrator.cli.options import selecting
-from orchestrator.cli.report import Html, Junit, Markdown
+from orchestrator.cli.report import Html, Junit, Markdown, Xlsx
 from orchestrator.core.errors import BadInput, ExitCode
 
 
@@ -23,6 +23,7 @@ def run(
     html: Html = None,
     junit: Junit = None,
     markdown: Markdown = None,
+    xlsx: Xlsx = None,
     as_json: AsJson = False,
     **options: Any,
 ) -> ExitCode:
@@ -45,7 +46,7 @@ def run(
         from orchestrator.reports.files import ReportFiles
         from orchestrator.reports.report import Report, report_of
 
-        files = ReportFiles(html, junit, markdown)
+        files = ReportFiles(html, junit, markdown, xlsx)
         files.clear()
         parent: bool | str = resume
         if resume and len(options["paths"] or ()) == 1:

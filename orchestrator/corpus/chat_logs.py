@@ -3,20 +3,14 @@
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 from orchestrator.core.errors import BadInput, Diagnostic
-from orchestrator.corpus.logs.fields import (
-    THREAD_KEYS,
-    TIME_KEYS,
-    fields,
-    first,
-    parsed_if_json,
-    time_of,
-)
+from orchestrator.corpus.logs.fields import THREAD_KEYS, fields, first, parsed_if_json, plain_key
 from orchestrator.corpus.logs.messages import (
     ROLE_KEYS,
     LoggedMessage,
@@ -28,10 +22,14 @@ from orchestrator.corpus.logs.messages import (
     said,
     side_key,
 )
-from orchestrator.corpus.logs.records import WANTED, quoted_keys, read_records
+from orchestrator.corpus.logs.records import WANTED, Sides, quoted_keys, read_records
+from orchestrator.corpus.logs.times import TIME_KEYS, time_of
 from orchestrator.corpus.logs.traces import Span, exchanges, spans_in
 from orchestrator.documents.tree import Located, Problems, describe
 
+LONG_GAP = timedelta(minutes=30)
+
+_NO_ONES_ID = ("", "anonymous", "anon", "guest", "default", "unknown", "none", "null", "na")
 _NO_CONTENT = (
     "OpenTelemetry records messages only when\n"
     "  OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT is set. A Langfuse trace\n"
@@ -63,12 +61,17 @@ class _Part:
     got: list[LoggedMessage] | None = None  # only an exchange has its reply apart
 
 
-def read_conversations(path: Path) -> tuple[LoggedConversation, ...]:
-    """A log's conversations, in order and unmasked. Raises BadInput with every problem."""
+def read_conversations(
+    path: Path, notes: list[str] | None = None, named: Sides | None = None
+) -> tuple[LoggedConversation, ...]:
+    """A log's conversations, in order and unmasked. Raises BadInput with every problem.
+
+    What was guessed or left out is added to `notes`.
+    """
     problems, unknown = Problems(), []
     parts: list[_Part] = []
     spans: list[Span] = []
-    records = read_records(path)
+    records = read_records(path, [] if notes is None else notes, named or Sides())
     for record in records:
         with problems.collect():
             if (found := spans_in(record)) is not None:
@@ -85,9 +88,10 @@ def read_conversations(path: Path) -> tuple[LoggedConversation, ...]:
     for part in (*parts, *map(_traced, exchanges(spans, problems))):
         threads.setdefault(part.thread, []).append(part)
     conversations = []
-    for number, thread in enumerate(threads.values(), 1):
-        with problems.collect():
-            conversations.append(_conversation(thread, number))
+    for thread in threads.values():
+        for visit, together in enumerate(_visits(_in_order(thread)), 1):
+            with problems.collect():
+                conversations.append(_conversation(together, len(conversations) + 1, visit))
     problems.raise_any()
     if spans and not conversations:
         message = "holds traces, but none has a customer's message"
@@ -151,18 +155,40 @@ def _spoken(item: Located) -> list[LoggedMessage]:
 
 
 def _traced(span: Span) -> _Part:
-    head = {"id": span.session or span.trace, "context": span.metadata}
+    thread = span.session or span.trace
+    head = {"id": thread, "session_id": thread, "context": span.metadata}
     located = Located(head, span.record.file, span.record.line)
-    return _Part(str(head["id"]), located, span.start, span.sent, span.got)
+    return _Part(str(thread), located, span.start, span.sent, span.got)
 
 
-def _conversation(parts: list[_Part], number: int) -> LoggedConversation:
-    line = parts[0].head.line
+def _in_order(parts: list[_Part]) -> list[_Part]:
     times = [part.time for part in parts if part.time]
-    if len(times) == len(parts):
-        # An export that lists the newest first also has those of one second backwards.
-        parts = parts[::-1] if times[0] > times[-1] else parts
-        parts = sorted(parts, key=lambda part: part.time or times[0])
+    if len(times) < len(parts):
+        return parts
+    # An export that lists the newest first also has those of one second backwards.
+    parts = parts[::-1] if times[0] > times[-1] else parts
+    return sorted(parts, key=lambda part: part.time or times[0])
+
+
+def _visits(parts: list[_Part]) -> list[list[_Part]]:
+    """One thread's conversations. Unless its id is a conversation's own, a long gap starts one."""
+    own_keys = [key for key in THREAD_KEYS if key != "chatid"]  # a messenger's chat never ends
+    own_id = first(fields(parts[0].head.value), *own_keys)
+    if own_id is not None and plain_key(str(own_id)) not in _NO_ONES_ID:
+        return [parts]
+    visits = [parts[:1]]
+    for before, part in pairwise(parts):
+        is_late = before.time and part.time and part.time - before.time > LONG_GAP
+        is_reply = part.got is None and all(each.role != "user" for each in part.sent)
+        is_awaited = before.got is None and all(each.role == "user" for each in before.sent)
+        if is_late and not (is_reply and is_awaited):
+            visits.append([])
+        visits[-1].append(part)
+    return visits
+
+
+def _conversation(parts: list[_Part], number: int, visit: int) -> LoggedConversation:
+    line = min(part.head.line for part in parts)
     messages: list[LoggedMessage] = []
     for part in parts:
         messages += part.sent if part.got is None else continued(messages, part.sent, part.got)
@@ -174,6 +200,8 @@ def _conversation(parts: list[_Part], number: int) -> LoggedConversation:
             raise BadInput(head.problem(f"`context`: expected a map, got {describe(context)}"))
         context = {}  # beside a question and its answer, it is the text that was retrieved
     given_id = first(given, "id", *THREAD_KEYS)
+    if given_id is not None and visit > 1:
+        given_id = f"{given_id} ({visit})"
     page, intent = (given.get(key) or context.get(key) for key in ("page", "intent"))
     return LoggedConversation(
         str(number if given_id is None else given_id),

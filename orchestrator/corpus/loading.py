@@ -15,6 +15,7 @@ from orchestrator.config.loading import find_config, load_project, scenario_plac
 from orchestrator.config.project import Project
 from orchestrator.core.errors import BadInput, Diagnostic
 from orchestrator.core.files import relative_name
+from orchestrator.corpus.encodings import project_encoding_notes
 from orchestrator.corpus.entries import (
     ContractEntry,
     Entry,
@@ -33,13 +34,15 @@ from orchestrator.corpus.scenario import Corpus, Scenario
 from orchestrator.documents.text import read_bytes
 from orchestrator.documents.tree import Located, Problems, describe, is_null
 from orchestrator.documents.validation import validate
+from orchestrator.documents.workbook import WORKBOOK_SUFFIXES
 
 SUFFIXES = (
     *(".yaml", ".yml", ".json", ".csv", ".tsv", ".txt"),
     *(".xml", ".aievaluationdefinition", ".aitestingdefinition"),
+    *WORKBOOK_SUFFIXES,
 )
 # A folder's files that may hold tests, but are not read.
-UNREAD_SUFFIXES = (".xlsx", ".xls", ".ods", ".jsonl", ".template")
+UNREAD_SUFFIXES = (".jsonl", ".template")
 
 _METADATA_SUFFIX = re.compile(r"\.ai(Evaluation|Testing)Definition(-meta)?$", re.IGNORECASE)
 
@@ -65,7 +68,7 @@ def _walk(folder: Path, seen: set[str]) -> Iterator[Path]:
         return
     seen.add(real)
     for path in sorted(folder.iterdir()):
-        if path.name.startswith("."):
+        if path.name.startswith((".", "~$")):  # Excel keeps ~$a.xlsx beside an open a.xlsx
             continue
         if os.path.isdir(path):
             yield from _walk(path, seen)
@@ -172,7 +175,9 @@ def load_corpus(project: Project, extra: Sequence[Path] = ()) -> Corpus:
 
     `extra` are path arguments, from the current folder. They may lie outside the corpus.
     """
-    return _load(Loader.of(project), extra)
+    loader = Loader.of(project)
+    loader.reading.warnings += project_encoding_notes(project)
+    return _load(loader, extra)
 
 
 def read_scenarios(project: Project, file: str, content: bytes) -> tuple[Scenario, ...]:

@@ -11,8 +11,8 @@ from itertools import islice
 from typing import NamedTuple
 
 from orchestrator.core.errors import BadInput, Diagnostic
-from orchestrator.documents.text import MAX_BYTES, decode
-from orchestrator.documents.workbook import is_workbook, read_workbook
+from orchestrator.documents.text import MAX_BYTES, decode, encoding_notes
+from orchestrator.documents.workbook import Tab, is_workbook, read_workbook
 
 MAX_TITLE_ROWS = 50
 _HEADER_WITHIN = 200_000  # characters
@@ -58,30 +58,39 @@ def fold(heading: str) -> str:
     return " ".join(unicodedata.normalize("NFC", heading).casefold().split())
 
 
+def opening_text(content: bytes, file: str) -> str:
+    """The start of a CSV file, or the first rows of a workbook's sheets in that form."""
+    if not is_workbook(content):
+        return decode(content, file)[:4096]
+    rows = (row for tab in read_workbook(content, file) for row in tab.rows[:MAX_TITLE_ROWS])
+    return "\n".join(map(",".join, rows))
+
+
 def read_table(content: bytes, file: str, knows: Callable[[str], bool]) -> Sheet:
     """The first of `read_tables`."""
     return read_tables(content, file, knows)[0]
 
 
 def read_tables(
-    content: bytes, file: str, knows: Callable[[str], bool], least: int = 1
+    content: bytes, file: str, knows: Callable[[str], bool], least: int = 1, only: str | None = None
 ) -> list[Sheet]:
     """A CSV file's table, or that of each sheet in a workbook that has a header.
 
     A header is the first row with `least` headings that `knows` accepts, after `fold`.
+    `only` names one sheet of a workbook.
     """
 
     def is_header(row: Row) -> bool:
         return sum(knows(fold(cell)) for cell in row.cells) >= least
 
     if is_workbook(content):
-        return _workbook_tables(content, file, is_header)
+        return _workbook_tables(read_workbook(content, file, only), file, is_header)
     return [_csv_table(content, file, is_header)]
 
 
-def _workbook_tables(content: bytes, file: str, is_header: Callable[[Row], bool]) -> list[Sheet]:
+def _workbook_tables(tabs: list[Tab], file: str, is_header: Callable[[Row], bool]) -> list[Sheet]:
     sheets, notes, first = [], [], ""
-    for tab in read_workbook(content, file):
+    for tab in tabs:
         rows = [Row(line, tuple(cells)) for line, cells in enumerate(tab.rows, 1) if any(cells)]
         if header := _header(rows, is_header):
             _refuse_twins(header, file)
@@ -112,7 +121,8 @@ def _csv_table(content: bytes, file: str, is_header: Callable[[Row], bool]) -> S
         raise _no_header(text.strip().partition("\n")[0], file)
     header, delimiter = min(headers, key=lambda pair: (pair[0].line, -len(pair[0].cells)))
     _refuse_twins(header, file)
-    return Sheet(header.line, header.cells, tuple(_body(text, delimiter, header, file)))
+    rows = tuple(_body(text, delimiter, header, file))
+    return Sheet(header.line, header.cells, rows, notes=encoding_notes(content, file))
 
 
 def _no_header(first: str, file: str) -> NoHeader:
@@ -122,9 +132,11 @@ def _no_header(first: str, file: str) -> NoHeader:
 
 def _records(text: str, delimiter: str, *, strict: bool) -> Iterator[Row]:
     """Rows that have anything in them. An error carries the line where its row starts."""
-    reader = csv.reader(
-        io.StringIO(text), delimiter=delimiter, strict=strict, skipinitialspace=True
-    )
+    # The csv module takes padding around a quoted cell for a mistake, or for part of its text.
+    edge = re.escape(delimiter)
+    padding = rf"[^\S\n{edge}]*+"
+    text = re.sub(rf'(?<![^\n{edge}]){padding}("(?:[^"]++|"")*+"){padding}', r"\1", text)
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, strict=strict)
     line = 1
     try:
         for record in reader:

@@ -1,24 +1,30 @@
 """Reads a user's file as text. This is the one place where its encoding is decided."""
 
-import math
-from contextlib import suppress
+import codecs
+import re
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from orchestrator.core.errors import BadInput, Diagnostic
 
-if TYPE_CHECKING:
-    from charset_normalizer import CharsetMatch
-
 MAX_BYTES = 32 * 2**20
-WINDOWS_1252 = "cp1252"
 
-_UTF_8 = ("ascii", "utf_8")
-_WIDE = ("utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be")
-# The library's score for garbled text. Most Polish, Russian or Chinese, read as Windows-1252,
-# scores 1 or more. Its default limit of 0.2 would also refuse much Portuguese and Finnish.
-_MAX_CHAOS = 1.0
-_SAMPLE = 16_384  # how much of a file's start is scored; all of it must decode
+_UNICODE = (
+    *("ascii", "utf-8", "utf-8-sig"),
+    *("utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
+)
+_CODE_PAGES = {
+    "cp1252": "Windows-1252 (Western European)",
+    "cp1250": "Windows-1250 (Central European)",
+    "cp1251": "Windows-1251 (Cyrillic)",
+    "cp1254": "Windows-1254 (Turkish)",
+    "cp932": "Shift JIS (Japanese)",
+    "cp850": "code page 850 (DOS)",
+}
+# £5, ¥5, 5½, m² and ¡S. The library weighs letters alone, and would often read a price as Ł5.
+_WESTERN_SIGN = re.compile(
+    rb"(?<![A-Za-z\x80-\xff])(?:[\xa3\xa5]\d|\d[\xbc-\xbe](?![\x80-\xff])|m\xb2|\xa1[A-Z])"
+)
 
 
 class Decoded(NamedTuple):
@@ -45,65 +51,48 @@ def refuse_if_large(content: bytes, file: str) -> None:
         raise BadInput(Diagnostic(message, file, fix="Split it into several files."))
 
 
-def decode(content: bytes, file: str, declared: str | None = None) -> str:
+def decode(content: bytes, file: str, *, names_its_encoding: bool = False) -> str:
     """The text, with no byte order mark and with every line ending in a line feed."""
-    text = decode_as_typed(content, file, declared).text.lstrip("\ufeff")
+    text = decode_as_typed(content, file, names_its_encoding=names_its_encoding).text
+    text = text.lstrip("\ufeff")
     # Files that were joined with `cat` carry a mark at the start of each part.
     return text.replace("\r\n", "\n").replace("\r", "\n").replace("\n\ufeff", "\n")
 
 
-def decode_as_typed(content: bytes, file: str, declared: str | None = None) -> Decoded:
-    """Decodes UTF-8, UTF-16, UTF-32 or Windows-1252, and refuses anything else.
-
-    `declared` is a code page that the file itself names. It takes the place of Windows-1252.
-    """
+def decode_as_typed(content: bytes, file: str, *, names_its_encoding: bool = False) -> Decoded:
+    """Decodes Unicode or a usual code page; or any encoding that the file names, as XML can."""
     refuse_if_large(content, file)
-    if b"\0" not in content:
-        with suppress(UnicodeDecodeError):
-            return Decoded(content.decode(), "utf_8")
-    from charset_normalizer import from_bytes  # slow to import, and few files need it
+    if content.isascii() and b"\0" not in content:  # nothing to detect, so nothing to import
+        return Decoded(content.decode(), "utf_8")
+    import chardet
 
-    # With a finite threshold, the library drops valid UTF-8 that is rich in emoji or symbols.
-    matches = from_bytes(
+    code_pages = ["cp1252"] if _WESTERN_SIGN.search(content) else _CODE_PAGES
+    found = chardet.detect(
         content,
-        steps=1,
-        chunk_size=_SAMPLE,
-        cp_isolation=[*_UTF_8, *_WIDE, declared or WINDOWS_1252],
-        threshold=math.inf,
-        preemptive_behaviour=False,  # a `charset=` in a scenario is not about the file
+        max_bytes=len(content),
+        include_encodings=None if names_its_encoding else [*_UNICODE, *code_pages],
+        no_match_encoding=None,
+        prefer_superset=False,
+        compat_names=False,
     )
-    match = min(matches, key=_preference, default=None)
-    if match is None or _is_garbled(match, declared):
-        message = "is neither UTF-8 nor Western European Windows text"
-        raise BadInput(
-            Diagnostic(message, file, _first_bad_line(content), "Save the file as UTF-8.")
-        )
-    encoding = "utf_8" if match.encoding in _UTF_8 else match.encoding
-    if encoding in ("utf_16", "utf_32"):  # these codecs would write the machine's byte order
-        encoding += "_le" if content.startswith(b"\xff") else "_be"
-    return Decoded(("\ufeff" if match.bom else "") + str(match), encoding)
-
-
-def _preference(match: "CharsetMatch") -> tuple[bool, bool, bool]:
-    """Orders the possible readings: those with no NUL, then UTF-8, then the code page.
-
-    The library's own order, which breaks ties, takes short UTF-8 and Windows-1252 files for UTF-16.
-    """
-    return "\0" in str(match), match.encoding not in _UTF_8, match.encoding in _WIDE
-
-
-def _is_garbled(match: "CharsetMatch", declared: str | None) -> bool:
-    if match.encoding in _UTF_8 or match.bom:
-        return False
-    if match.encoding in _WIDE:  # nearly any bytes decode as UTF-16, but real text has zero bytes
-        return b"\0" not in match.raw
-    return not declared and match.chaos >= _MAX_CHAOS
-
-
-def _first_bad_line(content: bytes) -> int | None:
-    """The first line that is not UTF-8, for the error message."""
     try:
-        content.decode()
+        encoding = _restoring_codec(found["encoding"] or "utf-8", content)
+        return Decoded(content.decode(encoding), encoding)
     except UnicodeDecodeError as error:
-        return content.count(b"\n", 0, error.start) + 1
-    return None
+        line = content.count(b"\n", 0, error.start) + 1
+        message = "is not text in any usual encoding, or is damaged"
+        raise BadInput(Diagnostic(message, file, line, "Save the file as UTF-8.")) from None
+
+
+def encoding_notes(content: bytes, file: str) -> tuple[str, ...]:
+    """A note for a file that is not Unicode, since its code page is only a guess."""
+    name = _CODE_PAGES.get(decode_as_typed(content, file).encoding)
+    return (f"{file}:1: is not UTF-8, so it was read as {name}",) if name else ()
+
+
+def _restoring_codec(detected: str, content: bytes) -> str:
+    """The codec that keeps a byte order mark as text, and so writes the same bytes back."""
+    name = codecs.lookup(detected).name.replace("-", "_")
+    if name in ("utf_16", "utf_32"):
+        return name + ("_le" if content.startswith(b"\xff") else "_be")
+    return "utf_8" if name in ("ascii", "utf_8_sig") else name

@@ -3,12 +3,15 @@
 Every reader, whatever its format, builds these, so that all files share one validation.
 """
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 from orchestrator.core.errors import BadInput, Diagnostic
+
+_KEY_AS_TEXT = re.compile(r"[\w-]+:[\u00a0\u2000-\u200b\u202f\u3000]")
 
 
 class Bare(str):
@@ -80,7 +83,10 @@ def describe(value: Any) -> str:
     if value is None or is_blank(value):
         return "nothing"
     text = " ".join(str(value).split())
-    return f'"{text}"' if len(text) <= 60 else f'"{text[:57]}..."'
+    shown = f'"{text}"' if len(text) <= 60 else f'"{text[:57]}..."'
+    if type(value) is Bare and _KEY_AS_TEXT.match(value):
+        return f"{shown}, which has a no-break space after its colon: retype that space"
+    return shown
 
 
 class Problems(list[Diagnostic]):

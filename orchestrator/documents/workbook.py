@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 MAX_UNPACKED_BYTES = 128 * 2**20
-MAX_CELLS = 5_000_000  # of a sheet, from A1 to its last row and column
+MAX_CELLS = 5_000_000  # counting each sheet from A1 to its last row and column
 
 _ZIP = b"PK\3\4"
 _OLD_OFFICE = b"\xd0\xcf\x11\xe0"  # also any workbook that has a password
@@ -30,8 +30,11 @@ def is_workbook(content: bytes) -> bool:
     return content.startswith((_ZIP, _OLD_OFFICE))
 
 
-def read_workbook(content: bytes, file: str) -> list[Tab]:
-    """The sheets that are not hidden. A formula is read as the value that was saved with it."""
+def read_workbook(content: bytes, file: str, only: str | None = None) -> list[Tab]:
+    """The sheets that are not hidden, or `only` that of this name or position from 1.
+
+    A formula is read as the value that was saved with it.
+    """
     import zipfile
 
     import python_calamine as calamine
@@ -42,19 +45,40 @@ def read_workbook(content: bytes, file: str) -> list[Tab]:
             _refuse_if_large_unpacked(content, file)
         book = calamine.load_workbook(io.BytesIO(content))
         has_merges = b"opendocument.spreadsheet" not in content[:100]  # unread in an .ods
-        tabs = []
+        names, cells = [], 0
         for about in book.sheets_metadata:
             is_shown = about.visible == calamine.SheetVisibleEnum.Visible
             if is_shown and about.typ == calamine.SheetTypeEnum.WorkSheet:
-                sheet = book.get_sheet_by_name(about.name, load_merged_cells=has_merges)
-                tabs.append(Tab(about.name, _rows(sheet, file, has_merges=has_merges)))
+                names.append(about.name)
+        tabs = []
+        for name in [_named(book.sheet_names, only, file)] if only else names:
+            sheet = book.get_sheet_by_name(name, load_merged_cells=has_merges)
+            height, width = sheet.end or (0, 0)
+            if (cells := cells + (height + 1) * (width + 1)) > MAX_CELLS:
+                raise _too_many_cells(file)
+            tabs.append(Tab(name, _rows(sheet, has_merges=has_merges)))
         return tabs
     except calamine.PasswordError:
         fix = "Save a copy without it."
         raise BadInput(Diagnostic("is locked with a password", file, fix=fix)) from None
-    except (calamine.CalamineError, zipfile.BadZipFile):
-        fix = "Open it in a spreadsheet, and save it as .xlsx or CSV."
+    except (calamine.CalamineError, zipfile.BadZipFile, NotImplementedError, UnicodeError) as error:
+        if "Cell limit" in str(error):
+            raise _too_many_cells(file) from None
+        fix = "Save it again as .xlsx or CSV. If it is an archive, unpack it."
         raise BadInput(Diagnostic("is not a workbook, or is damaged", file, fix=fix)) from None
+
+
+def _named(names: list[str], wanted: str, file: str) -> str:
+    by_position = {str(number): name for number, name in enumerate(names, 1)}
+    by_name = {name.casefold(): name for name in names}
+    if found := (by_position | by_name).get(wanted.casefold()):
+        return found
+    raise BadInput(Diagnostic(f"has no sheet `{wanted}`", file, fix=f"It has {', '.join(names)}."))
+
+
+def _too_many_cells(file: str) -> BadInput:
+    fix = "Delete any stray cell far below or beside the table, or split the workbook."
+    return BadInput(Diagnostic(f"spans more than {MAX_CELLS:,} cells", file, fix=fix))
 
 
 def _refuse_if_large_unpacked(content: bytes, file: str) -> None:
@@ -66,7 +90,7 @@ def _refuse_if_large_unpacked(content: bytes, file: str) -> None:
             raise BadInput(Diagnostic(message, file, fix="Split it into several files."))
 
 
-def _rows(sheet: "CalamineSheet", file: str, *, has_merges: bool) -> list[list[str]]:
+def _rows(sheet: "CalamineSheet", *, has_merges: bool) -> list[list[str]]:
     rows = []
     for row in sheet.to_python(skip_empty_area=False, preserve_errors=True):
         rows.append([_text(cell) for cell in row])
@@ -84,7 +108,8 @@ def _text(cell: object) -> str:
     if isinstance(cell, bool):
         return str(cell).upper()
     if isinstance(cell, float):
-        return f"{cell:.15g}"  # as many digits as a spreadsheet keeps
+        # A spreadsheet shows 15 digits, and so hides that 0.1 + 0.2 is not quite 0.3.
+        return str(int(cell)) if cell.is_integer() else f"{cell:.15g}"
     if isinstance(cell, date | time):
         return cell.isoformat().replace("T", " ")
     return str(getattr(cell, "value", cell))  # an error, such as #N/A, or a duration

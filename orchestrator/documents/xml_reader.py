@@ -19,8 +19,7 @@ _ENCODING = re.compile(rb"""\s*<\?xml\s[^>]*encoding=["']((?:iso|windows|latin)[
 
 def read_xml(content: bytes, file: str) -> tuple[str, Located]:
     """The root element's name and content. Repeated children make a list."""
-    code_page = _ENCODING.match(content)
-    text = decode(content, file, code_page[1].decode() if code_page else None)
+    text = decode(content, file, names_its_encoding=bool(_ENCODING.match(content)))
     # An editor that saves in another encoding leaves the declaration as it was.
     if declared := _DECLARATION.match(text):
         text = "\n" * declared[0].count("\n") + text[declared.end() :]

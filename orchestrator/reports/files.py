@@ -1,4 +1,4 @@
-"""The report files that --html, --junit and --markdown ask for."""
+"""The report files that --html, --junit, --markdown and --xlsx ask for."""
 
 import os
 from contextlib import suppress
@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from orchestrator.core.errors import BadInput, Diagnostic
-from orchestrator.core.files import REPORT_MARK
+from orchestrator.core.files import REPORT_MARK, is_our_report
 from orchestrator.core.serialization import fields_of
 
 if TYPE_CHECKING:
@@ -25,6 +25,7 @@ class ReportFiles:
     html: Path | None = None
     junit: Path | None = None
     markdown: Path | None = None
+    xlsx: Path | None = None
 
     @property
     def by_option(self) -> dict[str, Path]:
@@ -56,12 +57,20 @@ class ReportFiles:
             from orchestrator.reports.html.run import render_html
 
             write_report(self.html, render_html(report))
+        if self.xlsx:
+            from orchestrator.reports.workbook import render_workbook
+
+            if problem := _clear("--xlsx", self.xlsx):  # it may have been saved during the run
+                raise BadInput(problem)
+            write_report(self.xlsx, render_workbook(report))
 
 
-def write_report(path: Path, text: str) -> None:
+def write_report(path: Path, content: str | bytes) -> None:
     """Writes in place, not by renaming, since the path may be a link, a pipe or /dev/stdout."""
+    if isinstance(content, str):  # a workbook has the mark already
+        content = content.encode() + b"\n" + REPORT_MARK
     try:
-        path.write_bytes(text.encode() + b"\n" + REPORT_MARK)
+        path.write_bytes(content)
     except OSError as error:
         raise BadInput(Diagnostic(f"could not be written ({error.strerror})", str(path))) from None
 
@@ -70,6 +79,8 @@ def _clear(option: str, path: Path) -> Diagnostic | None:
     fix = f"Give {option} the name of a file to write."
     if str(path).startswith("-") or path.suffix.lower() in _SOURCE_SUFFIXES or os.path.isdir(path):
         return Diagnostic("this is no name for a report", str(path), fix=fix)
+    if option == "--xlsx" and path.is_file() and path.stat().st_size and not is_our_report(path):
+        return Diagnostic("is a file of yours, and is not overwritten", str(path), fix=fix)
     try:
         if path.is_file() or not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)

@@ -33,7 +33,8 @@ def test_a_run_imports_nothing_that_only_other_commands_and_bots_need(paid):
     imported = {line.rpartition("|")[2].strip() for line in done.err.splitlines()}
     assert done.code == 0 and "orchestrator.engine.run" in imported
     ours = ["features", "engine.affected", "planning.ranking", "bots.chat.bot", "reports.html"]
-    others = ["charset_normalizer", "duckdb", "jinja2", "jsonpath", "jsonschema", "rich"]
+    others = ["chardet", "dateutil", "python_calamine", "xlsxwriter"]
+    others += ["duckdb", "jinja2", "jsonpath", "jsonschema", "rich"]
     assert imported.isdisjoint([*others, *(f"orchestrator.{name}" for name in ours)])
 
 

@@ -75,7 +75,7 @@ def test_timestamps(folder, time):
         ('{"turns": []}', "got a record with `turns`"),
         ('{"messages": [{"role": "cat", "content": ""}]}', 'unknown role "cat"'),
         ('{"messages": [{"role": "user", "said": "hi"}]}', "has no `content`"),
-        ('{"messages": [], "timestamp": "01/02/2026"}', "is not a time"),
+        ('{"messages": [], "timestamp": "last week"}', "is not a time"),
         ('{"messages": [], "context": "vip"}', "expected a map"),
         pytest.param("[" * 100_000, "nested more than", id="deep"),
     ],

@@ -36,7 +36,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 50}]\n" 
 CHAIN = "a0: &a0 x\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(100))
 FAULTS = [
     ("a: 1\nb: 2\na: 3", 3, "duplicate key `a`, on lines 1 and 3"),
-    ("a: 1\nb: Łóżko".encode("cp1250"), 2, "Save the file as UTF-8"),
+    (b"a: 1\nb: \x01\x02\x03\xff", 2, "Save the file as UTF-8"),
     ("a:\n\tb: 1", 2, "spaces, not tabs"),
     ("a:\u00a01\nb: 2", 1, "no-break"),
     ("a: 1\nb:\u00a02\nc: 3", 2, "no-break"),

@@ -2,6 +2,7 @@ import pytest
 
 from orchestrator.core.errors import BadInput
 from orchestrator.documents.table import NoHeader, read_table
+from tests.support.workbooks import workbook
 
 CLEAN = 'Name,Price\nCafé,017\n"a, b",no\n'
 
@@ -24,8 +25,11 @@ def table(content):
         "Name\tPrice\nCafé\t017\na, b\tno",
         "sep=;\nName;Price\nCafé;017\na, b;no\n",
         ' NAME , price\n\nCafé, 017,,\n,\n "a, b",no\n',
+        'Name    ,Price\nCafé    ,"017" \n\t"a, b"\u00a0 , no\n',
+        workbook([["Stock"], [], ["Name", "Price"], [" Café", "017"], [], ["a, b", "no"]]),
         'Stock, "March" 2026\n;\nName;Price\nCafé;017\na, b;no\n',
     ],
+    ids=range(13),
 )
 def test_a_saved_table_reads_like_the_clean_one(saved):
     sheet = table(saved)
@@ -48,12 +52,10 @@ def test_one_column_is_not_cut_at_its_commas():
         ("Name,Price\na,1,2\n", "t.csv:2: has 3 cells"),
         ('Name,Price\na,1\n"b,2\nc,3\n', "t.csv:3: not valid CSV"),
         ("Name,name\n", "t.csv:1: has two columns"),
-        (("Name\n" + "Привет\nСтол дубовый\n" * 5).encode("cp1251"), "t.csv:2: is neither UTF-8"),
-        ("Name\nŁóżko\n".encode("cp1250"), "t.csv:2: is neither UTF-8"),
-        ("Name\nStół\nŁóżko dębowe\n".encode("cp1250"), "t.csv:2: is neither UTF-8"),
-        ("Name\nこんにちは、元気\n".encode("shift_jis"), "t.csv:2: is neither UTF-8"),
+        ('Name,Price\n"a" b,1\n', "t.csv:2: not valid CSV"),
+        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "t.csv:1: is not text"),
     ],
-    ids=range(7),
+    ids=range(5),
 )
 def test_what_cannot_be_read_is_named(content, said):
     with pytest.raises(BadInput, match=said):

@@ -2,9 +2,10 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from orchestrator.core.errors import BadInput
 from orchestrator.core.text import columns
 from orchestrator.corpus.loading import load
-from orchestrator.documents.text import decode, decode_as_typed
+from orchestrator.documents.text import decode, decode_as_typed, encoding_notes
 from orchestrator.documents.xml_reader import read_xml
 
 # A NUL is left out: with NULs, the same bytes are also UTF-16 with no byte order mark.
@@ -48,15 +49,47 @@ def test_xml_is_read_in_the_code_page_that_it_declares(encoding, text):
     assert read_xml(content, "f")[1].value == text
 
 
-def test_a_guessed_code_page_is_named(folder):
-    config = folder.write("orchestrator.yaml", {"bot": {"python": "a:b"}})
-    folder.write("scenarios/a.csv", "Utterance,Expected Topic\nCafé,x\n".encode("cp1252"))
-    folder.write("scenarios/b.yaml", "- message: Café\n".encode("cp1252"))
-    folder.write("scenarios/c.yaml", "- message: Café\n".encode())
+@pytest.mark.parametrize(
+    ("text", "encoding", "named"),
+    [
+        ("Hola¿cuánto es?", "cp1252", "Windows-1252"),
+        ("Größe", "cp850", "code page 850"),
+        ("Łóżko dębowe za 5 zł", "cp1250", "Windows-1250"),
+        ("Dřevěný stůl", "cp1250", "Windows-1250"),
+        ("Çalışma masası", "cp1254", "Windows-1254"),
+        ("Стол дубовый", "cp1251", "Windows-1251"),
+        ("こんにちは、元気", "cp932", "Shift JIS"),
+    ],
+)
+def test_a_code_page_is_read_and_named(text, encoding, named):
+    content = f"- message: {text}\n".encode(encoding)
+    assert decode(content, "f") == f"- message: {text}\n"
+    assert named in encoding_notes(content, "f")[0]
+
+
+def test_each_file_that_is_not_unicode_gets_a_note(folder):
+    bot = {"model": "openai:gpt-4o", "chat": {"system": "prompt.md"}}
+    config = folder.write("orchestrator.yaml", {"bot": bot, "catalog": {"path": "shop.csv"}})
+    files = {
+        "prompt.md": "¿Qué tal, señor?",
+        "shop.csv": "name,price\nMug,£12\n",
+        "scenarios/a.csv": "Utterance,Expected Topic\nCafé,x\n",
+        "scenarios/b.yaml": "- message: Café\n",
+    }
+    for file, text in files.items():
+        folder.write(file, text.encode("cp1252"))
+    folder.write("scenarios/c.yaml", "- message: Café\n".encode("utf-16"))
     assert load(config)[1].warnings == tuple(
-        f"scenarios/{file}:1: is not UTF-8, so it was read as Windows-1252"
-        for file in ("a.csv", "b.yaml")
+        f"{file}:1: is not UTF-8, so it was read as Windows-1252 (Western European)"
+        for file in files
     )
+
+
+def test_a_no_break_space_after_a_sections_only_key_is_named(folder):
+    folder.write("scenarios/a.yaml", "- message: Hi\n")
+    config = folder.write("orchestrator.yaml", "bot:\n  python:\u00a0a:b\n")
+    with pytest.raises(BadInput, match="no-break space after its colon"):
+        load(config)
 
 
 @pytest.mark.parametrize(

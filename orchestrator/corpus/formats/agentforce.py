@@ -18,7 +18,8 @@ from orchestrator.corpus.formats.translation import (
     text_of,
     typed,
 )
-from orchestrator.documents.table import Row, Sheet, read_table
+from orchestrator.corpus.headings import part_of
+from orchestrator.documents.table import NoHeader, Row, Sheet, read_tables
 from orchestrator.documents.tree import Items, Located, Problems, Table, describe, is_null
 from orchestrator.documents.yaml_reader import read_json, read_yaml
 
@@ -210,8 +211,25 @@ def _index(turn: Located, index: Located | None) -> int:
 
 
 def add_sheet(content: bytes, into: Translation) -> None:
-    """Translates a Testing Center CSV file."""
-    sheet = read_table(content, into.file, lambda heading: _key(heading) is not None)
+    """Translates a Testing Center CSV file, or each such sheet of a workbook."""
+    try:
+        sheets = read_tables(content, into.file, lambda heading: _key(heading) == "utterance")
+    except NoHeader:
+        sheets = read_tables(content, into.file, is_column)
+        if "question" in map(part_of, sheets[0].columns):
+            raise
+    for sheet in sheets:
+        into.file_notes += sheet.notes
+        # A workbook may keep a sheet that is still to be filled.
+        if sheet.rows or not any(other.rows for other in sheets):
+            _add_rows(sheet, into)
+
+
+def is_column(heading: str) -> bool:
+    return _key(heading) is not None
+
+
+def _add_rows(sheet: Sheet, into: Translation) -> None:
     header = Located(None, into.file, sheet.line)
     keys = [key for column in sheet.columns if (key := _key(column))]
     if "utterance" not in keys:

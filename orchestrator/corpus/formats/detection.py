@@ -4,6 +4,7 @@ import re
 from pathlib import PurePosixPath
 
 from orchestrator.core.errors import BadInput, Diagnostic
+from orchestrator.core.files import REPORT_MARK
 from orchestrator.corpus.formats import fluxloop, others
 from orchestrator.corpus.formats.translation import (
     FILE_SHAPE,
@@ -12,8 +13,9 @@ from orchestrator.corpus.formats.translation import (
     each,
     is_agentforce,
 )
-from orchestrator.documents.text import WINDOWS_1252, decode_as_typed
+from orchestrator.documents.text import encoding_notes
 from orchestrator.documents.tree import Located, describe, is_null
+from orchestrator.documents.workbook import is_workbook
 from orchestrator.documents.yaml_reader import read_yaml
 
 _YAML = (".yaml", ".yml")
@@ -37,10 +39,12 @@ def translate(file: str, content: bytes, flow: str, follow_ups: tuple[str, ...])
     into = Translation(file, flow, follow_ups)
     suffix = PurePosixPath(file).suffix.lower()
     with into.problems.collect():
-        if _XML.match(content):
+        if content.endswith(REPORT_MARK):
+            into.not_a_test = NotATest("it is the report of a run", is_plain=True)
+        elif _XML.match(content):
             _add_xml(content, into)
-        elif content.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
-            into.not_a_test = NotATest("it is a workbook or an archive; save a sheet as CSV")
+        elif is_workbook(content):
+            _add_table(content, suffix, into)
         elif suffix == ".json":
             from orchestrator.documents.yaml_reader import read_json
 
@@ -55,8 +59,8 @@ def translate(file: str, content: bytes, flow: str, follow_ups: tuple[str, ...])
             for document in documents:
                 with into.problems.collect():
                     _add_document(document, into, may_be_data=False)
-        if into.entries and not (content.isascii() or _XML.match(content)):
-            _note_code_page(content, into)
+        if into.entries and not (is_workbook(content) or _XML.match(content)):
+            into.file_notes += encoding_notes(content, file)
     if into.not_a_test and into.entries:
         into.note(1, f"one of its documents is not read: {into.not_a_test.why}")
         into.not_a_test = None
@@ -66,12 +70,6 @@ def translate(file: str, content: bytes, flow: str, follow_ups: tuple[str, ...])
 def _empty(file: str) -> BadInput:
     """A failed export leaves such a file, and skipping it would drop its gates."""
     return BadInput(Diagnostic("is empty", file, 1, "Add a scenario, or delete the file."))
-
-
-def _note_code_page(content: bytes, into: Translation) -> None:
-    """Windows-1252 is only a guess, so the user is told of it."""
-    if decode_as_typed(content, into.file).encoding == WINDOWS_1252:
-        into.note(1, "is not UTF-8, so it was read as Windows-1252")
 
 
 def _add_xml(content: bytes, into: Translation) -> None:
@@ -88,9 +86,10 @@ def _add_xml(content: bytes, into: Translation) -> None:
 def _add_table(content: bytes, suffix: str, into: Translation) -> bool:
     """Whether it is a table."""
     from orchestrator.corpus.formats.agentforce import add_sheet
-    from orchestrator.documents.table import NoHeader
+    from orchestrator.documents.table import NoHeader, opening_text
 
-    if tool := others.tool_of_table(content) if suffix in (".csv", ".tsv") else None:
+    is_surely_one = suffix in (".csv", ".tsv") or is_workbook(content)
+    if tool := others.tool_of_table(opening_text(content, into.file)) if is_surely_one else None:
         into.not_a_test = tool
         return True
     try:
@@ -98,9 +97,11 @@ def _add_table(content: bytes, suffix: str, into: Translation) -> bool:
     except NoHeader:
         if suffix != ".txt" and _NO_CELLS.fullmatch(content):
             raise _empty(into.file) from None
-        if _YAML_TESTS.search(content) or suffix not in (".csv", ".tsv", ".txt"):
+        is_yaml = not is_workbook(content) and _YAML_TESTS.search(content)
+        if is_yaml or not (is_surely_one or suffix == ".txt"):
             return False
-        into.not_a_test = NotATest("it has no `Utterance` column", is_plain=suffix == ".txt")
+        plain_text = NotATest("it has no `Utterance` column", is_plain=True)
+        into.not_a_test = others.QUESTIONS if is_surely_one else plain_text
     return True
 
 

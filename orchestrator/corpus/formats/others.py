@@ -7,11 +7,12 @@ from orchestrator.corpus.formats.translation import NotATest
 
 PROMPTFOO = NotATest("it is a promptfoo file; convert it with `orchestrator import`")
 DEEPEVAL = NotATest("it is a DeepEval data set")
+QUESTIONS = NotATest("it has no `Utterance` column; `orchestrator import` converts questions")
 _RASA = NotATest("it is a Rasa file")
 _ADK = NotATest("it is an evaluation file of Google's ADK")
 
-_PROMPTFOO_COLUMN = re.compile(rb'(^|[,;\t|])[ "]*__expected', re.MULTILINE | re.IGNORECASE)
-_DEEPEVAL_COLUMN = re.compile(rb"\b(actual_output|retrieval_context|expected_outcome)\b")
+_PROMPTFOO_COLUMN = re.compile(r'(^|[,;\t|])[ "]*__expected', re.MULTILINE | re.IGNORECASE)
+_DEEPEVAL_COLUMN = re.compile(r"\b(actual_output|retrieval_context|expected_outcome)\b")
 
 # Keys that together tell a tool: of a file's top map, and of an item of its list.
 _MAPS = (
@@ -48,9 +49,8 @@ def tool_of(value: Any) -> NotATest | None:
     return next((tool for item in items[:5] for keys, tool in _ITEMS if keys <= item.keys()), None)
 
 
-def tool_of_table(content: bytes) -> NotATest | None:
-    """The tool that a CSV file is for."""
-    start = content[:4096].replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xfe\xff")
+def tool_of_table(start: str) -> NotATest | None:
+    """The tool that a table is for, from its first lines."""
     if _PROMPTFOO_COLUMN.search(start):
         return PROMPTFOO
-    return DEEPEVAL if _DEEPEVAL_COLUMN.search(start.partition(b"\n")[0]) else None
+    return DEEPEVAL if _DEEPEVAL_COLUMN.search(start.partition("\n")[0]) else None

@@ -31,6 +31,7 @@ class Translation:
     entries: list[Located] = field(default_factory=list)
     problems: Problems = field(default_factory=Problems)
     not_a_test: NotATest | None = None
+    file_notes: list[str] = field(default_factory=list)  # on how the file as a whole was read
     _notes: dict[str, list[int]] = field(default_factory=dict)
     _names: Counter[tuple[str, str]] = field(default_factory=Counter)
 
@@ -41,6 +42,7 @@ class Translation:
     @property
     def warnings(self) -> Iterator[str]:
         """The notes as messages: each once, at its first line."""
+        yield from dict.fromkeys(self.file_notes)
         for message, lines in sorted(self._notes.items(), key=lambda note: min(note[1])):
             yield note_on_lines(message, self.file, sorted(set(lines)))
 

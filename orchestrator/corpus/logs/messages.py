@@ -23,7 +23,7 @@ _UNSPOKEN = re.compile(
     "system|developer|tool|function|observation|reasoning|(redacted)?thinking"
     "|(tool|function)(call)?(result|response|output)"
 )
-_TEXT_KEYS = ("content", "parts", "value", "text", "message", "messagetext", "body", "utterance")
+TEXT_KEYS = ("content", "parts", "value", "text", "message", "messagetext", "body", "utterance")
 _ASKED = "message|msg|input|query|question|prompt|text|utterance|request"
 _ANSWERED = "response|reply|answer|output|completion"
 # The surest name comes first: beside `message`, a column `user` says who wrote it.
@@ -55,6 +55,20 @@ def are_messages(value: Any) -> bool:
     return isinstance(value, list) and any(map(is_message, value))
 
 
+def role_of(message: Any) -> str:
+    """A message's role, as a plain key."""
+    return _role(_flat(message))
+
+
+def side_of(role: str) -> str | None:
+    """`user`, `assistant`, or `system` for what is not said aloud. None for an unknown role."""
+    if re.fullmatch(_CUSTOMER, role):
+        return "user"
+    if re.fullmatch(_BOT, role):
+        return "assistant"
+    return "system" if _UNSPOKEN.fullmatch(role) or role in _CALLS else None
+
+
 def read_message(source: Located) -> LoggedMessage | None:
     """None for a message that nobody reads, such as a system prompt or a tool's result."""
     given = _flat(source.value)
@@ -64,16 +78,16 @@ def read_message(source: Located) -> LoggedMessage | None:
     if _UNSPOKEN.fullmatch(role):
         return None
     if role in _CALLS:
-        call = fields(parsed_if_json(first(given, *_TEXT_KEYS))) or given
+        call = fields(parsed_if_json(first(given, *TEXT_KEYS))) or given
         return LoggedMessage("assistant", "", tuple(_names([call])))
     if not _is_known(role):
         fix = "The roles are user, assistant, system, developer and tool."
         raise BadInput(source.problem(f"unknown role {describe(first(given, *ROLE_KEYS))}", fix))
-    content = first(given, *_TEXT_KEYS, "refusal")
+    content = first(given, *TEXT_KEYS, "refusal")
     content = content.get("parts", content) if isinstance(content, dict) else content
     parts = content if isinstance(content, list) else [] if content is None else [content]
     tools = tuple(dict.fromkeys(_tools(given, parts)))
-    if given.keys().isdisjoint(_TEXT_KEYS) and not tools:
+    if given.keys().isdisjoint(TEXT_KEYS) and not tools:
         raise BadInput(source.problem(f"a message from the {role} has no `content`", SHAPE))
     texts = [_text_of(part) for part in parts]
     text = "\n".join(text for text in texts if text and text.strip())
@@ -106,7 +120,7 @@ def said(value: Any, side: Side) -> list[LoggedMessage]:
             return [LoggedMessage(side, text)]
         return next(filter(None, (said(each, side) for each in inner)), [])
     given = fields(inner)
-    keys = [*_HOLDERS, side_key(given, side), *_TEXT_KEYS, "args"]
+    keys = [*_HOLDERS, side_key(given, side), *TEXT_KEYS, "args"]
     return next(filter(None, (said(given[key], side) for key in keys if key in given)), [])
 
 
@@ -148,14 +162,13 @@ def _flat(value: Any) -> dict[str, Any]:
 def _role(given: Mapping[str, Any]) -> str:
     named = [given[key] for key in ROLE_KEYS if given.get(key)]
     roles = [plain_key(str(fields(each).get("role", each))) for each in named]
-    if not given.keys().isdisjoint((*_TEXT_KEYS, "callid", "summary")):
+    if not given.keys().isdisjoint((*TEXT_KEYS, "callid", "summary")):
         roles += filter(_is_known, [plain_key(str(given.get("type")))])
     return next(filter(_is_known, roles), roles[0] if roles else "")
 
 
 def _is_known(role: str) -> bool:
-    is_spoken = re.fullmatch(f"{_CUSTOMER}|{_BOT}", role)
-    return bool(is_spoken or _UNSPOKEN.fullmatch(role) or role in _CALLS)
+    return side_of(role) is not None
 
 
 def _text_of(part: Any) -> str | None:

@@ -1,38 +1,75 @@
-"""A log's records, each with its line: JSON values, or the rows of a CSV file."""
+"""A log's records, each with its line: JSON values, a table's rows or WhatsApp's messages."""
 
 import json
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from orchestrator.core.errors import BadInput, Diagnostic, first_few
+from orchestrator.corpus.headings import part_of, rank_of
 from orchestrator.corpus.logs.fields import THREAD_KEYS, plain_key, repaired
-from orchestrator.corpus.logs.messages import ROLE_KEYS, are_messages, is_message, side_key
-from orchestrator.documents.table import NoHeader, read_table
-from orchestrator.documents.text import decode, read_bytes
+from orchestrator.corpus.logs.messages import (
+    ROLE_KEYS,
+    TEXT_KEYS,
+    are_messages,
+    is_message,
+    side_key,
+)
+from orchestrator.corpus.logs.roles import settle_roles
+from orchestrator.corpus.logs.times import settle_times
+from orchestrator.corpus.logs.whatsapp import is_whatsapp, whatsapp_records
+from orchestrator.documents.table import NoHeader, Sheet, read_tables
+from orchestrator.documents.text import decode, encoding_notes, read_bytes
 from orchestrator.documents.tree import Located, describe
+from orchestrator.documents.workbook import is_workbook
 from orchestrator.documents.yaml_reader import MAX_DEPTH
 
 WANTED = (
     "A log holds lists of messages with `role` and `content`, ShareGPT chats,\n"
     "  Langfuse traces, OpenTelemetry GenAI spans, or rows with `role` and\n"
-    "  `content`, or with `user_message` and `bot_response`."
+    "  `content`, or with a question and its answer. `replay` takes the headings\n"
+    "  of those as --question and --answer."
 )
 
 _BETWEEN = re.compile(r"[\s,]*")
 _MAYBE_THREAD_KEYS = ("convid", "conversation", "session", "thread", "id", "userid", "customerid")
+_PERSON_KEYS = ("chatid", "id", "userid", "customerid")  # each may cover many conversations
 _WRAPPERS = ("conversations", "data", "traces", "chats", "sessions", "threads", "logs", "items")
 
 
-def read_records(path: Path) -> list[Located]:
-    """The file's rows or JSON values, or the items of its only value if that holds the records."""
+class Sides(NamedTuple):
+    """The headings that the user has named for what the customer and the bot said."""
+
+    question: str | None = None
+    answer: str | None = None
+
+
+def read_records(path: Path, notes: list[str], named: Sides) -> list[Located]:
+    """The file's records, with their roles and times settled."""
     file = str(path)
     content = read_bytes(path, file)
-    text = decode(content, file)
+    text = "" if is_workbook(content) else decode(content, file)
     is_json = "json" in path.suffix.lower() or text.lstrip()[:1] in ("[", "{", "")
-    if path.suffix.lower() in (".csv", ".tsv") or not is_json:
-        return _rows(content, file)
+    if is_chat := is_whatsapp(text):
+        records = whatsapp_records(text, file)
+        notes += encoding_notes(content, file)
+    elif is_workbook(content) or path.suffix.lower() in (".csv", ".tsv") or not is_json:
+        records = []
+        for sheet in _sheets(content, file, named):
+            records += _rows(sheet, file, named)
+            notes += [note for note in sheet.notes if note not in notes]
+    else:
+        records = _json_records(text, file)
+        notes += encoding_notes(content, file)
+    settle_roles(records, notes, of_people=is_chat)
+    settle_times(records, notes)
+    return records
+
+
+def _json_records(text: str, file: str) -> list[Located]:
+    """The file's JSON values, or the items of its only value if that holds the records."""
     records = list(_values(text, file, 0, len(text)))
     if len(records) != 1:
         return records
@@ -64,21 +101,60 @@ def _with(record: Located, **defaults: Any) -> Located:
     return Located(value, record.file, record.line)
 
 
-def _rows(content: bytes, file: str) -> list[Located]:
+def _sheets(content: bytes, file: str, named: Sides) -> list[Sheet]:
+    given = [plain_key(heading) for heading in named if heading]
+
+    def knows(heading: str) -> bool:
+        key = plain_key(heading)
+        return key in (*given, *TEXT_KEYS) or part_of(heading) == "question" or _is_heading(heading)
+
+    with suppress(NoHeader):  # a title can be one such word, but hardly two cells of them
+        sheets = read_tables(content, file, knows, 2)
+        if given or any(map(_is_heading, sheets[0].columns)):
+            return sheets
     try:
-        sheet = read_table(content, file, _is_heading)
+        return read_tables(
+            content, file, lambda each: plain_key(each) in given or _is_heading(each)
+        )
     except NoHeader as error:
         [problem] = error.diagnostics
         raise BadInput(Diagnostic(problem.message, file, problem.line, WANTED)) from None
+
+
+def _rows(sheet: Sheet, file: str, named: Sides) -> list[Located]:
     rows = [row for row in sheet.rows if not row.is_code_fence]
     records = [dict(zip(sheet.columns, row.cells, strict=True)) for row in rows]
-    if column := _thread_column(sheet.columns, records):
-        thread = ""
-        for record in records:
+    column = _thread_column(sheet.columns, records)
+    sides = _side_columns(sheet, file, named)
+    thread = ""
+    for number, record in enumerate(records):
+        if column:
             # People write a conversation's id on its first message only.
-            thread = record[column] or (thread if is_message(record) else "")
-            record["conversation_id"] = thread
+            thread = record[column] or (thread if not sides and is_message(record) else "")
+            record["chat_id" if plain_key(column) in _PERSON_KEYS else "conversation_id"] = thread
+        if sides:
+            said = {key: record[heading] for key, heading in sides.items()}
+            rest = {k: v for k, v in record.items() if plain_key(k) not in ROLE_KEYS}
+            records[number] = said | rest | said
     return [Located(record, file, row.line) for record, row in zip(records, rows, strict=True)]
+
+
+def _side_columns(sheet: Sheet, file: str, named: Sides) -> dict[str, str]:
+    """The columns of a sheet of questions and answers, by the keys that a log has for them."""
+    keys = [plain_key(column) for column in sheet.columns]
+    is_a_log = "messages" in keys or not set(keys).isdisjoint(ROLE_KEYS)
+    if not any(named) and (is_a_log or (side_key(keys, "user") and side_key(keys, "assistant"))):
+        return {}
+    found = []
+    for part, heading in named._asdict().items():
+        if heading is None:
+            found += sorted((c for c in sheet.columns if part_of(c) == part), key=rank_of)[:1]
+        elif (index := sheet.index(heading)) is not None:
+            found.append(sheet.columns[index])
+        else:
+            fix = f"It has {quoted_keys(sheet.columns)}."
+            raise BadInput(Diagnostic(f"has no column `{heading}`", file, sheet.line, fix))
+    return dict(zip(("user_message", "bot_response"), found, strict=True)) if found[1:] else {}
 
 
 def _thread_column(columns: Sequence[str], records: Sequence[dict[str, str]]) -> str | None:
@@ -94,7 +170,8 @@ def _thread_column(columns: Sequence[str], records: Sequence[dict[str, str]]) ->
 
 def _is_heading(heading: str) -> bool:
     key = plain_key(heading)
-    return key in (*ROLE_KEYS, *THREAD_KEYS, "messages") or bool(side_key([key], "assistant"))
+    is_answer = side_key([key], "assistant") or part_of(heading) == "answer"
+    return key in (*ROLE_KEYS, *THREAD_KEYS, "messages") or bool(is_answer)
 
 
 def _list_at(text: str, file: str, start: int, expected: Any) -> list[Located] | None:

@@ -2,19 +2,22 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from orchestrator.config.loading import find_config, load_project
 from orchestrator.core.errors import BadInput, Diagnostic
 from orchestrator.core.files import relative_name, write_whole
+from orchestrator.corpus.formats.agentforce import is_column
 from orchestrator.corpus.formats.detection import translate
-from orchestrator.corpus.formats.others import PROMPTFOO
+from orchestrator.corpus.formats.others import DEEPEVAL, PROMPTFOO, QUESTIONS
 from orchestrator.corpus.formats.translation import Translation, one_spelling
 from orchestrator.corpus.loading import Loader, files_in, stem_of
 from orchestrator.corpus.scenario import Scenario
 from orchestrator.documents.text import read_bytes
 from orchestrator.documents.tree import Problems
+from orchestrator.documents.workbook import WORKBOOK_SUFFIXES
 from orchestrator.documents.yaml_writer import write_comments, write_yaml
 from orchestrator.features.authoring.pricing import Price, price_of
 from orchestrator.features.authoring.promptfoo.summary import (
@@ -23,6 +26,14 @@ from orchestrator.features.authoring.promptfoo.summary import (
     convert,
     trial_project,
 )
+from orchestrator.features.authoring.questions import (
+    Columns,
+    QuestionSheet,
+    as_scenarios,
+    read_questions,
+)
+
+_TABLES = (".csv", ".tsv", *WORKBOOK_SUFFIXES)
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +49,7 @@ class ImportedFile:
     turns: int = 0
     promptfoo: PromptfooSummary | None = None
     price: Price | None = None  # of a run of a converted promptfoo file
+    columns: Columns | None = None  # of a sheet of questions
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +63,7 @@ class _Source:
     turns: int
     warnings: tuple[str, ...]
     converted: Converted | None = None
+    questions: QuestionSheet | None = None  # whose text is made once its target is known
 
 
 def import_paths(
@@ -60,6 +73,7 @@ def import_paths(
     *,
     force: bool,
     message_var: str | None = None,
+    columns: Columns | None = None,
 ) -> tuple[ImportedFile, ...]:
     """Imports the files. It writes nothing unless all can be read and every target is free."""
     project_file = _project_file(config)
@@ -71,6 +85,10 @@ def import_paths(
     )
     sources = []
     for path in (Path(os.path.abspath(each)) for each in paths):
+        sheets = _question_sheets(path, loader.root, columns or Columns())
+        sources += [_Source(s.file, Path(s.file).stem, "", (), 0, (), None, s) for s in sheets]
+        if sheets and not path.is_dir():
+            continue
         suites = promptfoo_files(path, loader.root)
         if not suites:
             loader.read(path)
@@ -78,11 +96,16 @@ def import_paths(
             with loader.reading.problems.collect():
                 sources.append(_converted(suite, loader.root, message_var))
     loader.reading.problems.raise_any()
-    sources += [_translated(each, loader) for each in loader.translations if each.entries]
+    taken = {source.file for source in sources}
+    for translation in loader.translations:
+        if translation.entries and translation.file not in taken:
+            sources.append(_translated(translation, loader))
     if not sources:
         raise BadInput(*loader.reading.warnings, "there are no tests to import")
     targets = _targets(sources, loader, output)
     _refuse_clashes(sources, targets, loader.root, force=force)
+    ids: set[str] = set()
+    sources = [_filled(*pair, loader, ids) for pair in zip(sources, targets, strict=True)]
     for source, target in zip(sources, targets, strict=True):
         write_whole(target, source.text)
     return tuple(
@@ -96,6 +119,7 @@ def import_paths(
             turns=source.turns,
             promptfoo=source.converted.summary if source.converted else None,
             price=_price(source.converted, target, project_file) if source.converted else None,
+            columns=source.questions.columns if source.questions else None,
         )
         for source, target in zip(sources, targets, strict=True)
     )
@@ -126,6 +150,47 @@ def promptfoo_files(place: Path, root: Path) -> list[Path]:
         return [place] if b'"vars"' in read_bytes(place, file) else []
     return (
         [place] if translate(file, read_bytes(place, file), "", ()).not_a_test is PROMPTFOO else []
+    )
+
+
+def _question_sheets(place: Path, root: Path, named: Columns) -> list[QuestionSheet]:
+    """The file if it is a sheet of questions, or those in a folder."""
+    sheets = []
+    for path in files_in(place, root):
+        if path.suffix.lower() not in _TABLES or not path.is_file():
+            continue
+        file = relative_name(path, root)
+        content = read_bytes(path, file)
+        other = translate(file, content, "", ()).not_a_test
+        if named != Columns() or (path == place and other in (QUESTIONS, DEEPEVAL)):
+            sheets.append(_with_questions(read_questions(content, file, named)))
+        elif other in (QUESTIONS, DEEPEVAL, None):
+            with suppress(BadInput):
+                sheet = read_questions(content, file)
+                # Agentforce's own sheets have more of its columns than `Utterance`.
+                is_agentforce = other is None and sum(map(is_column, sheet.headings)) > 1
+                if sheet.columns.question and sheet.columns.answer and not is_agentforce:
+                    sheets.append(sheet)
+    return sheets
+
+
+def _with_questions(sheet: QuestionSheet) -> QuestionSheet:
+    if sheet.columns.question:
+        return sheet
+    message = f"has no usual heading for questions; it has {', '.join(sheet.headings[:20])}"
+    fix = "Name the columns with --question and --answer."
+    raise BadInput(Diagnostic(message, sheet.file, fix=fix))
+
+
+def _filled(source: _Source, target: Path, loader: Loader, ids: set[str]) -> _Source:
+    """The source with its text. `ids` gathers those that this import has given to questions."""
+    if source.questions is None:
+        return source
+    made = as_scenarios(source.questions, target, loader, ids)
+    ids.update(made.scenarios)
+    turns = len(made.scenarios)
+    return replace(
+        source, text=made.text, scenarios=made.scenarios, turns=turns, warnings=made.notes
     )
 
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path, PurePath
@@ -10,8 +10,8 @@ from pathlib import Path, PurePath
 from orchestrator.config.project import Project
 from orchestrator.core.errors import BadInput, Diagnostic, did_you_mean
 from orchestrator.core.files import relative_name, write_whole
-from orchestrator.corpus.formats.headings import part_of, rank_of
 from orchestrator.corpus.formats.translation import Translation, name_from, one_spelling
+from orchestrator.corpus.headings import part_of, rank_of
 from orchestrator.corpus.loading import Loader
 from orchestrator.documents.table import NoHeader, Sheet, fold, read_tables
 from orchestrator.documents.tree import Located
@@ -105,12 +105,15 @@ def import_questions(sheet: QuestionSheet, project: Project) -> ImportedQuestion
     return imported
 
 
-def as_scenarios(sheet: QuestionSheet, target: Path, loader: Loader) -> ImportedQuestions:
+def as_scenarios(
+    sheet: QuestionSheet, target: Path, loader: Loader, taken: Iterable[str] = ()
+) -> ImportedQuestions:
     """What `target` would hold. It leaves out rows that the project has, and takes no id twice."""
     if not sheet.columns.question:
         raise BadInput(Diagnostic("has no column of questions", sheet.file, fix="Choose one."))
     file = relative_name(target, loader.root)
     held, ids = _held_elsewhere(file, loader)
+    ids.update(taken)
     flows = {fold(each.partition("/")[0]): each.partition("/")[0] for each in ids}
     log = Translation(sheet.file, "")
     entries = []

@@ -85,13 +85,14 @@ def validate_draft(project: Project, draft: Draft) -> Scenario:
 
 def logged_draft(path: Path, conversation: str | None) -> tuple[Draft, tuple[str, ...]]:
     """A masked draft of a logged conversation, and notes on what was masked or left out."""
-    logged = _chosen(read_conversations(path), conversation, str(path))
+    notes: list[str] = []
+    logged = _chosen(read_conversations(path, notes), conversation, str(path))
     masker = Masker()
     draft = draft_from(logged, masker)
     if not draft.messages:
         raise BadInput(Diagnostic("the customer wrote nothing here", str(path), logged.line))
     emails = f"{len(masker.emails)} e-mail address{'' if len(masker.emails) == 1 else 'es'}"
-    notes = [
+    notes += [
         f"Masked {emails} and {counted(len(masker.phones), 'phone number')}. Names, street "
         "addresses and other numbers are as logged: read it before you commit it."
     ]

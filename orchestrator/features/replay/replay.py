@@ -22,6 +22,7 @@ from orchestrator.core.usage import ZERO, Role
 from orchestrator.corpus.chat_logs import LoggedConversation, read_conversations
 from orchestrator.corpus.loading import load_corpus
 from orchestrator.corpus.logs.messages import LoggedMessage
+from orchestrator.corpus.logs.records import Sides
 from orchestrator.corpus.role_models import RoleModels
 from orchestrator.corpus.scenario import Scenario, ScenarioContext, Script, Step
 from orchestrator.engine.blocking import run_blocking
@@ -47,13 +48,14 @@ _MOST = 50
 
 
 def recent_openings(
-    path: Path, sample: int, *, with_logged_reply: bool
+    path: Path, sample: int, *, with_logged_reply: bool, named: Sides | None = None
 ) -> tuple[list[Pair], list[str]]:
     """The log's newest `sample` conversations as pairs, and notes on what was left out.
 
     With no dates, the end of the file is the newest.
     """
-    logged = read_conversations(path)
+    notes: list[str] = []
+    logged = read_conversations(path, notes, named)
     usable = [each for each in logged if (rest := _from_opening(each)) and rest[0].text]
     if not usable:
         raise BadInput(Diagnostic("no conversation opens with text from a customer", str(path)))
@@ -66,7 +68,6 @@ def recent_openings(
         if with_logged_reply:
             _take_logged_reply(pair, _from_opening(each)[1:2])
         pairs.append(pair)
-    notes = []
     if silent := len(logged) - len(usable):
         notes.append(f"Left out {counted(silent, 'conversation')} with no opening text.")
     if attachments := sum(_from_opening(each)[0].attachments for each in chosen):
@@ -108,6 +109,7 @@ def replay(
     base_config: Path | None = None,
     max_usd: Decimal | None = None,
     mock_tools: bool = False,
+    named: Sides | None = None,
     fresh: bool = False,
 ) -> Replayed:
     """Compares the working tree's replies with the logged ones, or with another bot's."""
@@ -116,7 +118,7 @@ def replay(
     if base is not None and base_config is not None:
         raise BadInput(Diagnostic("there are two baselines", fix="Give --base or --base-config."))
     from_log = base is None and base_config is None
-    pairs, notes = recent_openings(log, sample, with_logged_reply=from_log)
+    pairs, notes = recent_openings(log, sample, with_logged_reply=from_log, named=named)
     head = _workspace_with(pairs, config, mock_tools=mock_tools)
     sides = [_Side("working tree", head, still_open(pairs), judges=True)]
     baseline = "the logged replies"

@@ -4,6 +4,7 @@ import pytest
 
 from orchestrator.core.errors import BadInput
 from orchestrator.corpus.loading import load
+from tests.support.workbooks import workbook
 
 
 @pytest.mark.parametrize(
@@ -17,7 +18,7 @@ from orchestrator.corpus.loading import load
         ("stock.csv", "sku,price\n1,2", "no `Utterance` column"),
         ("stock.json", '[{"name": "a"}]', "holds no scenarios"),
         ("run.json", '{"testCases": [{"testResults": []}]}', "results of an Agentforce run"),
-        ("tests.xlsx", b"PK\3\4", "as YAML or CSV"),
+        ("tests.xlsx", workbook([["Question", "Expected Response"]]), "`orchestrator import`"),
     ],
 )
 def test_passed_over_in_a_folder_and_refused_by_name(folder, config, corpus_of, file, content, why):

@@ -79,3 +79,45 @@ def test_each_sheet_of_a_workbook_is_a_flow():
         ("Returns", "30 days"),
     ]
     assert "`Read me`" in sheet.notes[0]
+
+
+def test_import_takes_a_sheet_and_its_columns(folder, config):
+    folder.write("faq.xlsx", workbook([["They write", "We write"], ["Open?", "At 9"]]))
+    refused = folder.cli("import", "faq.xlsx")
+    assert refused.code == 2 and "They write, We write" in refused.text
+    named = ("--question", "They write", "--answer", "We write")
+    done = folder.cli("import", "faq.xlsx", *named)
+    assert done.code == 0 and "answers from `We write`" in done.text
+    assert folder.cli("import", "faq.xlsx", *named, "--force").code == 0
+    assert load(config)[1].by_id["faq/Open?"].tier == "gating"
+
+
+@pytest.mark.parametrize(
+    "header", ["Question,Expected Response", "Utterance,Answer", "input,expected_output"]
+)
+def test_import_finds_a_sheet_of_questions_in_a_folder(folder, config, header):
+    folder.write("sheets/faq.csv", f"{header}\nOpen?,At 9\n")
+    folder.write("sheets/prices.csv", "name,price\nMug,12\n")
+    assert folder.cli("import", "sheets").code == 0
+    assert "in any words: At 9" in (folder.root / "scenarios/faq.yaml").read_text()
+
+
+def test_promptfoo_cases_come_from_the_named_sheet_of_a_workbook(folder, config):
+    header = ["question", "__expected"]
+    sheets = {"Old": [header, ["Fax?", "Yes"]], "New": [header, ["Open?", "contains: 9"]]}
+    folder.write("cases.xlsx", workbook(sheets))
+    tests = {"prompts": ["{{question}}"], "tests": "file://cases.xlsx#New"}
+    folder.write("promptfooconfig.yaml", tests)
+    for file, name, message in (
+        ("promptfooconfig.yaml", "a2", "Open?"),
+        ("cases.xlsx", "a3", "Fax?"),
+    ):
+        assert folder.cli("import", file, "--output", f"{name}.yaml").code == 0
+        assert f"message: {message}" in (folder.root / f"{name}.yaml").read_text()
+
+
+def test_promptfoo_assertions_under_vars_are_named(folder, config):
+    case = "  - vars:\n      question: Hi\n      assert:\n        - {type: contains, value: a}\n"
+    folder.write("promptfooconfig.yaml", f"prompts: ['{{{{question}}}}']\ntests:\n{case}")
+    done = folder.cli("import", "promptfooconfig.yaml")
+    assert done.code == 2 and "promptfooconfig.yaml:5: `assert` is inside `vars`" in done.text

@@ -1,10 +1,10 @@
-"""promptfoo's CSV of cases: a column for each variable, and `__expected` for each assertion."""
+"""promptfoo's sheet of cases: a column for each variable, and `__expected` for each assertion."""
 
 import re
 from collections.abc import Iterator
 from typing import Any
 
-from orchestrator.documents.table import NoHeader, read_table
+from orchestrator.documents.table import NoHeader, read_tables
 from orchestrator.documents.tree import Located
 
 _CELL = re.compile(r"((?:not-)?([a-z0-9-]+))(?:\((\d+(?:\.\d+)?)\))?(?::(.*))?", re.DOTALL)
@@ -19,12 +19,16 @@ _TYPES = re.compile(
 )
 
 
-def cases_in_sheet(content: bytes, file: str) -> Iterator[Located]:
-    """Each row, as the map that the case would be in YAML."""
+def cases_in_sheet(
+    content: bytes, file: str, only: str | None, notes: list[str]
+) -> Iterator[Located]:
+    """Each row, as the map that the case would be in YAML. Of a workbook, one sheet is read."""
     try:
-        sheet = read_table(content, file, lambda heading: heading.startswith("__"))
+        sheet, *others = read_tables(content, file, lambda each: each.startswith("__"), only=only)
     except NoHeader:
-        sheet = read_table(content, file, bool)
+        sheet, *others = read_tables(content, file, bool, only=only)
+    notes += sheet.notes
+    notes += (f"{file}: the sheet `{each.name}` is not read, as by promptfoo" for each in others)
     for row in sheet.rows:
         if row.is_code_fence:
             continue

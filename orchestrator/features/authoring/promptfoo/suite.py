@@ -13,8 +13,9 @@ from orchestrator.core.files import relative_name
 from orchestrator.core.lenient_json import Json, mapping
 from orchestrator.corpus.formats.translation import child, each
 from orchestrator.documents.scalars import Invalid, to_data
-from orchestrator.documents.text import decode, read_bytes
+from orchestrator.documents.text import decode, encoding_notes, read_bytes
 from orchestrator.documents.tree import Located, Problems, describe
+from orchestrator.documents.workbook import WORKBOOK_SUFFIXES
 from orchestrator.documents.yaml_reader import MAX_DEPTH, read_json, read_yaml
 from orchestrator.features.authoring.promptfoo.sheet import cases_in_sheet
 
@@ -24,6 +25,7 @@ MOST_CASES = 20_000
 _NOT_TEXT = re.compile(
     r"\.([cm]?[jt]s|py|rb|go|sh|pdf|png|jpe?g|gif|webp|mp[34]|wav|xlsx?)([:#].*)?$", re.IGNORECASE
 )
+_WORKBOOK = re.compile(r"(.*\.(?:xls[xmb]?|ods))(?:#(.+))?", re.IGNORECASE)
 _PATH = re.compile(r"[^\s{}]+\.(txt|md|j2|njk|jsonl?|ya?ml|csv|[cm]?[jt]s|py)(:\w+)?")
 
 
@@ -97,11 +99,16 @@ class Suite:
 
     def text(self, path: Path) -> str:
         file = relative_name(path, self.root)
-        return decode(read_bytes(path, file), file)
+        return decode(self._content(path, file), file)
+
+    def _content(self, path: Path, file: str) -> bytes:
+        content = read_bytes(path, file)
+        self.notes += [note for note in encoding_notes(content, file) if note not in self.notes]
+        return content
 
     def document(self, path: Path) -> Located:
         file, problems = relative_name(path, self.root), Problems()
-        content = read_bytes(path, file)
+        content = self._content(path, file)
         if path.suffix.lower() == ".json":
             documents = [read_json(content, file, problems)]
         else:
@@ -154,6 +161,10 @@ def read_suite(path: Path, root: Path) -> Suite:
         except NotImportable as why:
             raise BadInput(document.at("defaultTest").problem(f"`defaultTest`: {why}")) from None
         suite.default = mapping(suite.resolved(default, document))
+        _refuse_misplaced_assert(suite.default, child(document, "defaultTest") or document)
+        if stray := child(document, "assert"):
+            fix = "Line it up with the `vars` of its case, or put it under `defaultTest`."
+            raise BadInput(stray.problem("`assert` is outside every case", fix))
         suite.prompts = list(_prompts(suite))
         written = [*_written(suite, child(document, "tests")), *_scenarios(suite, document)]
         if not (written or suite.unread or "redteam" in suite.config):
@@ -195,10 +206,14 @@ def _written(suite: Suite, tests: Located | None, folder: Path | None = None) ->
         if isinstance(item.value, dict) and (named is None or "vars" in item.value):
             keys = suite.resolved(suite.data(item), item)
             for one in listed(keys):
+                _refuse_misplaced_assert(mapping(one), item)
                 yield Case(item, mapping(one), folder or suite.path.parent)
         elif not isinstance(named, str) or folder:
             fix = "A case is a map with `vars` and `assert`."
             raise BadInput(item.problem(f"expected a case, got {describe(item.value)}", fix))
+        elif "://" not in named.removeprefix(FILE) and (book := _WORKBOOK.fullmatch(named)):
+            for path in _named_files(suite, item, book[1]):
+                yield from _cases_in(suite, path, book[2])
         elif _NOT_TEXT.search(named) or "://" in named.removeprefix(FILE):
             suite.unread.append(f"{item.file}:{item.line}: {named}")
         else:
@@ -209,6 +224,15 @@ def _written(suite: Suite, tests: Located | None, folder: Path | None = None) ->
                 yield from _cases_in(suite, path)
 
 
+def _refuse_misplaced_assert(case: Json, source: Located) -> None:
+    """Assertions that are indented too far are read as data, and would check nothing."""
+    for key in ("vars", "options", "metadata"):
+        if any("type" in mapping(one) for one in listed(mapping(case.get(key)).get("assert"))):
+            place = child(child(source, key) or source, "assert") or source
+            fix = f"It is indented too far: line it up with `{key}`."
+            raise BadInput(place.problem(f"`assert` is inside `{key}`, so it checks nothing", fix))
+
+
 def _named_files(suite: Suite, item: Located, name: str) -> list[Path]:
     if paths := suite.files(name):
         return paths
@@ -216,10 +240,10 @@ def _named_files(suite: Suite, item: Located, name: str) -> list[Path]:
     raise BadInput(item.problem(f"no file matches {name.removeprefix(FILE)}", fix))
 
 
-def _cases_in(suite: Suite, path: Path) -> Iterator[Case]:
+def _cases_in(suite: Suite, path: Path, sheet: str | None = None) -> Iterator[Case]:
     file = relative_name(path, suite.root)
-    if path.suffix.lower() in (".csv", ".tsv"):
-        rows = cases_in_sheet(read_bytes(path, file), file)
+    if path.suffix.lower() in (".csv", ".tsv", *WORKBOOK_SUFFIXES):
+        rows = cases_in_sheet(read_bytes(path, file), file, sheet, suite.notes)
         yield from (Case(row, row.value, path.parent) for row in rows)
     elif path.suffix.lower() == ".jsonl":
         for number, line in enumerate(suite.text(path).split("\n"), 1):

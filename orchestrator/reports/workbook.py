@@ -1,0 +1,121 @@
+"""A run as an Excel workbook: a row for each scenario, and a sheet that sums the run up."""
+
+import io
+import zipfile
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import Any
+
+import xlsxwriter
+
+from orchestrator.core.files import REPORT_MARK
+from orchestrator.core.result import WORST_FIRST, Attempt
+from orchestrator.core.text import visible
+from orchestrator.reports.phrases import (
+    dollars_label,
+    history_lines,
+    is_uncovered,
+    reply_details,
+    run_notes,
+    spend_line,
+    verdict_line,
+)
+from orchestrator.reports.report import Report
+
+_LONGEST_CELL = 32_767  # Excel's limit, in UTF-16 units
+_CUT = "\n[Cut here. `orchestrator show` prints all of it.]"
+_VERDICTS = {
+    "failed": ("Failed", "#FFC7CE"),
+    "errored": ("Error", "#FFEB9C"),
+    "not_run": ("Not run", "#EDEDED"),
+    "passed": ("Passed", "#C6EFCE"),
+}
+# Text format also keeps a cell from becoming a formula when someone edits it.
+_TEXT = {"num_format": "@", "text_wrap": True, "valign": "top"}
+
+
+def render_workbook(report: Report) -> bytes:
+    saved = io.BytesIO()
+    with xlsxwriter.Workbook(saved, {"in_memory": True}) as book:
+        _add_scenarios(book, report)
+        _add_summary(book, report)
+    # A zip file ends with its comment. Excel drops it on saving, and the file is then the user's.
+    with zipfile.ZipFile(saved, "a") as archive:
+        archive.comment = REPORT_MARK
+    return saved.getvalue()
+
+
+def _add_scenarios(book: Any, report: Report) -> None:
+    """The worst come first. With several iterations, each has its own row."""
+    label = dollars_label(report.run)
+    widths = {"Flow": 14, "Scenario": 32, "Verdict": 10, "Conversation": 70, "Failed check": 45}
+    widths |= {f"Cost (USD, {label})" if label else "Cost (USD)": 13, "Kind": 13, "Notes": 40}
+    sheet, text = book.add_worksheet("Scenarios"), book.add_format(_TEXT)
+    heading = book.add_format({**_TEXT, "bold": True, "bottom": 1})
+    money = book.add_format({"num_format": "$0.0000", "valign": "top"})
+    shades = {word: book.add_format({**_TEXT, "bg_color": rgb}) for word, rgb in _VERDICTS.values()}
+    for column, (title, width) in enumerate(widths.items()):
+        sheet.set_column(column, column, width)
+        sheet.write_string(0, column, title, heading)
+    attempts = sorted(report.attempts, key=lambda each: WORST_FIRST.index(each.result.status))
+    for row, attempt in enumerate(attempts, 1):
+        for column, cell in enumerate(_cells(attempt, report.run.plan.iterations)):
+            if isinstance(cell, Decimal):
+                sheet.write_number(row, column, float(cell), money)
+            else:
+                _write_text(sheet, row, column, cell, shades[cell] if column == 2 else text)
+    sheet.freeze_panes(1, 2)
+    sheet.autofilter(0, 0, len(attempts), len(widths) - 1)
+
+
+def _cells(attempt: Attempt, iterations: int) -> list[str | Decimal]:
+    result = attempt.result
+    notes = [*result.notes, *history_lines(attempt.trace)]
+    if result.reused:
+        notes.append("Recorded replies were reused.")
+    if result.swept:
+        notes.append("Not selected, and not covered." if is_uncovered(result) else "Not selected.")
+    return [
+        result.flow,
+        f"{result.name} #{result.iteration + 1}" if iterations > 1 else result.name,
+        _VERDICTS[result.status][0],
+        "\n".join(_conversation(attempt)),
+        "\n".join(result.failures),
+        "unmetered" if result.spent_usd is None else result.spent_usd,
+        "Gate" if result.tier == "gating" else "Observation",
+        "\n".join(notes),
+    ]
+
+
+def _conversation(attempt: Attempt) -> Iterator[str]:
+    for turn in attempt.trace.turns:
+        yield f"Customer: {turn.customer}"
+        if turn.reply:
+            yield from (f"Tool: {call.name}" for call in turn.reply.tool_calls or ())
+        yield f"Bot: {turn.reply.text if turn.reply else '(no reply)'}"
+        yield from (f"[{detail}]" for detail in reply_details(turn.reply))
+
+
+def _add_summary(book: Any, report: Report) -> None:
+    run = report.run
+    lines = [("Verdict", verdict_line(run)), ("Stopped", run.stopped)]
+    lines += [("Cost", None if run.plan.refusal else spend_line(run)), ("Run", run.run_id)]
+    lines += [("Started", run.started_at), ("Commit", report.commit)]
+    lines += [("Note", note) for note in run_notes(run)]
+    sheet, text = book.add_worksheet("Run"), book.add_format(_TEXT)
+    heading = book.add_format({**_TEXT, "bold": True})
+    sheet.set_column(1, 1, 100)
+    for row, (title, said) in enumerate(line for line in lines if line[1]):
+        sheet.write_string(row, 0, title, heading)
+        _write_text(sheet, row, 1, said or "", text)
+    if run.verdict != "passed" and not any(result.blocks for result in run.results):
+        sheet.activate()  # the rows alone would look like a pass
+
+
+def _write_text(sheet: Any, row: int, column: int, text: str, style: Any) -> None:
+    text = visible(text)
+    if len(units := text.encode("utf-16-le")) > 2 * _LONGEST_CELL:
+        text = units[: 2 * (_LONGEST_CELL - len(_CUT))].decode("utf-16-le", "ignore") + _CUT
+    if text.startswith("<r>") and text.endswith("</r>"):
+        text += " "  # the library would write it into the file as markup
+    sheet.write_string(row, column, text, style)
