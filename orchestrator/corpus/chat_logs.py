@@ -87,7 +87,7 @@ def read_conversations(
     threads: dict[object, list[_Part]] = {}
     for part in (*parts, *map(_traced, exchanges(spans, problems))):
         threads.setdefault(part.thread, []).append(part)
-    conversations = []
+    conversations: list[LoggedConversation] = []
     for thread in threads.values():
         for visit, together in enumerate(_visits(_in_order(thread)), 1):
             with problems.collect():

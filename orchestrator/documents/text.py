@@ -95,4 +95,6 @@ def _restoring_codec(detected: str, content: bytes) -> str:
     name = codecs.lookup(detected).name.replace("-", "_")
     if name in ("utf_16", "utf_32"):
         return name + ("_le" if content.startswith(b"\xff") else "_be")
+    if name in _CODE_PAGES and content.decode(name) == content.decode("cp1252", "replace"):
+        return "cp1252"  # the same text, and the likelier home for what is added to it
     return "utf_8" if name in ("ascii", "utf_8_sig") else name

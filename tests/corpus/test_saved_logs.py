@@ -114,6 +114,10 @@ def test_roles_are_read_from_the_set_that_the_file_has(read, notes, customer, bo
     assert any(f"from `{bot}` is read as the bot's" in note for note in notes)
 
 
+def test_a_role_in_wide_letters_is_the_same_role(read):
+    assert said(read("role,text\nｕｓｅｒ,In stock?\nbot,Yes\n")) == ASKED
+
+
 @pytest.mark.parametrize("roles", [("human", "user"), ("agent", "bot"), ("Ana", "Ben")])
 def test_roles_that_do_not_tell_the_sides_are_both_named(read, roles):
     with pytest.raises(BadInput, match="who the customer is: `{}`.*`{}`".format(*roles)):
@@ -121,7 +125,13 @@ def test_roles_that_do_not_tell_the_sides_are_both_named(read, roles):
 
 
 @pytest.mark.parametrize(
-    "header", ["Questions;Answers", "question;expected_answer", "Answers\nQuery;Ground Truth"]
+    "header",
+    [
+        "Ｑｕｅｓｔｉｏｎ;Answer",
+        "Questions;Answers",
+        "question;expected_answer",
+        "Answers\nQuery;Ground Truth",
+    ],
 )
 def test_ordinary_headings_are_read(read, header):
     assert said(read(f"{header}\nIn stock?;Yes\n")) == ASKED

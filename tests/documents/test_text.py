@@ -74,7 +74,7 @@ def test_each_file_that_is_not_unicode_gets_a_note(folder):
         "prompt.md": "¿Qué tal, señor?",
         "shop.csv": "name,price\nMug,£12\n",
         "scenarios/a.csv": "Utterance,Expected Topic\nCafé,x\n",
-        "scenarios/b.yaml": "- message: Café\n",
+        "scenarios/b.yaml": "- message: Hola¿cuánto es?\n",
     }
     for file, text in files.items():
         folder.write(file, text.encode("cp1252"))

@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import lru_cache
@@ -18,7 +19,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 @lru_cache(maxsize=1024)
 def plain_key(key: str) -> str:
     """`Session ID`, `sessionId` and `session_id` are all `sessionid`."""
-    return re.sub(r"[\W_]", "", key).casefold()
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", key)).casefold()
 
 
 def fields(record: Any) -> dict[str, Any]:

@@ -175,7 +175,7 @@ def _held_elsewhere(file: str, loader: Loader) -> tuple[set[tuple[str, str]], se
     corpus = Loader(loader.root, loader.places, loader.follow_ups)
     for place in loader.places:
         corpus.read(loader.root / place)
-    held = set()
+    held: set[tuple[str, str]] = set()
     for translation in corpus.translations:
         if translation.file != file:
             held.update(map(_question_in, translation.entries))
