@@ -37,6 +37,7 @@ _CHECK_EVERY = 0.1
 _ADDITIONS = 2  # the most fields of ours that a server can refuse in one request
 
 Redact = Callable[[bytes], bytes]
+Refusal = tuple[int, bytes]  # an error's status and body
 
 # A proxy in front of the model stopped waiting. The model may have finished, and billed.
 _TIMED_OUT_UPSTREAM = (504, 524)
@@ -198,7 +199,7 @@ class MeteredSender:
     ) -> None:
         self._retries = settings.retries
         self._usual_limit = settings.output_limit
-        self._refusals: dict[str, list[bytes]] = {}  # by model: those of fields that we added
+        self._refusals: dict[str, list[Refusal]] = {}  # by model: of fields that we added
         self.prices = prices
         self._guard = guard
         self._credentials = credentials
@@ -237,12 +238,11 @@ class MeteredSender:
                 self._guard.charge(call)
                 pending.attribution.add_call(call)
                 break
+            refusal = sent.status or 0, sent.tail
             is_bad_request = sent.status in (400, 422) and sent.failure.kind == "rejected"
-            may_be_ours = (
-                is_bad_request and sent.tail not in refusals and len(refusals) < _ADDITIONS
-            )
-            if may_be_ours and _take_back_addition(pending, sent.tail):
-                refusals.append(sent.tail)
+            may_be_ours = is_bad_request and refusal not in refusals and len(refusals) < _ADDITIONS
+            if may_be_ours and _take_back_addition(pending, refusal):
+                refusals.append(refusal)
                 continue
             self._before_retry(pending, sent, sent.failure, limiter)
         limiter.succeeded()
@@ -385,10 +385,10 @@ class MeteredSender:
         self._emit(Notice(f"{what} Retry {pending.failures} of {self._retries} in {wait:.1f} s."))
 
 
-def _take_back_addition(pending: PendingCall, refusal: bytes) -> bool:
+def _take_back_addition(pending: PendingCall, refusal: Refusal) -> bool:
     """Changes a field of ours that the server may have refused. False if the request has none."""
     request = pending.model_request
-    if prepared := request.api_format.after_refusal(request.prepared, refusal):
+    if prepared := request.api_format.after_refusal(request.prepared, *refusal):
         pending.send_as(replace(request, prepared=prepared))
     return prepared is not None
 

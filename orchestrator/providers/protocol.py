@@ -114,7 +114,9 @@ class ApiFormat(ABC):
         """The terms, such as a service tier, that a request asks for in its headers."""
         return {}
 
-    def after_refusal(self, request: PreparedRequest, refusal: bytes) -> PreparedRequest | None:
+    def after_refusal(
+        self, request: PreparedRequest, status: int, refusal: bytes
+    ) -> PreparedRequest | None:
         """The request without a field of ours that may have caused this error, if it has one."""
         return None
 

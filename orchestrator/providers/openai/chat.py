@@ -1,5 +1,6 @@
 """OpenAI Chat Completions, and the many servers that copy it."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -18,6 +19,9 @@ from orchestrator.providers.protocol import Malformed, PreparedRequest, PromptFo
 from orchestrator.providers.streams import EventReader
 from orchestrator.providers.tool_use import ChatTools
 
+_UNKNOWN_FIELD = re.compile(
+    rb"stream_options|include_usage|unknown|unrecogni|unexpected|extra|additional", re.I
+)
 _LIMITS = ("max_completion_tokens", "max_tokens")
 # What we read of a message and of a tool call, and what describes them and is no input.
 _OF_MESSAGE = ("role", "content", "tool_calls", "refusal", "annotations", "audio", "executed_tools")
@@ -72,13 +76,16 @@ class ChatCompletions(OpenAIFormat, PromptFormat):
             temperature=requests.temperature_of(asked),
         )
 
-    def after_refusal(self, request: PreparedRequest, refusal: bytes) -> PreparedRequest | None:
+    def after_refusal(
+        self, request: PreparedRequest, status: int, refusal: bytes
+    ) -> PreparedRequest | None:
         sent, asked = requests.load(request.body), request.canonical
         ours = [field for field in _LIMITS if field in sent and field not in asked]
         if ours and b"max_completion_tokens" in refusal:  # it wants the limit's other name
             (other,) = set(_LIMITS) - {ours[0]}
             return request.sending(requests.dump({**without(sent, *ours), other: sent[ours[0]]}))
-        if not request.added_usage:
+        # Without usage each call costs its hold, so a 400 for some other reason is not enough.
+        if not (request.added_usage and (status == 422 or _UNKNOWN_FIELD.search(refusal))):
             return None
         own = {"stream_options": asked["stream_options"]} if "stream_options" in asked else {}
         plain = request.sending(requests.dump({**without(sent, "stream_options"), **own}))
