@@ -20,6 +20,9 @@ from orchestrator.documents.yaml_writer import write_inline, write_yaml
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _ENDING = re.compile(r"\r\n|\r|\n")
 _BOM = "\ufeff"
+_COMMA = re.compile(r"(?:\s|#.*\n)*+,")  # the one that follows a part of [...] or {...}
+_REST_OF_LINE = re.compile(r" *,? *(#.*)?")
+_PARSER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 _Change = tuple[int, int, str]  # a span of the text, and what takes its place
 
@@ -68,11 +71,56 @@ def with_item(content: bytes, file: str, index: int, item: dict[str, Any]) -> by
     fine = list(_Patcher(text).changes(span, items[index], item))
     for changes in (fine, [(span.start, span.end, write_inline(item))]):
         edited = _spliced(content, file, _applied(text, changes), str, head, tail)
-        with suppress(BadInput):
-            if meaning_of(items_of(edited, file)) == wanted:
-                return edited
-    problem = "other scenarios use a part of this one through a YAML anchor, and would change too"
-    raise BadInput(Diagnostic(problem, file, head + 1, "Make this edit in the code view."))
+        if _means(edited, file, wanted):
+            return edited
+    return with_item(_unshared(content, file, index), file, index, item)
+
+
+def without_item(content: bytes, file: str, index: int) -> bytes:
+    """The file with one item of its list removed. If it was the only one, `[]` takes its place."""
+    items, text = items_of(content, file), decode(content, file)
+    wanted = meaning_of([*items[:index], *items[index + 1 :]])
+    span = _item_spans(text)[index]
+    [document] = (each for each in _document_spans(text) if span in each.parts)
+    changes = _Patcher(text).without_part(document, document.parts.index(span))
+    edited = with_text(content, file, _applied(text, changes))
+    if _means(edited, file, wanted):
+        return edited
+    return without_item(_unshared(content, file, index), file, index)
+
+
+def _means(content: bytes, file: str, wanted: Any) -> bool:
+    with suppress(BadInput):
+        return bool(meaning_of(items_of(content, file)) == wanted)
+    return False
+
+
+def _unshared(content: bytes, file: str, index: int) -> bytes:
+    """The file with the same meaning, in which each alias of an item's anchors is written out."""
+    text = decode(content, file)
+    span, changes = _item_spans(text)[index], []
+    end = text.find("\n", span.end)
+    lead = text[text.rfind("\n", 0, span.start) + 1 : span.start].partition("-")[0]
+    values: dict[str | None, str] = {}
+    event: Any
+    with suppress(BadInput):
+        for event in yaml.parse(text, _PARSER):
+            name, start = getattr(event, "anchor", None), event.start_mark.index
+            if isinstance(event, yaml.AliasEvent):
+                if name in values:
+                    changes.append((start, event.end_mark.index, values[name]))
+            elif name and span.start <= start < span.end and end > 0:
+                # The reader gives the anchor's value, as that of an item added after this one.
+                probe = f"{text[:end]}\n{lead}- *{name}\n"
+                values[name] = write_inline(items_of(probe.encode(), file)[-1])
+            else:
+                values.pop(name, None)
+    edited = with_text(content, file, _applied(text, changes))
+    if changes and _means(edited, file, meaning_of(items_of(content, file))):
+        return edited
+    problem = "this scenario shares a part with others, so it cannot be changed by itself"
+    line = text.count("\n", 0, span.start) + 1
+    raise BadInput(Diagnostic(problem, file, line, "Make this edit in the code view."))
 
 
 def with_text(content: bytes, file: str, text: str, shown: Callable[[str], str] = str) -> bytes:
@@ -116,10 +164,14 @@ def _spliced(
 
 
 def _item_spans(text: str) -> list[_Span]:
+    return [item for document in _document_spans(text) for item in document.parts]
+
+
+def _document_spans(text: str) -> list[_Span]:
     documents = _Span(0, 0)
     opened = [documents]
     event: Any
-    for event in yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
+    for event in yaml.parse(text, _PARSER):
         start, end = event.start_mark.index, event.end_mark.index
         if isinstance(event, yaml.CollectionEndEvent):
             span = opened.pop()
@@ -130,7 +182,7 @@ def _item_spans(text: str) -> list[_Span]:
         elif isinstance(event, yaml.NodeEvent):
             # A block of text ends after its last line break, and after any blank lines.
             opened[-1].parts.append(_Span(start, start + len(text[start:end].rstrip(" \n"))))
-    return [item for document in documents.parts for item in document.parts]
+    return documents.parts
 
 
 def _applied(text: str, changes: Sequence[_Change]) -> str:
@@ -153,9 +205,23 @@ class _Patcher:
             return
         if self._stays_a_block(span, old, new):
             yield from (self._in_map if isinstance(new, dict) else self._in_list)(span, old, new)
+        elif isinstance(new, str):
+            yield span.start, span.end, _in_block(new)
         else:
-            written = _in_block(new) if isinstance(new, str) else self._inline(span, old, new)
-            yield span.start, span.end, written
+            yield span.start, span.end, self._inline(span, old, new)
+
+    def without_part(self, span: _Span, index: int) -> list[_Change]:
+        """Removes an item of a list, with the blank lines that set it apart."""
+        part = span.parts[index]
+        if not span.is_block:
+            return self._flow_removal(part.start, part.end)
+        dash = self._text.rfind("-", 0, part.start)
+        start, end = self._line_start(dash), self._line_end(part.end)
+        if len(span.parts) == 1:
+            return [(start, end, "[]")]
+        if index == 0:
+            return [(start, len(self._text) - len(self._text[end:].lstrip("\n")), "")]
+        return [(len(self._text[:start].rstrip("\n")), end, "")]
 
     @staticmethod
     def _stays_a_block(span: _Span, old: Any, new: Any) -> bool:
@@ -195,9 +261,13 @@ class _Patcher:
             last = last if index is None else index
 
     def _inline(self, span: _Span, old: Any, new: Any) -> str:
-        """The new value on one line, with the parts that are in the old one as they were typed."""
+        """The new value in brackets, with the parts that are in the old one as they were typed."""
         if not (span.parts and not span.is_block and _are_alike(old, new)):
             return write_inline(new)
+        if "\n" in self._source(span):
+            changes = self._across_lines(span, old, new)
+            shifted = [(start - span.start, end - span.start, to) for start, end, to in changes]
+            return _applied(self._source(span), shifted)
 
         def part(at: _Span | None, was: Any, now: Any) -> str:
             if at is None:
@@ -218,6 +288,61 @@ class _Patcher:
             f"{write_inline(k)}: {part(places.get(k), old.get(k), v)}" for k, v in new.items()
         )
         return f"{{{', '.join(entries)}}}"
+
+    def _across_lines(self, span: _Span, old: Any, new: Any) -> Iterator[_Change]:
+        """Changes [...] or {...} part by part, so that its lines and their comments stay."""
+        # Each row is an old part's span, with its value's, and what that value was and becomes.
+        rows: list[tuple[_Span, _Span, Any, Any] | str] = []
+        if isinstance(new, list):
+            for n, item in _aligned(old, new):
+                is_added = n is None
+                at = span.parts[n or 0]
+                rows.append(write_inline(item) if is_added else (at, at, old[n or 0], item))
+        else:
+            names = [self._source(key).strip("\"'") for key in span.parts[::2]]
+            for name, key, value in zip(names, span.parts[::2], span.parts[1::2], strict=True):
+                if name in old:
+                    rows.append((_Span(key.start, value.end), value, old[name], new.get(name)))
+            rows += [write_inline({k: v})[1:-1] for k, v in new.items() if k not in names]
+
+        last, added = None, []
+        for row in rows:
+            if isinstance(row, str):
+                added.append(row)
+                continue
+            part, value, was, now = row
+            if now is None:
+                yield from self._flow_removal(part.start, part.end)
+                continue
+            yield from self._flow_additions(span, last, added)
+            last, added = part, []
+            if meaning_of(was) != meaning_of(now):
+                yield value.start, value.end, self._inline(value, was, now)
+        yield from self._flow_additions(span, last, added)
+
+    def _flow_additions(self, span: _Span, after: _Span | None, added: list[str]) -> list[_Change]:
+        if not added:
+            return []
+        if after is None:
+            return [(span.start + 1, span.start + 1, "".join(f"{each}, " for each in added))]
+        end, comma = self._line_end(after.end), _COMMA.match(self._text, after.end)
+        if not _REST_OF_LINE.fullmatch(self._text, after.end, end) or (comma and comma.end() > end):
+            return [(after.end, after.end, "".join(f", {each}" for each in added))]
+        indent = " " * (after.start - self._line_start(after.start))
+        lines = ",".join(f"\n{indent}{each}" for each in added)
+        if comma:
+            return [(end, end, f"{lines},")]
+        return [(after.end, after.end, ","), (end, end, lines)]
+
+    def _flow_removal(self, start: int, end: int) -> list[_Change]:
+        comma = _COMMA.match(self._text, end)
+        first, last = self._line_start(start), self._line_end(end)
+        changes = [(start, end, "")]
+        if not self._text[first:start].strip() and _REST_OF_LINE.fullmatch(self._text, end, last):
+            changes = [(first - 1, last, "")]
+        if comma and comma.end() > changes[0][1]:
+            changes.append((comma.end() - 1, comma.end(), ""))
+        return changes
 
     def _removal(self, start: int, end: int) -> _Change:
         """Removes whole lines, but for a first key, which shares its line with a dash."""

@@ -213,9 +213,11 @@ class Workspace(ProjectRoot):
             self.project, self.bot, self.repository, names, scenario_files, hidden
         )
 
-    @property
+    @cached_property
     def histories(self) -> Mapping[str, "ScenarioHistory"]:
-        return self.history.scenarios
+        from orchestrator.history.renames import following_renames
+
+        return following_renames(self.history.scenarios, self.corpus.scenarios)
 
     @cached_property
     def known_tools(self) -> frozenset[str]:

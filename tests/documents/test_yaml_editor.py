@@ -4,7 +4,13 @@ import random
 import pytest
 
 from orchestrator.core.errors import BadInput
-from orchestrator.documents.yaml_editor import items_of, meaning_of, with_item, with_text
+from orchestrator.documents.yaml_editor import (
+    items_of,
+    meaning_of,
+    with_item,
+    with_text,
+    without_item,
+)
 
 ITEMS = [
     "- name: plain  # why\n  messages:\n    - hello\n    # between\n    - no\n"
@@ -15,6 +21,8 @@ ITEMS = [
     "- name: block\n  context: {n: 7, code: '7'}\n  messages:\n    - |\n      two\n      lines\n"
     "    - >-\n      folded\n      text\n",
     "-\n  messages: [ hello ,\n     there ]\n  name: dash alone\n",
+    "- name: spread\n  messages: [a, # one\n    b # two\n    , c,\n  ]\n"
+    "  expect: {outcome: answer,  # three\n    contains: [x,\n      y]}\n",
     "- messages:\n    - 😀 日本語\n  expect:\n    widget: w\n  name: last\n",
 ]
 BETWEEN = ["", "\n", "# a comment: with - marks\n", "\n\n  # indented   \n\n", "---\n"]
@@ -107,9 +115,41 @@ def test_what_an_item_takes_from_another_is_overridden():
     assert result == ANCHORED + "  expect: {contains: y}\n"
 
 
-def test_an_edit_that_would_reach_other_items_is_refused():
-    with pytest.raises(BadInput, match=r"f\.yaml:1: other scenarios use"):
-        changed(ANCHORED, lambda item: item["expect"].update(contains="y"))
+def test_an_edit_or_a_removal_does_not_reach_the_items_that_share_an_anchor():
+    other = items_of(ANCHORED.encode(), "f")[1]
+    result = changed(ANCHORED, lambda item: item["expect"].update(contains="y"))
+    assert items_of(result.encode(), "f") == [{"name": "a", "expect": {"contains": "y"}}, other]
+    assert items_of(without_item(ANCHORED.encode(), "f", 0), "f") == [other]
+
+
+@pytest.mark.parametrize(
+    ("text", "index", "left"),
+    [
+        ("# Top\n- a: 1\n\n- b: 2\n", 0, "# Top\n- b: 2\n"),
+        ("- a: 1\r\n\r\n- b: 2 # b\r\n\r\n- c: 3\r\n", 1, "- a: 1\r\n\r\n- c: 3\r\n"),
+        ("# Top\n- a: |\n    x\n", 0, "# Top\n[]\n"),
+        ("- a: 1\n---\n- b: 2", 1, "- a: 1\n---\n[]"),
+        ("[{a: 1},{b: 2}]", 0, "[{b: 2}]"),
+    ],
+)
+def test_removing_an_item(text, index, left):
+    assert without_item(text.encode(), "f", index).decode() == left
+
+
+SPREAD = "- words: [\n    a,  # first\n    # between\n    b  # second\n  ]\n"
+
+
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [
+        ("abc", SPREAD.replace("b  # second", "b,  # second\n    c")),
+        ("acb", SPREAD.replace("first\n", "first\n    c,\n")),
+        ("b", SPREAD.replace("    a,  # first\n", "")),
+        ("ax", SPREAD.replace("b  #", "x  #")),
+    ],
+)
+def test_a_list_that_spans_lines_keeps_its_comments(words, expected):
+    assert changed(SPREAD, lambda item: item.update(words=list(words))) == expected
 
 
 def test_new_text_keeps_the_bytes_of_unchanged_lines():

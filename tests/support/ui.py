@@ -80,7 +80,7 @@ def hidden_fields(page):
 
 def card_form(app, id, **changes):
     """The fields that a browser would send for this card."""
-    fields = hidden_fields(app.get(f"/card?id={id}"))
+    fields = hidden_fields(app.get(f"/card?{urlencode({'id': id})}"))
     was = json.loads(fields["was"])
     lists = ("tools", "not_tools", "widget")
     checks = {k: v if k in lists else "\n".join(v) for k, v in was["checks"].items()}

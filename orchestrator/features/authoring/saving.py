@@ -6,6 +6,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,8 @@ from orchestrator.core.plan import Tier
 from orchestrator.core.text import counted
 from orchestrator.corpus.chat_logs import LoggedConversation, read_conversations
 from orchestrator.corpus.formats.fluxloop import inputs_in
+from orchestrator.corpus.formats.others import tool_of
+from orchestrator.corpus.formats.translation import is_agentforce, one_spelling
 from orchestrator.corpus.loading import default_flow, load_corpus, read_scenarios
 from orchestrator.corpus.scenario import Corpus, Scenario
 from orchestrator.corpus.turn_budget import count_turns
@@ -104,6 +107,7 @@ def logged_draft(path: Path, conversation: str | None) -> tuple[Draft, tuple[str
 def save(project: Project, draft: Draft, notes: tuple[str, ...] = ()) -> SavedScenario:
     """Adds the draft to the best file that can take it without changing its other scenarios."""
     before = corpus_so_far(project)  # read again: it may have been edited during a chat
+    draft = replace(draft, flow=flow_meant(draft.flow, project, before))
     wanted = validate_draft(project, draft)
     if existing := before.by_id.get(wanted.id):
         message = f"there is already a scenario {wanted.id}"
@@ -111,6 +115,18 @@ def save(project: Project, draft: Draft, notes: tuple[str, ...] = ()) -> SavedSc
     file, old, new = place_for(project, before, draft, wanted)
     after = _write(project, file, old, new, wanted.id)
     return _saved(project, before, after, after.by_id[wanted.id], notes)
+
+
+def flow_meant(typed: str, project: Project, corpus: Corpus) -> str:
+    """The flow that differs from what was typed only in case, spaces or dashes, if there is one."""
+
+    def plain(name: str) -> str:
+        return re.sub(r"[\s_-]+", "", one_spelling(name)).casefold()
+
+    flows = sorted({*project.settings.flows, *(scenario.flow for scenario in corpus.scenarios)})
+    if typed in flows:
+        return typed
+    return next((flow for flow in flows if plain(flow) == plain(typed)), typed)
 
 
 def place_for(
@@ -182,6 +198,17 @@ def _new_file(project: Project, file: str, item: str) -> bytes:
 def is_native(document: Located) -> bool:
     """Whether a document of a YAML file is a list of scenarios in our own format."""
     return isinstance(document.value, list) and not inputs_in(document)
+
+
+@lru_cache(1)
+def is_foreign(file: str, content: bytes) -> bool:
+    """Whether the file is anything but our own YAML. Another tool may still need to read it."""
+    if not file.lower().endswith((".yaml", ".yml")) or decode(content, file).lstrip()[:1] == "<":
+        return True
+    with suppress(BadInput):  # broken YAML is what the code view is for
+        documents = read_yaml(content, file, Problems())
+        return any(is_agentforce(d) or inputs_in(d) or tool_of(d.value) for d in documents)
+    return False
 
 
 def appended(content: bytes, file: str, item: str) -> bytes | None:

@@ -1,23 +1,70 @@
 """A card: the part of a scenario that a form can edit, and how an edit reaches the whole entry."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
+from orchestrator.core.errors import BadInput, Diagnostic
+from orchestrator.documents.merging import Merger
+from orchestrator.documents.tree import Bare
+from orchestrator.documents.yaml_editor import items_of
+from orchestrator.documents.yaml_writer import write_inline
 from orchestrator.features.ui.routing import Form
 from orchestrator.features.ui.site import Shown
+from orchestrator.features.ui.sought_words import many, one_of, wordings_in
 
-WORDS = ("contains", "not_contains", "mentions", "not_mentions")  # one to a line
+WORDS = ("contains", "not_contains", "mentions", "not_mentions", "one_of")  # one to a line
 NAMES = ("tools", "not_tools", "widget")  # ticked, or typed with commas between
 SINGLE = ("outcome", "criteria")
 _CHECKS = (*SINGLE, *WORDS, *NAMES)
-_IN_THE_HEADING = ("name", "flow", "tier", "smoke")
+_TEXTS = ("flow", "tier", "smoke", "why", "review_by", "page", "intent")
+_KEYS = (*_TEXTS, "context", "history")
+
+# What the page calls each key.
+LABELS = {
+    "name": "Name",
+    "messages": "The customer says",
+    "outcome": "Outcome",
+    "criteria": "In plain words",
+    "contains": "Must say",
+    "not_contains": "Must not say",
+    "one_of": "Must say one of",
+    "mentions": "Must name",
+    "not_mentions": "Must not name",
+    "tools": "Must use these tools",
+    "not_tools": "Must not use these tools",
+    "widget": "Must show these widgets",
+    "flow": "Flow",
+    "tier": "Gate or observation",
+    "smoke": "In the smoke set",
+    "why": "Why it is an observation",
+    "review_by": "Look at it again by",
+    "page": "Page",
+    "intent": "Intent",
+    "context": "What the bot knows of the customer",
+    "history": "Said before this chat",
+}
+_UNSHOWN = {
+    "always": "checks on every reply",
+    "rubric": "checks on the whole conversation",
+    "check_catalog": "a check against the catalog",
+    "actions": "page actions",
+    "mechanism": "a mechanism",
+    "matches": "text patterns",
+    "not_matches": "text patterns",
+    "json": "checks on the reply's data",
+    "max_latency_ms": "a time limit",
+    "tool_sequence": "the order of its tools",
+    "topic": "a topic",
+    "reason": "a reason",
+}
 
 
 @dataclass(frozen=True, slots=True)
 class Card:
-    """A card's fields, as the page shows them.
+    """A card's fields, as the page shows them. Each is a list of texts, which is empty if unset.
 
     `origins` has, for each message, its place in the card as it was opened, or -1 if it is new.
     It is how a message keeps its own checks when others are added or removed.
@@ -27,19 +74,29 @@ class Card:
     messages: list[str] = field(default_factory=list)
     origins: list[int] = field(default_factory=list)
     checks: dict[str, list[str]] = field(default_factory=lambda: {key: [] for key in _CHECKS})
+    keys: dict[str, list[str]] = field(default_factory=lambda: {key: [] for key in _KEYS})
 
     @classmethod
-    def of_entry(cls, entry: Mapping[str, Any], name: str, shown: Shown) -> Self:
-        """The card of an entry that loads. `name` is the scenario's: an entry may have none."""
+    def of_entry(cls, entry: Mapping[str, Any], shown: Shown) -> Self:
+        """The card of an entry that loads."""
         said = [shown(_said(step)).strip() for step in steps_of(entry)]
         expect = entry.get("expect", {})
-        checks = {key: [_label(v, shown) for v in _many(expect.get(key))] for key in _CHECKS}
+        checks = {key: [_label(v, shown) for v in many(expect.get(key))] for key in _CHECKS}
+        for wording in wordings_in(expect):
+            checks[wording.box].append(_label(wording.line, shown))
         checks |= {key: sorted(set(checks[key])) for key in NAMES}
         checks["outcome"] = [word.lower() for word in checks["outcome"]]
-        return cls(shown(name), said, list(range(len(said))), checks)
+
+        keys = {key: _parts([_label(entry.get(key, ""), shown)]) for key in _TEXTS}
+        keys["tier"] = [word.lower() for word in keys["tier"] if word.lower() != "gating"]
+        keys["smoke"] = ["true" for word in keys["smoke"] if word.lower() in ("true", "yes", "on")]
+        keys["context"] = [_fact(k, v, shown) for k, v in entry.get("context", {}).items()]
+        keys["history"] = [_earlier(item, shown) for item in many(entry.get("history"))]
+        return cls(_label(entry.get("name", ""), shown), said, [*range(len(said))], checks, keys)
 
     @classmethod
-    def of_form(cls, form: Form) -> Self:
+    def of_form(cls, form: Form, was: "Card") -> Self:
+        """`was` gives the keys for which the form has no control."""
         rows = zip(form.getall("message", []), form.getall("origin", []), strict=False)
         kept = [(text.strip(), int(n) if n.isdecimal() else -1) for text, n in rows if text.strip()]
         checks = {key: _parts([form.get(key, "").replace("\n", " ")]) for key in SINGLE}
@@ -47,7 +104,17 @@ class Card:
         for key in NAMES:
             typed = form.get(f"other_{key}", "").split(",")
             checks[key] = sorted(set(_parts([*form.getall(key, []), *typed])))
-        return cls(form.get("name", "").strip(), [t for t, _ in kept], [n for _, n in kept], checks)
+
+        keys = was.keys | {key: _parts(form.getall(key))[-1:] for key in _TEXTS if key in form}
+        if was.keys["tier"] and not keys["tier"]:
+            keys["why"] = keys["review_by"] = []
+        if "context" in form:
+            keys["context"] = _parts(form["context"].split("\n"))
+        if "has_history" in form:
+            said = zip(form.getall("speaker", []), form.getall("earlier", []), strict=False)
+            keys["history"] = [f"{role}: {text.strip()}" for role, text in said if text.strip()]
+        name = form.get("name", "").strip()
+        return cls(name, [text for text, _ in kept], [n for _, n in kept], checks, keys)
 
     @classmethod
     def of_json(cls, text: str) -> Self:
@@ -56,76 +123,176 @@ class Card:
     def as_json(self) -> str:
         return json.dumps(asdict(self))
 
-    @property
-    def expect(self) -> dict[str, Any]:
-        """The `expect` of a new scenario."""
-        return {k: v[0] if k in SINGLE else v for k, v in self.checks.items() if v}
+
+def merged(was: Card, mine: Card, theirs: Card, merger: Merger) -> Card:
+    """The card with both sides' changes. Its origins are places in `theirs`."""
+
+    def part(key: str, old: list[str], ours: list[str], others: list[str]) -> list[str]:
+        if key in NAMES:
+            return sorted((set(others) - (set(old) - set(ours))) | (set(ours) - set(old)))
+        if key == "context":
+            return _merged_facts(old, ours, others, merger)
+        merge = merger.items if key in (*WORDS, "history") else merger.whole
+        return merge(old, ours, others, LABELS[key])
+
+    [name] = merger.whole([was.name], [mine.name], [theirs.name], LABELS["name"])
+    messages = merger.items(was.messages, mine.messages, theirs.messages, LABELS["messages"])
+    is_untouched = theirs.messages == was.messages
+    return Card(
+        name,
+        messages,
+        mine.origins if is_untouched else _origins(messages, was, mine, theirs),
+        {key: part(key, was.checks[key], mine.checks[key], theirs.checks[key]) for key in _CHECKS},
+        {key: part(key, was.keys[key], mine.keys[key], theirs.keys[key]) for key in _KEYS},
+    )
+
+
+def _origins(messages: list[str], was: Card, mine: Card, theirs: Card) -> list[int]:
+    """A message is known by its words, or by those that it had before I reworded it."""
+    reworded = {}
+    for text, origin in zip(mine.messages, mine.origins, strict=True):
+        if 0 <= origin < len(was.messages):
+            reworded[text] = was.messages[origin]
+    unclaimed, origins = dict(enumerate(theirs.messages)), []
+    for text in messages:
+        sought = text if text in unclaimed.values() else reworded.get(text)
+        origins.append(next((n for n, said in unclaimed.items() if said == sought), -1))
+        unclaimed.pop(origins[-1], None)
+    return origins
+
+
+def _merged_facts(base: list[str], mine: list[str], theirs: list[str], merger: Merger) -> list[str]:
+    old, ours, others = ({_split(line)[0]: [line] for line in s} for s in (base, mine, theirs))
+    lines = []
+    for key in others | ours:
+        sides = old.get(key, []), ours.get(key, []), others.get(key, [])
+        lines += merger.whole(*sides, LABELS["context"])
+    return lines
 
 
 def edited(entry: Mapping[str, Any], was: Card, now: Card, shown: Shown) -> dict[str, Any]:
-    """The entry with the changes that turned `was` into `now`. All else in it stays as it is."""
+    """The entry with the changes that turn `was`, its card, into `now`. All else in it stays."""
     result = dict(entry)
     if now.name != was.name:
-        result["name"] = now.name
+        _put(result, "name", now.name)
+    for key in (key for key in _KEYS if now.keys[key] != was.keys[key]):
+        _put(result, key, _value_of(key, entry, now.keys[key], shown))
     if (now.messages, now.origins) != (was.messages, was.origins):
-        steps = list(_edited_steps(steps_of(entry), was, now, shown))
+        steps = list(_edited_steps(steps_of(entry), was, now))
         if "message" in entry and len(steps) == 1:
             result["message"] = steps[0]
         else:
             result.pop("message", None)
             result["messages"] = steps
-    expect = dict(entry.get("expect", {}))
-    for key in (key for key in _CHECKS if now.checks[key] != was.checks[key]):
-        items = _edited_items(key, _many(expect.get(key)), now.checks[key], shown)
-        is_single = key in SINGLE or (len(items) == 1 and isinstance(expect.get(key), str))
-        if items:
-            expect[key] = items[0] if is_single else items
-        else:
-            expect.pop(key, None)
-    if expect:
-        result["expect"] = expect
-    elif entry.get("expect"):
-        del result["expect"]
+    if now.checks != was.checks:
+        expect = dict(entry.get("expect", {}))
+        for key in (key for key in _CHECKS if now.checks[key] != was.checks[key]):
+            _edit_check(expect, key, now.checks[key], shown)
+        _put(result, "expect", expect)
     return result
 
 
-def hidden_keys(entry: Mapping[str, Any]) -> list[str]:
-    """What the entry has that only the code view shows."""
-    keys = [key for key in entry if key not in (*_IN_THE_HEADING, "message", "messages", "expect")]
+def _put(values: dict[str, Any], key: str, value: Any) -> None:
+    if value:
+        values[key] = value
+    else:
+        values.pop(key, None)
+
+
+def _value_of(key: str, entry: Mapping[str, Any], lines: list[str], shown: Shown) -> Any:
+    """A line that was not touched keeps its value just as it was written."""
+    if key == "context":
+        facts = {_fact(k, v, shown): (k, v) for k, v in entry.get(key, {}).items()}
+        return dict(facts.get(line) or fact_in(line) for line in lines)
+    if key == "history":
+        written = many(entry.get(key))
+        by_line, items = {_earlier(item, shown): item for item in written}, []
+        for n, line in enumerate(lines):
+            role, _, message = line.partition(": ")
+            is_reworded = n < len(written) and _earlier(written[n], shown) not in lines
+            rest = written[n] if is_reworded else {}  # such as its topic
+            items.append(by_line.get(line) or {**rest, "role": role, "message": message})
+        return items
+    return Bare("true") if key == "smoke" and lines else "".join(lines)
+
+
+def _edit_check(expect: dict[str, Any], key: str, lines: list[str], shown: Shown) -> None:
+    left = list(lines)
+    for wording in [each for each in wordings_in(expect) if each.box == key]:
+        if (line := _label(wording.line, shown)) in left:
+            left.remove(line)
+        else:
+            rest = [item for item in many(expect.get(wording.key)) if item is not wording.item]
+            _put(expect, wording.key, rest)
+    if key == "one_of":
+        _put(expect, "json", [*many(expect.get("json")), *map(one_of, left)])
+        return
+    items = _edited_items(key, many(expect.get(key)), left, shown)
+    is_single = key in SINGLE or isinstance(expect.get(key), str)
+    _put(expect, key, items[0] if is_single and len(items) == 1 else items)
+
+
+def unshown_parts(entry: Mapping[str, Any]) -> list[str]:
+    """What the entry has that only the code view shows, in plain words."""
+    keys = [key for key in entry if key not in (*_KEYS, "name", "message", "messages", "expect")]
     expect = entry.get("expect", {})
-    keys += [f"expect.{key}" for key in expect if key not in _CHECKS]
-    tools = _many(expect.get("tools"))
+    in_boxes = [wording.key for wording in wordings_in(expect)]
+    for key, value in expect.items():
+        if key not in _CHECKS and (key not in in_boxes or in_boxes.count(key) < len(many(value))):
+            keys.append(key)
+    parts = [_UNSHOWN.get(key, key.replace("_", " ")) for key in keys]
+    tools = many(expect.get("tools"))
     if any(isinstance(tool, dict) for tool in tools) or len(tools) > len(set(map(str, tools))):
-        keys.append("details of expect.tools")
+        parts.append("details of its tools")
     if any(map(has_own_checks, steps_of(entry))):
-        keys.append("checks on single messages")
-    return keys
+        parts.append("checks on single messages")
+    return list(dict.fromkeys(parts))
 
 
 def steps_of(entry: Mapping[str, Any]) -> list[Any]:
-    return _many(entry.get("message", entry.get("messages")))
+    return many(entry.get("message", entry.get("messages")))
 
 
 def has_own_checks(step: Any) -> bool:
     return isinstance(step, dict) and "expect" in step
 
 
-def _edited_steps(steps: Sequence[Any], was: Card, now: Card, shown: Shown) -> Iterator[Any]:
-    # The file may have changed since the card was opened, so a step is known by its words.
-    unclaimed = {n: shown(_said(step)).strip() for n, step in enumerate(steps)}
+def fact_in(line: str) -> tuple[str, Any]:
+    """The name and the value in a line of context, such as `language = es`."""
+    name, value = _split(line)
+    if not value.startswith(("{", "[", '"', "'")):
+        return name, Bare(value) if value else ""
+    try:
+        return name, items_of(f"- {value}".encode(), "")[0]
+    except BadInput:
+        problem = f"The value of “{name}” has a bracket or a quote that is out of place."
+        raise BadInput(Diagnostic(problem, fix="Close it, or take it out.")) from None
+
+
+def _split(line: str) -> tuple[str, str]:
+    if found := re.fullmatch(r"([^=]+)=(.*)", line) or re.fullmatch(r"([^:]+):(.*)", line):
+        return found[1].strip(), found[2].strip()
+    problem = f"“{line}” needs a name and a value."
+    raise BadInput(Diagnostic(problem, fix="Write one to a line, such as language = es."))
+
+
+def _fact(name: str, value: Any, shown: Shown) -> str:
+    return shown(f"{name} = {value if type(value) is Bare else write_inline(value)}").strip()
+
+
+def _earlier(item: Mapping[str, Any], shown: Shown) -> str:
+    role = "user" if item["role"].lower() == "user" else "agent"
+    return f"{role}: {shown(item['message']).strip()}"
+
+
+def _edited_steps(steps: Sequence[Any], was: Card, now: Card) -> Iterator[Any]:
     for text, origin in zip(now.messages, now.origins, strict=True):
-        before = was.messages[origin] if 0 <= origin < len(was.messages) else None
-        alike = [n for n, said in unclaimed.items() if said == before]
-        place = min(alike, key=lambda n: abs(n - origin), default=origin)
-        if place not in unclaimed or (not alike and unclaimed[place] in was.messages):
+        if not 0 <= origin < len(steps):
             yield text
-            continue
-        del unclaimed[place]
-        step = steps[place]
-        if text == before:
-            yield step
+        elif text == was.messages[origin]:
+            yield steps[origin]
         else:
-            yield {**step, "say": text} if isinstance(step, dict) else text
+            yield {**steps[origin], "say": text} if isinstance(steps[origin], dict) else text
 
 
 def _edited_items(key: str, items: list[Any], labels: list[str], shown: Shown) -> list[Any]:
@@ -135,10 +302,6 @@ def _edited_items(key: str, items: list[Any], labels: list[str], shown: Shown) -
         return [by_label.get(label, label) for label in labels]
     kept = [item for item in items if _label(item, shown) in labels]
     return [*kept, *(label for label in labels if label not in by_label)]
-
-
-def _many(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list) else [] if value is None else [value]
 
 
 def _said(step: Any) -> str:

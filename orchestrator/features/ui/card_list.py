@@ -3,11 +3,12 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 
+import regex
 from aiohttp import web
 
 from orchestrator.core.files import relative_name
@@ -15,8 +16,9 @@ from orchestrator.core.usage import ZERO
 from orchestrator.corpus.scenario import Scenario, Script, Simulation, VerdictCase
 from orchestrator.features.ui.routing import Form
 from orchestrator.features.ui.site import Site, scenario_paths
+from orchestrator.features.ui.sought_words import unescaped
 from orchestrator.history.cache import ScenarioHistory
-from orchestrator.history.flakiness import assess, samples
+from orchestrator.history.flakiness import Rate, assess, flaky_record, samples
 from orchestrator.money.prices import Unpriced
 from orchestrator.workspace.gates import gate_states
 from orchestrator.workspace.workspace import Workspace
@@ -35,6 +37,8 @@ class CardSummary:
     standing: str
     tone: str
     run_id: str | None  # of the run that `standing` comes from
+    ran_as: str  # its id in that run
+    flaps: Rate | None  # its record, if it is flaky
 
     @property
     def opening(self) -> str:
@@ -56,7 +60,11 @@ def summary_of(workspace: Workspace, scenario: Scenario) -> CardSummary:
     else:
         standing, tone = state.status.capitalize(), state.status
     run_id = state.last.run_id if state.last else None
-    return CardSummary(scenario, usd, samples(runs)[-_MARKS:], standing, tone, run_id)
+    filed, ran_as = workspace.history.scenarios, scenario.id
+    if state.last and state.last not in filed.get(ran_as, ScenarioHistory()).records:
+        ran_as = next(id for id, each in filed.items() if state.last in each.records)
+    recent, flaps = samples(runs)[-_MARKS:], flaky_record(history.attempts)
+    return CardSummary(scenario, usd, recent, standing, tone, run_id, ran_as, flaps)
 
 
 def said_in(scenario: Scenario) -> list[str]:
@@ -72,27 +80,48 @@ def said_in(scenario: Scenario) -> list[str]:
 
 
 def search(scenarios: Sequence[Scenario], query: str) -> list[Scenario]:
-    """The scenarios that have every word and "quoted phrase", in their name, messages or checks."""
-    sought = [a or b for a, b in re.findall(r'["“]([^"”]+)["”]?|([^\s"“”]+)', _folded(query))]
-    if not sought:
+    """The scenarios that have every word and "quoted phrase". Case and punctuation do not count."""
+    parts = [a or b for a, b in re.findall(r'["“]([^"”]+)["”]?|([^\s"“”]+)', query)]
+    if not parts:
         return list(scenarios)
-    texts = ((scenario, _folded("\n".join(_words_of(scenario)))) for scenario in scenarios)
-    return [scenario for scenario, text in texts if all(part in text for part in sought)]
+    sought = [words for part in parts if (words := _folded(part))]
+    found = []
+    for scenario in scenarios:
+        texts = _texts_of(scenario)
+        if sought:
+            text = "\n".join(map(_folded, texts))
+            if all(words in text for words in sought):
+                found.append(scenario)
+        elif all(part in "\n".join(texts) for part in parts):  # only marks, such as % or **
+            found.append(scenario)
+    return found
 
 
-def _words_of(scenario: Scenario) -> list[str]:
-    words = [scenario.id, scenario.mechanism or "", *scenario.tags, *said_in(scenario)]
-    if isinstance(scenario.body, Script | Simulation):
-        words += scenario.body.rubric
-        for expect in scenario.body.expectations:
-            words += [*expect.contains, *expect.not_contains, expect.criteria or ""]
-            words += [*expect.mentions, *expect.not_mentions, *expect.widget, *expect.not_tools]
-            words += [tool.name for tool in expect.tools]
-    return words
+def _texts_of(scenario: Scenario) -> list[str]:
+    texts = [scenario.id, scenario.mechanism or "", scenario.why or "", *scenario.tags]
+    texts += said_in(scenario)
+    if isinstance(body := scenario.body, Script | Simulation):
+        setting = body.setting
+        texts += [*body.rubric, setting.page or "", setting.intent or ""]
+        texts += [said["content"] for said in setting.history]
+        texts += [f"{name} {value}" for name, value in setting.context.items()]
+        for expect in body.expectations:
+            texts += map(unescaped, _values_in(expect.model_dump(exclude_defaults=True)))
+    return texts
+
+
+def _values_in(value: object) -> Iterator[str]:
+    if isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _values_in(item)
+    else:
+        yield str(value)
 
 
 def _folded(text: str) -> str:
-    return unicodedata.normalize("NFC", text).casefold().replace("’", "'")
+    """The text's words, with no case, accents or apostrophes, and one space between them."""
+    letters = regex.sub(r"[\u0300-\u036f'’]", "", unicodedata.normalize("NFKD", text.casefold()))
+    return " ".join(regex.findall(r"[^\p{P}\s]+", letters))
 
 
 def cards(site: Site, form: Form) -> web.Response:

@@ -108,7 +108,5 @@ def as_card(site: Site, form: Form) -> web.Response:
     if live.waiting:  # nothing is known of what the last reply does
         draft = Draft(tuple(live.said), flow=draft.flow)
     entry = {"messages": list(draft.messages), "expect": non_empty(draft.expect)}
-    given = MultiDict(
-        {**live.setting, "flow": draft.flow, "chat": f"{live.key}-{len(draft.messages)}"}
-    )
-    return new_card(site, given, Card.of_entry(entry, draft.title, site.shown))
+    given = MultiDict({**live.setting, "flow": draft.flow, "chat": live.key})
+    return new_card(site, given, Card.of_entry({**entry, "name": draft.title}, site.shown))

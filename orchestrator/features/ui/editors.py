@@ -1,54 +1,66 @@
 """The screens that edit: a card, a file's code and the chat bot's prompt."""
 
-from collections.abc import Iterable
 from contextlib import suppress
-from difflib import unified_diff
+from dataclasses import replace
 from typing import Any, get_args
 
 from aiohttp import web
 
 from orchestrator.core.errors import BadInput, Diagnostic
+from orchestrator.core.serialization import fingerprint
 from orchestrator.core.transcript import Outcome
 from orchestrator.corpus.role_models import RoleModels
 from orchestrator.corpus.scenario import Corpus, Script, Simulation
 from orchestrator.documents.text import decode, read_bytes
-from orchestrator.features.authoring.saving import write_file
+from orchestrator.features.authoring.saving import is_foreign, write_file
 from orchestrator.features.ui import edits
-from orchestrator.features.ui.card import Card, has_own_checks, hidden_keys, steps_of
+from orchestrator.features.ui.bookmark import Bookmark
+from orchestrator.features.ui.card import Card, has_own_checks, steps_of, unshown_parts
 from orchestrator.features.ui.card_list import said_in, summary_of
+from orchestrator.features.ui.doubts import doubts_about
 from orchestrator.features.ui.importing import import_kind
 from orchestrator.features.ui.routing import Form
 from orchestrator.features.ui.site import Site, go_to, url
 from orchestrator.features.ui.turn_preview import nearest_to, turn_change_of
 from orchestrator.workspace.workspace import Workspace
 
-_DIFF_LINES = 200
-
 
 def card(site: Site, form: Form) -> web.Response:
     workspace = site.workspace()
     project, scenario = workspace.project, workspace.corpus.by_id.get(form.get("id", ""))
+    if scenario is None and form.keys() & {"draft", "discarded"}:  # it can become a new card
+        return new_card(site, form)
     if scenario is None:
         raise web.HTTPNotFound(reason="There is no such card")
     content = edits.scenario_file(project, scenario.file)
-    foreign = edits.is_foreign(scenario.file, content)
+    foreign = is_foreign(scenario.file, content)
     entry: dict[str, Any]
+    bookmark = None
     if foreign:
         expect = scenario.body.expect if isinstance(scenario.body, Script | Simulation) else None
-        checks = expect.model_dump(mode="json", exclude_defaults=True) if expect else {}
-        entry = {"messages": said_in(scenario), "expect": checks}
+        checks = (
+            expect.model_dump(mode="json", by_alias=True, exclude_defaults=True) if expect else {}
+        )
+        entry = {"name": scenario.name, "messages": said_in(scenario), "expect": checks}
+        entry |= {"tier": scenario.tier, "smoke": scenario.smoke}
     else:
         scenarios, entries = site.read(project, scenario.file, content)
-        entry = entries[edits.index_of(scenario.id, scenarios, scenario.file)]
+        if scenario not in scenarios:
+            raise BadInput(
+                Diagnostic("changed just now", scenario.file, fix="Open the card again.")
+            )
+        index = scenarios.index(scenario)
+        entry = entries[index]
+        bookmark = Bookmark.at(index, scenarios, is_named=bool(entry.get("name")))
     return site.page(
         "card.html",
         **_offered(workspace),
         scenario=scenario,
         summary=summary_of(workspace, scenario),
-        card=Card.of_entry(entry, scenario.name, site.shown),
+        card=Card.of_entry({**entry, "flow": scenario.flow}, site.shown),
         own_checks=[*map(has_own_checks, steps_of(entry))],
-        hidden_keys=[] if foreign else hidden_keys(entry),
-        version="" if foreign else edits.version_of(entry),
+        unshown=[] if foreign else unshown_parts(entry),
+        bookmark=bookmark,
         foreign=foreign,
         import_kind=import_kind(project, scenario.file),
     )
@@ -56,11 +68,12 @@ def card(site: Site, form: Form) -> web.Response:
 
 def new_card(site: Site, form: Form, start: Card | None = None) -> web.Response:
     """`form` may give the flow, the page, the intent and the context."""
+    card = start or Card(messages=[""], origins=[-1])
     return site.page(
         "card.html",
         **_offered(site.workspace()),
         scenario=None,
-        card=start or Card(messages=[""], origins=[-1]),
+        card=replace(card, keys=Card.of_form(form, card).keys),
         own_checks=[],
         foreign=False,
         given=form,
@@ -91,8 +104,7 @@ def code(site: Site, form: Form) -> web.Response:
         editor="code",
         file=file,
         text=decode(content, file),
-        version=edits.version_of(content),
-        foreign=edits.is_foreign(file, content),
+        foreign=is_foreign(file, content),
         import_kind=import_kind(project, file),
     )
 
@@ -109,7 +121,6 @@ def prompt(site: Site, form: Form) -> web.Response:
         editor="prompt",
         file=file,
         text=decode(content, file),
-        version=edits.version_of(content),
         foreign=False,
         choices=choices,
     )
@@ -118,14 +129,12 @@ def prompt(site: Site, form: Form) -> web.Response:
 def preview(site: Site, form: Form) -> web.Response:
     """What the form's edit would do: its errors, or its turns and the nearest scenario."""
     project, before = site.project(), _corpus_if_it_loads(site)
-    if form.get("editor") == "new" and not Card.of_form(form).messages:
+    if form.get("editor") == "new" and not Card.of_form(form, Card()).messages:
         turn_change = before and turn_change_of(project, before, before)
         return site.page(
-            "preview.html", edit=None, turn_change=turn_change, nearest=None, absent=[]
+            "preview.html", edit=None, turn_change=turn_change, nearest=None, absent=[], doubts=[]
         )
     edit = edits.edit_of(site, project, form)
-    if edit.new and b"&" in (edit.old or b""):
-        edit.new()  # raises if the card shares the edited part, which is best known before saving
     turn_change = nearest = None
     if before and edit.scenarios is not None:
         turn_change = turn_change_of(project, before, edits.corpus_with(before, edit))
@@ -133,21 +142,35 @@ def preview(site: Site, form: Form) -> web.Response:
             nearest = nearest_to(edit.subject, before)
     roles = RoleModels(project)
     wanted = roles.wanted(edit.subject.body) if edit.subject else []
-    absent = [roles.absence(role) for role in wanted if roles.model(role) is None]
+    absent = [role for role in wanted if roles.model(role) is None]
+    doubts = _doubts(site, edit, before)
     return site.page(
-        "preview.html", edit=edit, turn_change=turn_change, nearest=nearest, absent=absent
+        "preview.html",
+        edit=edit,
+        turn_change=turn_change,
+        nearest=nearest,
+        absent=absent,
+        doubts=doubts,
     )
 
 
 def save(site: Site, form: Form) -> web.Response:
     with site.saving:
         project, corpus = site.project(), _corpus_if_it_loads(site)
-        edit = edits.edit_of(site, project, form)
+        try:
+            edit = edits.edit_of(site, project, form)
+        except edits.CardGone as error:
+            return site.page("gone.html", 409, problem=error.diagnostics[0].message)
         if corpus:
             edits.corpus_with(corpus, edit)
+        # An answer names the conflicts that it is about, since the file may have changed again.
+        asked, keep = fingerprint(edit.conflicts), form.get("keep", "")
+        if edit.conflicts and keep.partition(" ")[2] != asked:
+            return site.page("conflict.html", 409, edit=edit, asked=asked)
         if edit.new and (new := edit.new()) != edit.old:
-            if edit.version not in (form.get("version", ""), form.get("overwrite")):
-                return site.page("conflict.html", 409, edit=edit, diff=_diff(edit, new))
+            is_answered = keep or "anyway" in form or "as_new" in form
+            if not is_answered and (doubts := _new_doubts(site, edit, corpus)):
+                return site.page("doubts.html", 409, doubts=doubts)
             path = project.root / edit.file
             if (read_bytes(path, edit.file) if path.exists() else None) != edit.old:
                 raise BadInput(Diagnostic("changed just now", edit.file, fix="Save again."))
@@ -166,7 +189,25 @@ def _corpus_if_it_loads(site: Site) -> Corpus | None:
     return None
 
 
-def _diff(edit: edits.Edit, saved: bytes) -> Iterable[str]:
-    old, new = (decode(content or b"", edit.file).split("\n") for content in (edit.old, saved))
-    lines = list(unified_diff(old, new, lineterm="", n=4 if edit.subject else 2))[3:]
-    return ["…" if line.startswith("@@") else line for line in lines[:_DIFF_LINES]]
+def _doubts(site: Site, edit: edits.Edit, before: Corpus | None) -> list[str]:
+    """Warnings about the prompt, the card, or the scenarios that the code view changes."""
+    if edit.scenarios is None:
+        text = decode(edit.new() if edit.new else edit.old or b"", edit.file)
+        return [] if text.strip() else ["The prompt is empty, so the bot has no instructions."]
+    if before is None:
+        return []
+    workspace = site.workspace()
+    if edit.subject:
+        return doubts_about(edit.subject, workspace)
+    saved = {scenario.fingerprint for scenario in before.scenarios if scenario.file == edit.file}
+    changed = [scenario for scenario in edit.scenarios if scenario.fingerprint not in saved]
+    return [f"{s.name}: {doubt}" for s in changed for doubt in doubts_about(s, workspace)]
+
+
+def _new_doubts(site: Site, edit: edits.Edit, before: Corpus | None) -> list[str]:
+    """Those that the saved card does not have already, so that each is asked about once."""
+    known = []
+    for scenario in before.scenarios if before and edit.subject else ():
+        if edit.subject and (scenario.file, scenario.line) == (edit.file, edit.subject.line):
+            known += doubts_about(scenario, site.workspace())
+    return [doubt for doubt in _doubts(site, edit, before) if doubt not in known]

@@ -1,10 +1,9 @@
 """What an editor's form would do to a file, worked out without writing anything."""
 
-import hashlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
+import re
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
 from aiohttp import web
@@ -13,70 +12,130 @@ from orchestrator.config.loading import BUDGET
 from orchestrator.config.project import Project
 from orchestrator.core.errors import BadInput, Diagnostic
 from orchestrator.core.files import relative_name
-from orchestrator.corpus.formats.fluxloop import inputs_in
-from orchestrator.corpus.formats.others import tool_of
-from orchestrator.corpus.formats.translation import is_agentforce
-from orchestrator.corpus.loading import read_scenarios
+from orchestrator.corpus.loading import default_flow, read_scenarios
 from orchestrator.corpus.scenario import Corpus, Scenario
+from orchestrator.documents.merging import Conflict, Merger
 from orchestrator.documents.text import decode, read_bytes
-from orchestrator.documents.tree import Problems
 from orchestrator.documents.yaml_editor import with_item, with_text
-from orchestrator.documents.yaml_reader import read_yaml
 from orchestrator.documents.yaml_writer import write_yaml
 from orchestrator.features.authoring.draft import DEFAULT_FLOW, Draft, non_empty
-from orchestrator.features.authoring.saving import context_of, place_for, validate_draft
-from orchestrator.features.ui.card import Card, edited
+from orchestrator.features.authoring.saving import flow_meant, is_foreign, place_for, validate_draft
+from orchestrator.features.ui.bookmark import Bookmark
+from orchestrator.features.ui.card import LABELS, Card, edited, fact_in, merged
 from orchestrator.features.ui.routing import Form
 from orchestrator.features.ui.site import Site, scenario_paths
 
 
+class CardGone(BadInput):
+    """The scenario that a card was opened on cannot be found for certain."""
+
+
 @dataclass(frozen=True, slots=True)
 class Edit:
-    """An editor's changes to a file. The result is known to load."""
+    """An editor's changes, merged into the file as it is now. The result is known to load."""
 
     file: str
     old: bytes | None  # None for a new file
     new: Callable[[], bytes] | None  # None if nothing changed; only saving needs to wait for it
     scenarios: tuple[Scenario, ...] | None = None  # all of the file's; None for the prompt
     subject: Scenario | None = None  # the card's own
-    # Of what the editor shows, as it is on disk. If the form has another, there is a conflict.
-    version: str = ""
+    conflicts: Sequence[Conflict] = ()  # each went to the side that the form names, or else to it
+
+
+@dataclass(frozen=True, slots=True)
+class OpenedCard:
+    """The scenario that a card's form is about, in its file as that is now."""
+
+    file: str
+    content: bytes
+    scenarios: tuple[Scenario, ...]
+    index: int
+    entry: dict[str, Any]
+
+    @property
+    def scenario(self) -> Scenario:
+        return self.scenarios[self.index]
 
 
 def edit_of(site: Site, project: Project, form: Form) -> Edit:
     """Raises BadInput if the result would not load."""
-    kind = form.get("editor")
-    if kind in ("card", "new"):
-        return (_card_edit if kind == "card" else _new_card)(site, project, form)
-    is_prompt = kind == "prompt"
+    merger = Merger("theirs" if form.get("keep", "").startswith("theirs") else "mine")
+    if form.get("editor") == "new" or "as_new" in form:
+        return _new_card(site, project, form)
+    if form.get("editor") == "card":
+        return _card_edit(site, project, form, merger)
+    return _text_edit(site, project, form, merger)
+
+
+def _text_edit(site: Site, project: Project, form: Form, merger: Merger) -> Edit:
+    is_prompt = form.get("editor") == "prompt"
     file = prompt_file(project) if is_prompt else form.get("file", "")
     old = read_bytes(project.root / file, file) if is_prompt else _editable(project, file)
-    new = with_text(old, file, form.get("text", ""), site.shown)
-    scenarios = None if is_prompt else read_scenarios(project, file, new)
-    return Edit(file, old, None if new == old else lambda: new, scenarios, version=version_of(old))
+    base, mine, theirs = form.get("base", ""), form.get("text", ""), site.shown(decode(old, file))
+    merge = merger.text if is_prompt else merger.yaml_list
+    new, scenarios = with_text(old, file, merge(base, mine, theirs), site.shown), None
+    if not is_prompt:
+        try:
+            scenarios = read_scenarios(project, file, new)
+        except BadInput:
+            # Errors of my own come first, at my lines. With none, the two edits do not go together.
+            read_scenarios(project, file, with_text(old, file, mine, site.shown))
+            merger.conflicts.clear()
+            [text] = merger.whole([base], [mine], [theirs], "The whole file")
+            new = with_text(old, file, text, site.shown)
+            scenarios = read_scenarios(project, file, new)
+    return Edit(file, old, None if new == old else lambda: new, scenarios, None, merger.conflicts)
 
 
-def _card_edit(site: Site, project: Project, form: Form) -> Edit:
-    file = form.get("file", "")
-    old = _editable(project, file)
-    scenarios, entries = site.read(project, file, old)
-    index = index_of(form.get("id", ""), scenarios, file)
-    entry, saved = entries[index], scenarios[index]
-    now, was = Card.of_form(form), Card.of_json(form["was"])
-    if not now.name:
+def opened_card(site: Site, project: Project, form: Form) -> OpenedCard:
+    file, index = form.get("file", ""), None
+    if (project.root / file).exists():
+        content = _editable(project, file)
+        scenarios, entries = site.read(project, file, content)
+        index = Bookmark.of_json(form["bookmark"]).index_in(scenarios)
+    if index is None:
+        raise CardGone("Someone removed, moved or rewrote this card after you opened it.")
+    return OpenedCard(file, content, scenarios, index, entries[index])
+
+
+def _card_edit(site: Site, project: Project, form: Form, merger: Merger) -> Edit:
+    opened = opened_card(site, project, form)
+    file, index, entry, saved = opened.file, opened.index, opened.entry, opened.scenario
+    was = Card.of_json(form["was"])
+    mine = Card.of_form(form, was)
+    if was.name and not mine.name:
         raise BadInput("Give the card a name.")
-    if was.messages and not now.messages:
+    if was.messages and not mine.messages:
         raise BadInput("Write at least one message from the customer.")
-    item = edited(entry, was, now, site.shown)
+    usual_flow = default_flow(file, project.root, project.settings.scenarios)
+    if mine.keys["flow"] != was.keys["flow"]:
+        typed = "".join(mine.keys["flow"]) or usual_flow
+        mine.keys["flow"] = [flow_meant(typed, project, site.workspace().corpus)]
+    theirs = Card.of_entry({**entry, "flow": saved.flow}, site.shown)
+    item = edited(entry, theirs, merged(was, mine, theirs, merger), site.shown)
+    if item.get("flow") == usual_flow != entry.get("flow"):
+        del item["flow"]
     try:
         [alone] = read_scenarios(project, file, write_yaml([{"name": saved.name, **item}]).encode())
-    except BadInput as error:  # a card has no lines to point at
-        raise BadInput(*(replace(d, file=None, line=None) for d in error.diagnostics)) from None
-    subject, others = replace(alone, line=saved.line), (*scenarios[:index], *scenarios[index + 1 :])
-    _check_is_free(subject.id, (other.id for other in others))
-    new = partial(with_item, old, file, index, item) if item != entry else None
-    scenarios = (*others[:index], subject, *others[index:])
-    return Edit(file, old, new, scenarios, subject, version_of(entry))
+    except BadInput as error:
+        raise _in_a_cards_words(error) from None
+    subject = replace(alone, line=saved.line)
+    before, after = opened.scenarios[:index], opened.scenarios[index + 1 :]
+    _check_is_free(subject.id, (other.id for other in (*before, *after)))
+    new = partial(with_item, opened.content, file, index, item) if item != entry else None
+    return Edit(file, opened.content, new, (*before, subject, *after), subject, merger.conflicts)
+
+
+def _in_a_cards_words(error: BadInput) -> BadInput:
+    """A card has no lines to point at, and its boxes have names of their own."""
+
+    def label(key: re.Match[str]) -> str:
+        names = [LABELS[word] for word in re.findall(r"\w+", key[0]) if word in LABELS]
+        return f"“{names[-1]}”" if names else key[0]
+
+    return BadInput(
+        *(Diagnostic(re.sub(r"`[^`]+`", label, d.message), fix=d.fix) for d in error.diagnostics)
+    )
 
 
 def _check_is_free(id: str, taken: Iterable[str]) -> None:
@@ -85,12 +144,16 @@ def _check_is_free(id: str, taken: Iterable[str]) -> None:
 
 
 def _new_card(site: Site, project: Project, form: Form) -> Edit:
-    card = Card.of_form(form)
+    card, corpus = Card.of_form(form, Card()), site.workspace().corpus
     if not card.messages:
         raise BadInput("Write at least one message from the customer.")
-    flow = form.get("flow", "").strip() or DEFAULT_FLOW
-    draft = Draft(tuple(card.messages), card.name, flow, setting_of(form), card.expect)
-    wanted, corpus = validate_draft(project, draft), site.workspace().corpus
+    keys = edited({}, Card(), replace(card, name="", messages=[], origins=[]), site.shown)
+    flow, expect = keys.pop("flow", DEFAULT_FLOW), keys.pop("expect", {})
+    draft = Draft(tuple(card.messages), card.name, flow_meant(flow, project, corpus), keys, expect)
+    try:
+        wanted = validate_draft(project, draft)
+    except BadInput as error:
+        raise _in_a_cards_words(error) from None
     _check_is_free(wanted.id, corpus.by_id)
     file, old, new = place_for(project, corpus, draft, wanted)
     scenarios = read_scenarios(project, file, new)
@@ -99,11 +162,8 @@ def _new_card(site: Site, project: Project, form: Form) -> Edit:
 
 def setting_of(form: Form) -> dict[str, Any]:
     """The page, the intent and the context that a form gives, as a scenario's keys."""
-    pairs = [line.strip() for line in form.get("context", "").split("\n") if line.strip()]
-    if wrong := next((pair for pair in pairs if "=" not in pair[1:]), None):
-        fix = "Write one to a line, such as language=es."
-        raise BadInput(Diagnostic(f"The context {wrong!r} is not KEY=VALUE.", fix=fix))
-    context = context_of(["=".join(map(str.strip, pair.split("=", 1))) for pair in pairs])
+    lines = form.get("context", "").split("\n")
+    context = dict(fact_in(line.strip()) for line in lines if line.strip())
     words = {key: form.get(key, "").strip() for key in ("page", "intent")}
     return non_empty({**words, "context": context})
 
@@ -122,19 +182,6 @@ def corpus_with(corpus: Corpus, edit: Edit) -> Corpus:
     return replace(corpus, scenarios=tuple(sorted(both, key=lambda s: order[s.file])), files=files)
 
 
-def index_of(id: str, scenarios: Sequence[Scenario], file: str) -> int:
-    ids = [scenario.id for scenario in scenarios]
-    if id not in ids:
-        fix = "It was renamed or removed meanwhile. Copy what you need from this page to a card."
-        raise BadInput(Diagnostic(f"no longer has the scenario {id}", file, fix=fix))
-    return ids.index(id)
-
-
-def version_of(shown: bytes | Mapping[str, Any]) -> str:
-    content = shown if isinstance(shown, bytes) else write_yaml(shown).encode()
-    return hashlib.sha256(content).hexdigest()
-
-
 def scenario_file(project: Project, file: str) -> bytes:
     """A file's content. Only the project's scenario files can be asked for."""
     names = {relative_name(path, project.root) for path in scenario_paths(project)}
@@ -147,17 +194,6 @@ def prompt_file(project: Project) -> str:
     if project.settings.bot.chat is None:
         raise web.HTTPNotFound(reason="This bot keeps its prompt in its own code")
     return project.settings.bot.chat.system
-
-
-@lru_cache(1)
-def is_foreign(file: str, content: bytes) -> bool:
-    """Whether the file is anything but our own YAML. Another tool may still need to read it."""
-    if not file.lower().endswith((".yaml", ".yml")) or decode(content, file).lstrip()[:1] == "<":
-        return True
-    with suppress(BadInput):  # broken YAML is what the code view is for
-        documents = read_yaml(content, file, Problems())
-        return any(is_agentforce(d) or inputs_in(d) or tool_of(d.value) for d in documents)
-    return False
 
 
 def _editable(project: Project, file: str) -> bytes:

@@ -8,6 +8,7 @@ from aiohttp import web
 from orchestrator.config.fluxloop import FluxLoopSettings
 from orchestrator.config.project import Project
 from orchestrator.core.errors import BadInput, Diagnostic
+from orchestrator.features.authoring.saving import is_foreign
 from orchestrator.features.ui import edits
 from orchestrator.features.ui.routing import Form
 from orchestrator.features.ui.site import Site, go_to, url
@@ -36,7 +37,7 @@ def import_file(site: Site, form: Form) -> web.Response:
     source, original = project.root / file, project.root / f"{file}{_ORIGINAL}"
     with site.saving:
         content, kind = edits.scenario_file(project, file), import_kind(project, file)
-        if not (edits.is_foreign(file, content) and kind):
+        if not (is_foreign(file, content) and kind):
             raise BadInput(Diagnostic("cannot be imported from here", file))
         if os.path.lexists(original):
             raise BadInput(Diagnostic("already exists", file + _ORIGINAL, fix="Move it away."))

@@ -100,7 +100,7 @@ def _with_draft(saved: Workspace, edit: Edit) -> Workspace:
 
 def _address_of(edit: Edit, form: Form) -> str:
     return {
-        "card": url("/card", id=form.get("id")),
-        "new": "/chat/card" if form.get("chat") else "/new",
+        "card": url("/card", id=form.get("id"), draft=form.get("draft")),
+        "new": url("/new", draft=form.get("draft")),
         "prompt": "/prompt",
     }.get(form["editor"], url("/code", file=edit.file))

@@ -13,6 +13,7 @@ from aiohttp import web
 from orchestrator.core.errors import BadInput, Diagnostic
 from orchestrator.documents.text import MAX_BYTES
 from orchestrator.features.ui import (
+    card_actions,
     card_list,
     chatting,
     editors,
@@ -29,6 +30,9 @@ from orchestrator.reports.html.page import asset
 _ROUTES = (
     web.get("/", in_thread(card_list.cards)),
     web.get("/card", in_thread(editors.card)),
+    web.post("/card/delete", in_thread(card_actions.delete)),
+    web.post("/card/undo", in_thread(card_actions.undo)),
+    web.post("/card/observe", in_thread(card_actions.observe)),
     web.get("/new", in_thread(editors.new_card)),
     web.get("/code", in_thread(editors.code)),
     web.get("/prompt", in_thread(editors.prompt)),

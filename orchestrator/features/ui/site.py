@@ -27,6 +27,7 @@ from orchestrator.reports.html.page import templates
 from orchestrator.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
+    from orchestrator.features.ui.card_actions import Deletion
     from orchestrator.features.ui.live import LiveChat, LiveRun
 
 Shown = Callable[[str], str]  # from text in a file to the same text on a page
@@ -41,6 +42,7 @@ class Site:
         self.replaying = asyncio.Lock()  # held while a plan runs the bot on recordings
         self.runs: dict[str, LiveRun] = {}  # those that this app started, by key, oldest first
         self.chats: dict[str, LiveChat] = {}  # likewise
+        self.deleted: dict[str, Deletion] = {}  # the cards that can be brought back, by key
         self._templates = templates(PackageLoader("orchestrator.features.ui"))
         self._templates.globals.update(
             url=url, attempt_url=attempt_url, root=config.parent, site=self

@@ -17,7 +17,7 @@ _PLAINER = (
     (r"^--all runs", "this runs"),
     (r"^--affected needs", "Knowing what has changed needs"),
     (r"what `doctor` measured", "a trial conversation"),
-    (r"^Add `smoke: true` to the few", "Tick “Smoke” on the few cards"),
+    (r"^Add `smoke: true` to the few", "Tick “In the smoke set” on the few cards"),
     (r"^Add a YAML file to the scenarios folder", "Write a card first"),
 )
 

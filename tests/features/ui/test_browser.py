@@ -88,7 +88,7 @@ def test_a_card_is_found_edited_and_saved_by_keyboard_and_survives_a_reload(page
     page.keyboard.type("insists cancelling")
     expect(page.locator(".card")).to_have_count(1)
     page.locator(".card").press("Enter")
-    expect(page.locator("main")).to_contain_text("code view shows mechanism, tags, context")
+    expect(page.locator("main")).to_contain_text("also has a mechanism, tags")
     settled(page)
 
     page.get_by_label("Remove this message").nth(1).press("Enter")
@@ -119,16 +119,16 @@ def test_the_code_view_marks_errors_and_a_conflict_is_asked_about(page, shop):
     expect(page.locator("#preview")).to_contain_text("Did you mean smoke")
     assert_readable_on_a_phone(page)
 
-    page.locator("textarea").fill(f"# Mine\n{before}")
-    shop.write(FILE, f"# Theirs\n{before}")
+    page.locator("textarea").fill(before.replace("yes please", "mine", 1))
+    shop.write(FILE, "# Theirs\n" + before.replace("yes please", "theirs", 1))
     page.reload()  # the unsaved work still knows which version it began from
     press(page, "Save")
-    expect(page.locator("dialog")).to_contain_text("-# Theirs+# Mine")
-    assert shop.read(FILE) == f"# Theirs\n{before}"
-    press(page, "Save mine over it")
+    expect(page.locator("dialog .diff")).to_have_text(["- mine", "- theirs"])
+    assert_readable_on_a_phone(page)
+    press(page, "Save with yours")
 
     expect(page.locator("#state")).to_have_text("Saved")
-    assert shop.read(FILE) == f"# Mine\n{before}"
+    assert shop.read(FILE) == "# Theirs\n" + before.replace("yes please", "mine", 1)
 
 
 def test_a_full_run_asks_and_a_refused_one_offers_what_fits(page, shop, provider):

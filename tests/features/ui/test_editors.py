@@ -1,9 +1,11 @@
 import re
 
 import pytest
+import yaml
 
 from tests.support import foreign
-from tests.support.ui import card_form, code_form
+from tests.support.paid import scenario
+from tests.support.ui import card_form, code_form, hidden_fields
 
 FILE = "scenarios/shop.yaml"
 WRITTEN = (
@@ -28,14 +30,14 @@ def content(paid):
 
 def test_a_card_changes_only_what_was_edited(app, paid):
     paid.write(FILE, WRITTEN.encode())
-    assert (
-        "context, details of expect.tools, checks on single" in app.get("/card?id=shop/greets").text
-    )
+    assert "details of its tools, checks on single" in app.get("/card?id=shop/greets").text
     assert app.post("/save", card_form(app, "shop/greets")).status == 204
     assert content(paid) == WRITTEN
 
     changes = {"message": ["yes", "017"], "origin": [1, -1], "contains": "padded\nno"}
-    app.post("/save", card_form(app, "shop/greets", **changes, tools="find", other_tools="pay"))
+    app.post(
+        "/save", card_form(app, "shop/greets", **changes, tools="find", other_tools="pay", anyway=1)
+    )
 
     assert content(paid) == (
         WRITTEN.replace("    - hello\r\n", "")
@@ -64,25 +66,84 @@ def test_a_card_that_would_not_load_is_not_saved(app, paid):
     assert content(paid) == before
 
 
-def test_a_change_on_disk_is_kept_or_asked_about(app, paid):
+def answered(app, form, conflict, side):
+    keep = re.search(rf'value="({side} \w+)"', conflict.html)[1]
+    return app.post("/save", {**form, "keep": keep})
+
+
+@pytest.mark.parametrize(("side", "said"), [("mine", "hey"), ("theirs", "hi")])
+def test_only_the_part_that_both_changed_is_asked_about(app, paid, side, said):
     paid.write(FILE, WRITTEN.encode())
-    form = card_form(app, "shop/greets", outcome="answer")
-    paid.write(
-        FILE, (theirs := WRITTEN.replace("a phone", "a case").replace("hello", "hi")).encode()
-    )
+    form = card_form(app, "shop/greets", outcome="answer", message=["hey", "no"])
+    theirs = WRITTEN.replace("017", "018").replace("hello", "hi")
+    paid.write(FILE, theirs.encode())
 
     conflict = app.post("/save", form)
     assert (conflict.status, content(paid)) == (409, theirs)
+    assert "The customer says" in conflict.text and "Yours hey Theirs hi" in conflict.text
 
-    app.post("/save", {**form, "overwrite": re.search(r'value="(\w+)"', conflict.html)[1]})
-    assert content(paid) == theirs.replace("']\r\n", "']\r\n    outcome: answer\r\n")
+    answered(app, form, conflict, side)
+    both = theirs.replace("']\r\n", "']\r\n    outcome: answer\r\n")
+    assert content(paid) == both.replace("- hi", f"- {said}")
 
 
-def test_the_code_view_asks_before_it_overwrites(app, paid):
-    form = code_form(app, "- {name: mine, message: hi}\n")
-    paid.write(FILE, "- {name: theirs, message: hi}\n")
-    assert "-- {name: theirs" in app.post("/save", form).text
-    assert "theirs" in content(paid)
+def test_an_answer_does_not_cover_a_later_conflict(app, paid):
+    paid.write(FILE, "- name: a\n  message: hi\n")
+    form = code_form(app, "- name: a\n  message: mine\n")
+    paid.write(FILE, "- name: a\n  message: theirs\n")
+    conflict = app.post("/save", form)
+    paid.write(FILE, "- name: a\n  message: later\n")
+    assert "later" in answered(app, form, conflict, "mine").text
+    assert "later" in content(paid)
+
+
+def test_edits_that_merge_into_a_file_that_would_not_load_are_asked_about(app, paid):
+    paid.write(FILE, text := "- name: a\n  message: hi\n")
+    form = code_form(app, f"{text}  page: /a\n")
+    paid.write(FILE, f"{text}  page: /b\n")
+    answered(app, form, app.post("/save", form), "mine")
+    assert content(paid) == f"{text}  page: /a\n"
+
+
+def test_a_card_that_was_replaced_can_be_saved_as_a_new_one(app, paid):
+    paid.write(FILE, "- {message: hi, expect: {contains: a}}\n")
+    form = card_form(app, "shop/case 1", contains="mine")
+    paid.write(FILE, other := "- {message: bye, expect: {contains: b}}\n")
+    assert "Save it as a new card" in app.post("/save", form).text
+    app.post("/save", {**form, "as_new": 1})
+    assert content(paid).startswith(other) and "- mine" in content(paid)
+
+
+def test_a_renamed_red_stays_red_and_is_not_bought_again(app, paid):
+    paid.flow("shop", scenario("fails", "hello", expect={"contains": "never"}))
+    paid.commit()
+    assert paid.cli("run", "--all", "--yes").code == 1
+    app.post("/save", card_form(app, "shop/fails", name="renamed", flow="Help"))
+    paid.commit()
+    paid.provider.answer, calls = lambda request: "never", len(paid.provider.requests)
+
+    card = app.get("/card?id=help/renamed")
+    assert "FAILED" in card.text and "open=shop%2Ffails" in card.html
+    assert paid.cli("run", "--affected", "--yes").code == 1
+    assert len(paid.provider.requests) == calls
+
+
+def test_undo_keeps_what_was_written_after_the_delete(app, paid):
+    paid.write(FILE, first := "- name: a  # why\n  message: hi\n")
+    app.post("/card/delete", card_form(app, "shop/a"))
+    app.post("/save", {"editor": "new", "flow": "shop", "message": "new", "origin": -1})
+    later = content(paid)
+    app.post("/card/undo", hidden_fields(app.get("/")))
+    assert first in content(paid) and app.get("/card?id=shop/new").status == 200, later
+
+
+def test_a_cards_errors_name_its_boxes(app):
+    for change, problem in (
+        ({"page": "pricing"}, "“Page” must start with /"),
+        ({"context": "just words"}, "needs a name and a value"),
+        ({"context": "cart = [1"}, "a bracket or a quote"),
+    ):
+        assert problem in app.post("/save", card_form(app, "shop/greets", **change)).text
 
 
 def test_code_that_would_not_load_is_not_saved(app, paid):
@@ -166,18 +227,17 @@ def test_a_promptfoo_file_is_offered_for_import_and_is_read_only(app, paid):
 
 
 def test_criteria_with_no_judge_are_warned_of_before_they_are_paid_for(app):
-    warning = "cannot pass yet. It needs a real judge model: models.judge is not set"
+    warning = "cannot pass yet. It needs a model to judge the reply"
     form = card_form(app, "shop/greets")
     assert warning not in app.post("/preview", form).text
     assert warning in app.post("/preview", {**form, "criteria": "It is polite."}).text
 
 
-def test_an_edit_to_a_shared_anchor_is_refused_before_saving(app, paid):
+def test_a_card_that_shares_an_anchor_is_edited_by_itself(app, paid):
     first = "- {name: a, message: hi, expect: &same {contains: hi}}\n"
     paid.write(FILE, first + "- {name: b, message: hi there, expect: *same}\n")
-    form = card_form(app, "shop/a")
-    assert "anchor" not in app.post("/preview", {**form, "message": "hello"}).text
-    assert "YAML anchor" in app.post("/preview", {**form, "contains": "hello"}).text
+    app.post("/save", card_form(app, "shop/a", contains="hello"))
+    assert [each["expect"]["contains"] for each in yaml.safe_load(content(paid))] == ["hello", "hi"]
 
 
 def test_a_yaml_file_that_the_config_names_is_imported_under_its_own_name(app, paid):

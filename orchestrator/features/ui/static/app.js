@@ -37,7 +37,7 @@ async function fill(target, request, pause = 0, part = (html) => html) {
 // A run's button comes from the server, with its price on it.
 const fieldsOf = (form, button) => [
   ...new FormData(form, button),
-  ...("withEditor" in form.dataset ? new FormData(editor) : []),
+  ...("withEditor" in form.dataset ? [...new FormData(editor), ["draft", draftId]] : []),
 ];
 function showWorking(button, text) {
   const before = [...button.childNodes];
@@ -96,7 +96,7 @@ addEventListener("submit", async (event) => {
   form.setAttribute("aria-busy", "true");
   const { next, html } = await ask(form.getAttribute("action"), fields);
   if (next) {
-    if (form === editor) localStorage.removeItem(unsavedKey);
+    if (form === editor) forgetDraft(fields);
     if (form === composer) sessionStorage.removeItem("chat");
     return next === location.pathname + location.search ? location.reload() : location.assign(next);
   }
@@ -110,30 +110,120 @@ addEventListener("submit", async (event) => {
 // The Back button would otherwise bring a page back as it was left, with its form still busy.
 addEventListener("pageshow", (event) => event.persisted && location.reload());
 
-// Editors. Unsaved work is kept in the browser, with the version of the file that it began from.
+// Editors. Unsaved work is kept in the browser as a draft, with the fields that it began from.
+// Each tab writes to a draft of its own, and its address names that draft.
 const editor = one("#editor");
-const unsavedKey = `${document.documentElement.dataset.project} ${editor?.dataset.key}`;
-const opened = editor && JSON.stringify(fieldsOf(editor));
 const code = one(".code textarea");
+const opened = editor && fieldsOf(editor);
+const draftsAt = `draft ${document.documentElement.dataset.project} `;
+const newId = () => crypto.randomUUID().slice(0, 8);
+const same = (a, b) => JSON.stringify(a) === JSON.stringify(b);
+const valuesOf = (fields, ...names) => fields.filter(([name]) => names.includes(name)).map(([, value]) => value);
+let draftId = newId();
+let source = editor && { key: editor.dataset.key, began: editor.dataset.key.startsWith("new") ? opened : [] };
+let written = null; // the draft as this tab last saw it
 
-function addMessage() {
-  one("#messages").append(one("#message").content.cloneNode(true));
-  return all("#messages textarea").at(-1);
+const drafts = () =>
+  Object.keys(localStorage)
+    .filter((name) => name.startsWith(draftsAt))
+    .map((name) => ({ ...JSON.parse(localStorage.getItem(name)), id: name.slice(draftsAt.length) }))
+    .sort((a, b) => b.at - a.at);
+
+// With no draft, it removes this tab's. One that another tab has written to since is left to that tab.
+function writeDraft(draft) {
+  if (localStorage.getItem(draftsAt + draftId) !== written) draftId = newId();
+  const text = draft ? JSON.stringify(draft) : null;
+  if (text) localStorage.setItem(draftsAt + draftId, text);
+  else localStorage.removeItem(draftsAt + draftId);
+  written = text;
+  if (text) address.searchParams.set("draft", draftId);
+  else address.searchParams.delete("draft");
+  history.replaceState(null, "", address);
 }
 
-function restore(kept) {
+function keepDraft(discarded = false) {
+  const fields = fieldsOf(editor);
+  const [kind] = valuesOf(fields, "editor");
+  const place = new URL(kind === "new" ? "/new" : address, address);
+  const title = kind === "new" ? valuesOf(fields, "name", "message").find(Boolean) : one("h1").textContent;
+  writeDraft(!same(fields, opened) && { ...source, kind, place, title, fields, discarded, at: Date.now() });
+}
+
+// What was typed while the answer was on its way stays. So does the side of a conflict that was given up.
+function forgetDraft(sent) {
+  const isGivenUp = valuesOf(sent, "keep")[0]?.startsWith("theirs");
+  const typed = sent.filter(([name]) => !["keep", "anyway", "as_new"].includes(name));
+  if (isGivenUp) keepDraft(true);
+  else if (same(typed, fieldsOf(editor))) writeDraft(null);
+}
+
+function addRow(kind) {
+  const list = one(`#${kind}s`);
+  list.append(one(`#${kind}`).content.cloneNode(true));
+  return all("textarea", list).at(-1);
+}
+
+// A chat may have gone on since its card was begun. What was typed stays, and the rest is the chat's.
+function withNewerChat({ fields, began }) {
+  const isTyped = (name) => ["origin", "message"].includes(name) || !same(valuesOf(fields, name), valuesOf(began, name));
+  const later = opened.filter(([name]) => ["origin", "message"].includes(name)).slice(2 * valuesOf(began, "origin").length);
+  return [...fields.filter(([name]) => isTyped(name)), ...opened.filter(([name]) => !isTyped(name)), ...later];
+}
+
+function restore(draft) {
+  const isSameKind = draft.kind === editor.elements.editor.value;
+  const isOfThisChat = draft.key === editor.dataset.key && /^new ./.test(draft.key);
+  const kept = isOfThisChat ? withNewerChat(draft) : draft.fields;
+  if (draft.kind === "new" && !isOfThisChat) source = { key: draft.key, began: draft.began };
   const rows = new Map(all("#messages li").map((row) => [one("input", row).value, row]));
-  one("#messages")?.replaceChildren();
-  for (const [, origin] of kept.filter(([name]) => name === "origin")) {
+  all("#messages, #earliers").forEach((list) => list.replaceChildren());
+  for (const origin of valuesOf(kept, "origin")) {
     if (origin !== "-1" && rows.has(origin)) one("#messages").append(rows.get(origin));
-    else addMessage();
+    else addRow("message");
   }
+  valuesOf(kept, "earlier").forEach(() => addRow("earlier"));
   const left = Map.groupBy(kept, ([name]) => name);
+  if (!isSameKind) left.delete("editor");
   for (const field of all("[name]", editor)) {
     const values = left.get(field.name) ?? [];
-    if (field.type === "checkbox") field.checked = values.some(([, value]) => value === field.value);
-    else if (values.length) field.value = values.shift()[1];
-    if (field.type === "checkbox" ? field.checked : field.value) field.closest("details")?.setAttribute("open", "");
+    const isTicked = field.matches("[type=checkbox], [type=radio]");
+    const at = isTicked ? values.findIndex(([, value]) => value === field.value) : 0;
+    const [pair] = at < 0 ? [] : values.splice(at, 1);
+    if (isTicked) field.checked = Boolean(pair);
+    else if (pair) field.value = pair[1];
+    if (field.type !== "hidden" && pair?.[1]) field.closest("details")?.setAttribute("open", "");
+  }
+  // A name that was ticked and is no longer on offer goes into the box for other names.
+  for (const box of all("[name^=other_]", editor)) {
+    const unlisted = (left.get(box.name.replace("other_", "")) ?? []).map(([, value]) => value);
+    box.value = [box.value, ...unlisted].filter(Boolean).join(", ");
+    if (box.value) box.closest("details").open = true;
+  }
+}
+
+function takeUp(draft) {
+  draftId = draft.id;
+  written = localStorage.getItem(draftsAt + draftId);
+  restore(draft);
+}
+
+// A blank New card starts afresh. Any other editor goes on with the work that was left in it.
+function findDraft(discarded) {
+  const mine = drafts().filter((draft) => draft.discarded === discarded);
+  const left = mine.find(({ key }) => key === editor.dataset.key && (discarded || key !== "new "));
+  return mine.find(({ id }) => id === address.searchParams.get(discarded ? "discarded" : "draft")) ?? left;
+}
+
+function listDrafts(box) {
+  for (const draft of drafts()) {
+    if (draft.discarded && Date.now() - draft.at > 86_400_000) localStorage.removeItem(draftsAt + draft.id);
+    if (draft.discarded || draft.id === draftId || !draft.kind.startsWith(box.dataset.drafts)) continue;
+    const place = new URL(draft.place);
+    place.searchParams.set("draft", draft.id);
+    const text = draft.kind === "new" ? `New card: ${draft.title?.slice(0, 80) ?? "no name"}` : draft.title;
+    const link = Object.assign(document.createElement("a"), { href: place, textContent: text });
+    one("ul", box).appendChild(document.createElement("li")).append(link);
+    box.hidden = false;
   }
 }
 
@@ -153,13 +243,12 @@ function goToLine(number) {
 }
 
 async function edited(pause = 350, unchanged = "") {
-  const fields = JSON.stringify(fieldsOf(editor));
-  const isChanged = fields !== opened;
+  const isChanged = !same(fieldsOf(editor), opened);
   one("#state").textContent = isChanged ? "Unsaved changes" : unchanged;
-  one(".save [data-discard]").hidden = !isChanged;
+  one("[data-discard]").hidden = !isChanged;
+  one("[data-undiscard]").hidden = isChanged || !findDraft(true);
   try {
-    if (isChanged) localStorage.setItem(unsavedKey, fields);
-    else localStorage.removeItem(unsavedKey);
+    keepDraft();
   } catch {
     one("#state").textContent = "Unsaved changes, too large to survive a reload";
   }
@@ -170,11 +259,12 @@ async function edited(pause = 350, unchanged = "") {
 }
 
 if (one("#state")) {
-  const kept = localStorage.getItem(unsavedKey);
-  if (kept) restore(JSON.parse(kept));
-  edited(0, address.searchParams.has("saved") ? "Saved" : "");
+  const draft = findDraft(false);
+  if (draft) takeUp(draft);
+  const done = address.searchParams.has("saved") ? "Saved" : address.searchParams.has("discarded") ? "Changes discarded" : "";
   address.searchParams.delete("saved");
-  history.replaceState(null, "", address);
+  edited(0, done);
+  editor.addEventListener("focusin", ({ target }) => target.matches(":focus-visible") && target.offsetHeight < 200 && target.scrollIntoView({ block: "nearest" }));
   editor.addEventListener("input", () => edited());
   addEventListener("keydown", (event) => {
     if (event.key === "s" && (event.ctrlKey || event.metaKey)) {
@@ -183,6 +273,7 @@ if (one("#state")) {
     }
   });
 }
+all("[data-drafts]").forEach(listDrafts);
 if (code) {
   drawGutter();
   code.addEventListener("scroll", () => (one("#gutter").scrollTop = code.scrollTop));
@@ -223,15 +314,22 @@ addEventListener("click", (event) => {
   const control = event.target.closest("button, a");
   const has = (name) => control?.hasAttribute(`data-${name}`);
   if (has("close")) dialog.close();
-  if (has("add")) addMessage().focus();
+  if (has("add")) addRow(control.dataset.add).focus();
   if (has("remove")) {
+    one(`[data-add=${control.closest("ol").id.slice(0, -1)}]`).focus();
     control.closest("li").remove();
-    one("[data-add]").focus();
     edited();
   }
   if (has("discard")) {
-    localStorage.removeItem(unsavedKey);
-    location.reload();
+    keepDraft(true);
+    address.searchParams.delete("draft");
+    address.searchParams.set("discarded", draftId);
+    location.replace(address);
+  }
+  if (has("undiscard")) {
+    takeUp(findDraft(true));
+    address.searchParams.delete("discarded");
+    edited();
   }
   if (has("line") && code && control.dataset.file === editor.elements.file.value) {
     event.preventDefault();

@@ -1,0 +1,74 @@
+"""What one button does to a card: delete it, bring it back, or make it an observation."""
+
+import secrets
+from dataclasses import dataclass
+
+from aiohttp import web
+
+from orchestrator.core.errors import BadInput, Diagnostic
+from orchestrator.corpus.loading import read_scenarios
+from orchestrator.corpus.scenario import Scenario
+from orchestrator.documents.merging import Merger
+from orchestrator.documents.text import decode, read_bytes
+from orchestrator.documents.yaml_editor import with_text, without_item
+from orchestrator.features.authoring.observing import make_observation
+from orchestrator.features.authoring.saving import write_file
+from orchestrator.features.ui import edits
+from orchestrator.features.ui.card_list import summary_of
+from orchestrator.features.ui.routing import Form
+from orchestrator.features.ui.site import Site, go_to, url
+from orchestrator.history.state_dir import now
+
+
+@dataclass(frozen=True, slots=True)
+class Deletion:
+    """A deleted card, and its file's content on either side of the deletion."""
+
+    scenario: Scenario
+    before: bytes
+    after: bytes
+
+
+def delete(site: Site, form: Form) -> web.Response:
+    with site.saving:
+        project = site.project()
+        opened = edits.opened_card(site, project, form)
+        after = without_item(opened.content, opened.file, opened.index)
+        write_file(project, opened.file, after)
+        site.deleted[secrets.token_hex(8)] = Deletion(opened.scenario, opened.content, after)
+    return go_to("/")
+
+
+def undo(site: Site, form: Form) -> web.Response:
+    """Puts a deleted card back, and keeps whatever was done to its file meanwhile."""
+    with site.saving:
+        project, deletion = site.project(), site.deleted.get(form.get("key", ""))
+        if deletion is None:
+            raise BadInput("That card is already back, or the app was restarted since.")
+        file, restored = deletion.scenario.file, deletion.before
+        path = project.root / file
+        current = read_bytes(path, file) if path.exists() else b"[]\n"
+        if current != deletion.after:
+            texts = (decode(each, file) for each in (deletion.after, deletion.before, current))
+            restored = with_text(current, file, Merger("theirs").yaml_list(*texts))
+        try:
+            scenarios = read_scenarios(project, file, restored)
+            edits.corpus_with(site.workspace().corpus, edits.Edit(file, current, None, scenarios))
+            back = next(s for s in scenarios if s.fingerprint == deletion.scenario.fingerprint)
+        except (BadInput, StopIteration):
+            problem = f"Another card has taken the place of {deletion.scenario.id}."
+            raise BadInput(Diagnostic(problem, fix="Rename that one, and undo again.")) from None
+        write_file(project, file, restored)
+        del site.deleted[form["key"]]
+    return go_to(url("/card", id=back.id))
+
+
+def observe(site: Site, form: Form) -> web.Response:
+    with site.saving:
+        workspace = site.workspace()
+        scenario = edits.opened_card(site, workspace.project, form).scenario
+        flaps = summary_of(workspace, scenario).flaps
+        if flaps is None:
+            raise BadInput("This card has changed, and is no longer known to be flaky.")
+        make_observation(workspace.project, scenario, flaps, now().date())
+    return go_to(url("/card", id=scenario.id, saved=1))
