@@ -108,7 +108,7 @@ def _unshared(content: bytes, file: str, index: int) -> bytes:
             name, start = getattr(event, "anchor", None), event.start_mark.index
             if isinstance(event, yaml.AliasEvent):
                 if name in values:
-                    changes.append((start, event.end_mark.index, values[name]))
+                    changes.append((start, start + len(f"*{name}"), values[name]))
             elif name and span.start <= start < span.end and end > 0:
                 # The reader gives the anchor's value, as that of an item added after this one.
                 probe = f"{text[:end]}\n{lead}- *{name}\n"

@@ -61,7 +61,6 @@ def change_of(workspace: Workspace, request: RunRequest) -> Change:
         if (content := repository.read(base.commit, root / name)) is not None:
             with suppress(BadInput):  # if it did not load then, all of its scenarios count as new
                 before |= {s.id: s for s in read_scenarios(workspace.project, name, content)}
-    gates = {s.id for s in workspace.corpus.scenarios if s.tier == "gating"}
     return Change(
         base,
         files=tuple(files),
@@ -69,7 +68,7 @@ def change_of(workspace: Workspace, request: RunRequest) -> Change:
         ignored=tuple(ignored),
         scenario_files=tuple(scenario_files),
         edited=_edited(workspace, before, set(scenario_files)),
-        removed_gates=tuple(i for i, s in before.items() if s.tier == "gating" and i not in gates),
+        removed_gates=_removed_gates(workspace, before),
         model_before=_model_at(workspace, repository, base),
     )
 
@@ -121,6 +120,14 @@ def _unchecked_since(workspace: Workspace, base: Base, *, is_named: bool) -> Bas
     if ages[0] is None or ages[1] is None or ages[2] is None or ages[1] < ages[0]:
         return base  # that run's work is not in the base, so the diff still shows it
     return Base("the last finished run", commit)
+
+
+def _removed_gates(workspace: Workspace, before: dict[str, Scenario]) -> tuple[str, ...]:
+    """A gate that has only a new name is not among them."""
+    gates = {s.id: s for s in workspace.corpus.scenarios if s.tier == "gating"}
+    gone = [s for s in before.values() if s.tier == "gating" and s.id not in gates]
+    new = {s.fingerprint for s in gates.values() if gone and s.id not in before}
+    return tuple(s.id for s in gone if s.fingerprint not in new)
 
 
 def _edited(workspace: Workspace, before: dict[str, Scenario], files: set[str]) -> dict[str, str]:

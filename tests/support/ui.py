@@ -85,7 +85,9 @@ def card_form(app, id, **changes):
     lists = ("tools", "not_tools", "widget")
     checks = {k: v if k in lists else "\n".join(v) for k, v in was["checks"].items()}
     said = {"name": was["name"], "message": was["messages"], "origin": was["origins"]}
-    return {**fields, **said, **checks, **changes}
+    keys = {key: "\n".join(lines) for key, lines in was["keys"].items() if key != "history"}
+    del fields["has_history"]
+    return {**fields, **said, **checks, **keys, **changes}
 
 
 def code_form(app, text, file="scenarios/shop.yaml"):

@@ -35,8 +35,9 @@ def delete(site: Site, form: Form) -> web.Response:
         opened = edits.opened_card(site, project, form)
         after = without_item(opened.content, opened.file, opened.index)
         write_file(project, opened.file, after)
-        site.deleted[secrets.token_hex(8)] = Deletion(opened.scenario, opened.content, after)
-    return go_to("/")
+        key = secrets.token_hex(8)
+        site.deleted[key] = Deletion(opened.scenario, opened.content, after)
+    return go_to(url("/", deleted=key))
 
 
 def undo(site: Site, form: Form) -> web.Response:

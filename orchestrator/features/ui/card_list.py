@@ -25,6 +25,8 @@ from orchestrator.workspace.workspace import Workspace
 
 _PAGE = 60
 _MARKS = 8
+_ACCENT_OR_APOSTROPHE = re.compile(r"[\u0300-\u036f'’]")
+_WORD = regex.compile(r"[^\p{P}\s]+")
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,8 +122,8 @@ def _values_in(value: object) -> Iterator[str]:
 
 def _folded(text: str) -> str:
     """The text's words, with no case, accents or apostrophes, and one space between them."""
-    letters = regex.sub(r"[\u0300-\u036f'’]", "", unicodedata.normalize("NFKD", text.casefold()))
-    return " ".join(regex.findall(r"[^\p{P}\s]+", letters))
+    letters = _ACCENT_OR_APOSTROPHE.sub("", unicodedata.normalize("NFKD", text.casefold()))
+    return " ".join(_WORD.findall(letters))
 
 
 def cards(site: Site, form: Form) -> web.Response:
@@ -145,6 +147,8 @@ def cards(site: Site, form: Form) -> web.Response:
         cards=[summary_of(workspace, s) for s in chosen[(page - 1) * _PAGE : page * _PAGE]],
         page=page,
         pages=pages,
+        deleted=[*reversed(site.deleted.items())],
+        just_deleted=form.get("deleted"),
         to_import=[] if query or flow else _promptfoo_suites(workspace),
     )
 

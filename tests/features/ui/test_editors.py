@@ -80,7 +80,7 @@ def test_only_the_part_that_both_changed_is_asked_about(app, paid, side, said):
 
     conflict = app.post("/save", form)
     assert (conflict.status, content(paid)) == (409, theirs)
-    assert "The customer says" in conflict.text and "Yours hey Theirs hi" in conflict.text
+    assert "The customer says" in conflict.text and "Yourshey Theirshi" in conflict.text
 
     answered(app, form, conflict, side)
     both = theirs.replace("']\r\n", "']\r\n    outcome: answer\r\n")
@@ -123,8 +123,9 @@ def test_a_renamed_red_stays_red_and_is_not_bought_again(app, paid):
     paid.provider.answer, calls = lambda request: "never", len(paid.provider.requests)
 
     card = app.get("/card?id=help/renamed")
-    assert "FAILED" in card.text and "open=shop%2Ffails" in card.html
-    assert paid.cli("run", "--affected", "--yes").code == 1
+    assert "FAILED" in card.text and "row=shop%2Ffails" in card.html
+    again = paid.cli("run", "--affected", "--yes", "--base", "HEAD~1")
+    assert again.code == 1 and "shop/fails" not in again.out
     assert len(paid.provider.requests) == calls
 
 
