@@ -21,9 +21,10 @@ _CODE_PAGES = {
     "cp932": "Shift JIS (Japanese)",
     "cp850": "code page 850 (DOS)",
 }
-# £5, ¥5, 5½, m² and ¡S. The library weighs letters alone, and would often read a price as Ł5.
-_WESTERN_SIGN = re.compile(
-    rb"(?<![A-Za-z\x80-\xff])(?:[\xa3\xa5]\d|\d[\xbc-\xbe](?![\x80-\xff])|m\xb2|\xa1[A-Z])"
+# Among English words, the library would often read £5 as Ł5 and crème as crčme.
+_ONLY_WESTERN = re.compile(
+    rb"(?<![A-Za-z\x80-\xff])(?:[\xa3\xa5]\d|\d[\xbc-\xbe]|m\xb2|\xa1[A-Z])"  # £5 5½ m² ¡S
+    rb"|[b-df-hj-np-tv-z]\xe8[b-df-hj-np-tv-z]e|[a-z]\xe0[\s,.?!]|\xbf[cCqQ]u"  # è à ¿qu
 )
 
 
@@ -66,7 +67,7 @@ def decode_as_typed(content: bytes, file: str, *, names_its_encoding: bool = Fal
         return Decoded(content.decode(), "utf_8")
     import chardet
 
-    code_pages = ["cp1252"] if _WESTERN_SIGN.search(content) else _CODE_PAGES
+    code_pages = ["cp1252"] if _ONLY_WESTERN.search(content) else _CODE_PAGES
     found = chardet.detect(
         content,
         max_bytes=len(content),

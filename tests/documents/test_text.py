@@ -32,7 +32,21 @@ def test_unicode_is_read_with_the_codec_that_restores_it(text, encoding, mark):
 
 
 @pytest.mark.parametrize(
-    "name", ["£5", "€799", "m²", "¡Sí!", "“Nova” 17™", "N°1 «été»", "Promoção", "hääyö", "Größe"]
+    "name",
+    [
+        "£5",
+        "€799",
+        "m²",
+        "¡Sí!",
+        "“Nova” 17™",
+        "N°1 «été»",
+        "Promoção",
+        "hääyö",
+        "Größe",
+        "crème",
+        "déjà vu",
+        "Hola¿cuánto es?",
+    ],
 )
 @pytest.mark.parametrize("rows", [1, 2, 50])
 def test_western_windows_text_is_read(name, rows):
@@ -55,6 +69,7 @@ def test_xml_is_read_in_the_code_page_that_it_declares(encoding, text):
         ("Hola¿cuánto es?", "cp1252", "Windows-1252"),
         ("Größe", "cp850", "code page 850"),
         ("Łóżko dębowe za 5 zł", "cp1250", "Windows-1250"),
+        ("Kolik to stojí, 500 Kč?", "cp1250", "Windows-1250"),
         ("Dřevěný stůl", "cp1250", "Windows-1250"),
         ("Çalışma masası", "cp1254", "Windows-1254"),
         ("Стол дубовый", "cp1251", "Windows-1251"),

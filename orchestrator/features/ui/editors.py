@@ -11,7 +11,9 @@ from orchestrator.core.serialization import fingerprint
 from orchestrator.core.transcript import Outcome
 from orchestrator.corpus.role_models import RoleModels
 from orchestrator.corpus.scenario import Corpus, Script, Simulation
+from orchestrator.documents.table import opening_text
 from orchestrator.documents.text import decode, read_bytes
+from orchestrator.documents.workbook import is_workbook
 from orchestrator.features.authoring.saving import is_foreign, write_file
 from orchestrator.features.ui import edits
 from orchestrator.features.ui.bookmark import Bookmark
@@ -103,7 +105,7 @@ def code(site: Site, form: Form) -> web.Response:
         "code.html",
         editor="code",
         file=file,
-        text=decode(content, file),
+        text=opening_text(content, file) if is_workbook(content) else decode(content, file),
         foreign=is_foreign(file, content),
         import_kind=import_kind(project, file),
     )
