@@ -33,3 +33,13 @@ def test_a_commit_hook_sees_into_a_changed_submodule(paid, tmp_path_factory, how
     paid.write(".git/hooks/pre-commit", f"#!/bin/sh\n{command}\n").chmod(0o755)
     paid.git("commit", "--message", "Move on", *how.split("="))
     assert "prompts/a.md" in paid.read(".git/plan.json")
+
+
+def test_a_plan_runs_each_git_command_once(paid, tmp_path_factory):
+    paid.flow("a", scenario("one"))
+    paid.commit()
+    trace = tmp_path_factory.mktemp("git") / "trace"
+    assert paid.cli("plan", "--affected", env={"GIT_TRACE": str(trace)}).code == 0
+    lines = trace.read_text().splitlines()
+    commands = [line.partition("built-in: ")[2] for line in lines if "built-in: " in line]
+    assert commands and sorted(commands) == sorted(set(commands))
