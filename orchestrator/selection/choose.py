@@ -240,9 +240,10 @@ class Chooser:
         histories = self.workspace.histories
         last_run = {i: history.risk.last_run or " " for i, history in histories.items()}
         for scenario_id, history in histories.items():
-            # What an unfinished run bought on this bot stays in the sample.
+            # A sample across flows takes first what this bot has bought, or must buy anyway.
             here = (a for a in history.runs if a.bot_version == self.workspace.files.bot_version)
-            if any(not attempt.reused for attempt in here):
+            is_red = scenario_id in self._states and self._states[scenario_id].red
+            if is_red or any(not attempt.reused for attempt in here):
                 last_run[scenario_id] = ""
         return Ranker(self._scripts, self.outcomes, last_run)
 
