@@ -231,6 +231,21 @@ class ReplyPaths(Model):
         return self
 
 
+class OutboxSettings(Model):
+    """`bot.http.outbox`: the request by which a bot sends a reply through some other platform."""
+
+    url: Text
+    text: JsonPath
+    to: JsonPath | None = None
+
+    @model_validator(mode="after")
+    def _is_an_address(self) -> Self:
+        if not re.fullmatch(r"https?://[\w.-]+(:\d+)?(/\S*)?", self.url):
+            fix = "Write it like https://chat.example.com/v1/*/send, with * for a part that varies."
+            raise Invalid("must be the address that the bot sends replies to", fix, "url")
+        return self
+
+
 class HttpSettings(RequestSettings):
     """`bot.http`: the request for each turn, and those that open and close a conversation."""
 
@@ -239,6 +254,15 @@ class HttpSettings(RequestSettings):
     close: Many[RequestSettings] = ()
     start: Text | None = None
     ready: Text | None = None
+    channel: Literal["whatsapp", "telegram", "twilio"] | None = None  # `url` is then its webhook
+    outbox: OutboxSettings | None = None
+    secret: Text | None = Field(default=None, repr=False)  # signs the channel's webhooks
+    quiet: float = Field(default=2, gt=0, le=600)  # the seconds of silence that end a turn
+
+    @property
+    def is_webhook(self) -> bool:
+        """Whether the bot sends its replies to a messaging platform."""
+        return bool(self.channel or self.outbox)
 
     @property
     def takes_a_port(self) -> bool:
@@ -262,6 +286,22 @@ class HttpSettings(RequestSettings):
             raise Invalid("has `default_outcome` but no `outcome` path", key="reply")
         if self.ready and not self.start:
             raise Invalid("needs `start`, the command that it waits for", key="ready")
+        return self
+
+    @model_validator(mode="after")
+    def _fits_its_platform(self) -> Self:
+        if self.channel and self.outbox:
+            raise Invalid("give either `channel` or `outbox`, not both")
+        if self.secret and not self.channel:
+            raise Invalid("needs `channel`, whose webhooks it signs", key="secret")
+        refuse_unknown(self.secret, ("env",))
+        if "quiet" in self.model_fields_set and not self.is_webhook:
+            raise Invalid("needs `channel` or `outbox`", "Remove it.", "quiet")
+        if self.is_webhook and self.reply:
+            raise Invalid("is not used: the reply is what the bot sends", "Remove it.", "reply")
+        for key in ("body", "form") if self.channel else ():
+            if getattr(self, key) is not None:
+                raise Invalid("is not used: `channel` writes the webhook", "Remove it.", key)
         return self
 
 
