@@ -45,6 +45,8 @@ def migrated_recordings(state_dir: StateDir) -> RecordingStore:
             with store.locked():
                 _move_into_pack(store)
             write_whole(done, "")
+        elif state_dir.runs.is_dir() and not done.exists():
+            write_whole(done, "")  # the store is new, so the next command need not read all of it
     return store
 
 
