@@ -4,6 +4,7 @@ import gc
 import os
 import shutil
 import signal
+import socket
 from pathlib import Path
 
 import certifi
@@ -54,13 +55,24 @@ def one_authority(tmp_path_factory):
     return path
 
 
+@pytest.fixture(scope="session")
+def dead_end():
+    """The URL of a proxy that refuses every connection, so that a run's tunnels lead nowhere."""
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{reserved.getsockname()[1]}"
+
+
 @pytest.fixture(autouse=True)
-def sealed_environment(monkeypatch, tmp_path_factory, one_authority):
+def sealed_environment(monkeypatch, tmp_path_factory, one_authority, dead_end):
     """No test sees a real key, the developer's settings or the network."""
     for name in list(os.environ):
         is_key = name.endswith("_API_KEY") or name in (*MODEL_KEYS, *CLOUD_ACCESS)
-        if name.startswith(OUTSIDE) or is_key or name in ("CI", "FORCE_COLOR"):
+        is_proxy = name.upper().endswith("_PROXY")
+        if name.startswith(OUTSIDE) or is_key or is_proxy or name in ("CI", "FORCE_COLOR"):
             monkeypatch.delenv(name)
+    monkeypatch.setenv("HTTPS_PROXY", dead_end)
+    monkeypatch.setenv("NO_PROXY", "localhost,127.0.0.1")
     monkeypatch.setenv("ORCHESTRATOR_OFFLINE", "1")
     monkeypatch.setenv("TIKTOKEN_CACHE_DIR", VOCABULARY)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))

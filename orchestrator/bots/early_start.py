@@ -11,6 +11,7 @@ from orchestrator.config.loading import load_project
 from orchestrator.config.project import Project
 from orchestrator.core.errors import BadInput
 from orchestrator.gateway.credentials import Credentials
+from orchestrator.gateway.proxy.environment import with_preloads
 from orchestrator.workers.fork_parent import CAN_FORK, ForkParent
 from orchestrator.workers.python_env import PythonEnv
 from orchestrator.workers.sdks import sdk_imported_by
@@ -54,6 +55,8 @@ def _start(project: Project) -> ForkParent | None:
     if sdk is None or _starts_with_users_code(python_env, environment):
         return None
     keyless = Credentials(project).environment(environment, _NO_GATEWAY, _NO_TOKEN)
+    if project.settings.gateway.intercept:
+        keyless = with_preloads(keyless)
     parent = ForkParent(python_env, keyless)
     parent.preload([sdk])
     return parent

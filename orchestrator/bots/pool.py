@@ -92,6 +92,7 @@ class BotPool(Generic[M]):
 
     async def _new(self, env: Mapping[str, str]) -> PooledProcess[M]:
         token = self._context.gateway.client_token()
-        process = await self._start(token.environment({**self._context.environment, **env}))
+        bot, base = self._context.project.settings.bot, {**self._context.environment, **env}
+        process = await self._start(token.environment(base, is_worker=bool(bot.python or bot.chat)))
         self._has_started = True
         return PooledProcess(process, token)

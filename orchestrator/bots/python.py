@@ -63,9 +63,7 @@ async def python_pool(
 def _guarded(context: BotContext) -> list[str]:
     """The gateway's variables, which the bot must leave as they are."""
     ours = (
-        context.gateway.client_token().environment({})
-        if context.project.settings.bot.metered
-        else ()
+        context.gateway.client_token().variables({}) if context.project.settings.bot.metered else ()
     )
     return [name for name in ours if name.upper() not in ("NO_PROXY", *DEFAULTED_VARIABLES)]
 

@@ -68,6 +68,7 @@ class GatewaySettings(Model):
     retries: int = Field(default=3, ge=0)
     requests_per_minute: float | None = Field(default=None, ge=0.01)  # to each provider
     cache_prompts: bool = False  # add the provider's cache marks to the bot's requests
+    intercept: bool = True  # be the HTTPS proxy of the processes that the run starts
     # For a bot's server that is already running, and so cannot be told at its start.
     port: int | None = Field(default=None, ge=1, le=65535)
     token: Text | None = Field(default=None, repr=False)

@@ -33,6 +33,9 @@ FaultKind = Literal["cap", "change", "unrecorded", "forbidden", "cut", "provider
 # What calls that one reply can answer have in common: the request's key, and its occurrence.
 Slot = tuple[str, int]
 
+# Adds the proxy to an environment: see `Proxy.environment`.
+Proxied = Callable[[Mapping[str, str], str, bool], dict[str, str]]
+
 # When a call could be for any of several attempts, it may do only what all of them allow.
 _STRICTEST_FIRST = (
     ReuseMode.FORBIDDEN,
@@ -469,8 +472,9 @@ class Attribution:
 class ClientToken:
     """The API key given to one bot process. It tells the gateway which attempt to charge."""
 
-    def __init__(self, token: str, url: str, credentials: Credentials) -> None:
+    def __init__(self, token: str, url: str, credentials: Credentials, proxied: Proxied) -> None:
         self.token = token
+        self._proxied = proxied
         self._url = url
         self._credentials = credentials
         self._call_logs: list[CallLog] = []
@@ -479,7 +483,11 @@ class ClientToken:
         self._start_up = CallLog(scenario="")
         self._has_served = False
 
-    def environment(self, base: Mapping[str, str]) -> dict[str, str]:
+    def environment(self, base: Mapping[str, str], *, is_worker: bool = False) -> dict[str, str]:
+        """The whole environment of a process: `variables`, and what leads it to the proxy."""
+        return self._proxied(self.variables(base), self.token, is_worker)
+
+    def variables(self, base: Mapping[str, str]) -> dict[str, str]:
         """`base`, with the gateway's address and this token in place of the providers' own."""
         return self._credentials.environment(base, self._url, self.token)
 

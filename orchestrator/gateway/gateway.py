@@ -39,6 +39,8 @@ from orchestrator.gateway.billing import MeteredSender
 from orchestrator.gateway.credentials import Credentials
 from orchestrator.gateway.endpoints import default_endpoint, endpoints_of
 from orchestrator.gateway.prompt_cache import CachingSender
+from orchestrator.gateway.proxy import sends
+from orchestrator.gateway.proxy.proxy import Proxy
 from orchestrator.gateway.recorder import Recorder
 from orchestrator.gateway.repeats import Repeats
 from orchestrator.gateway.request_builder import RequestBuilder
@@ -107,6 +109,8 @@ class Gateway:
             guard.fail,
             self._requests,
         )
+        self.proxy = Proxy(project, self._tokens)
+        self.proxy.claim(sends.PLATFORMS, sends.withhold)
 
     @property
     def fatal(self) -> str | None:
@@ -123,8 +127,9 @@ class Gateway:
 
     def client_token(self, token: str | None = None) -> ClientToken:
         """A new token for a bot process, or the one that a running server was already given."""
-        token = token or f"orchestrator-{secrets.token_hex(16)}"
-        return self._tokens.setdefault(token, ClientToken(token, self.url, self._credentials))
+        token = token or f"sk-orchestrator-{secrets.token_hex(20)}"  # some bots check its shape
+        client = ClientToken(token, self.url, self._credentials, self.proxy.environment)
+        return self._tokens.setdefault(token, client)
 
     async def drain(self, call_log: CallLog) -> None:
         """Waits for an attempt's calls to end, which makes its log final.
@@ -221,6 +226,7 @@ async def open_gateway(
         url = f"http://{host}:{listener.getsockname()[1]}"
         gateway = Gateway(project, url, prices, guard, emit, upstream, stand_ins, cache, replies)
         stack.callback(gateway._recorder.close)
+        await stack.enter_async_context(gateway.proxy.listening(host))
         await stack.enter_async_context(gateway._listening(listener))
         yield gateway
 

@@ -30,8 +30,8 @@ _NEVER_SENT = (
 _CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE")
 
 
-class Upstream:
-    """The transport to real providers, with the user's proxies and certificate authorities."""
+class Network:
+    """The way to other machines, with the user's proxies and certificate authorities."""
 
     def __init__(self, environment: Mapping[str, str]) -> None:
         self._environment = environment
@@ -42,7 +42,10 @@ class Upstream:
             for name in (f"{scheme.upper()}_PROXY", f"{scheme}_proxy")
             if (value := environment.get(name))
         }
-        self._session = aiohttp.ClientSession(
+
+    @cached_property
+    def session(self) -> aiohttp.ClientSession:
+        return aiohttp.ClientSession(
             # A connection that the server has just closed looks like a call that was cut short,
             # and costs its hold. Servers commonly close an idle one after five seconds.
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),
@@ -51,7 +54,39 @@ class Upstream:
         )
 
     async def close(self) -> None:
-        await self._session.close()
+        await self.session.close()
+
+    @cached_property
+    def tls(self) -> ssl.SSLContext:
+        """Trusts the operating system's authorities, and those in the user's files."""
+        # On Linux that store is OpenSSL's, which truststore would read again for each connection.
+        context = (
+            ssl.create_default_context()
+            if sys.platform == "linux"
+            else truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        )
+        for file in self._ca_files:
+            with suppress(OSError):  # a stale variable matters only if the check then fails
+                context.load_verify_locations(file)
+        return context
+
+    def proxy_for(self, url: URL) -> str | None:
+        """The HTTP proxy that the environment or the system sets for this URL, if any."""
+        if _is_loopback(url.host or ""):
+            return None
+        proxies = self._proxies or getproxies()  # the system's, on macOS and Windows
+        general = proxies.get("all", "")  # often SOCKS, which aiohttp does not speak
+        proxy = proxies.get(url.scheme) or ("" if general.startswith("socks") else general)
+        if not proxy:
+            return None
+        host = f"{url.host}:{url.port}"
+        if proxy_bypass_environment(host, proxies) if self._proxies else proxy_bypass(host):
+            return None
+        return proxy if "://" in proxy else f"http://{proxy}"
+
+
+class Upstream(Network):
+    """The transport to real providers."""
 
     @asynccontextmanager
     async def send(self, method: str, route: Route, body: bytes) -> AsyncIterator[UpstreamResponse]:
@@ -65,13 +100,13 @@ class Upstream:
             headers |= registry.authorize(endpoint.name, request, endpoint.key, self._environment)
             if url.user or url.password:  # as in the SDKs, these take the place of a bearer key
                 headers = {k: v for k, v in headers.items() if k.lower() != "authorization"}
-            async with self._session.request(
+            async with self.session.request(
                 method,
                 url,
                 data=body or None,
                 headers=headers,
-                proxy=self._proxy_for(url),
-                ssl=self._tls if url.scheme == "https" else True,
+                proxy=self.proxy_for(url),
+                ssl=self.tls if url.scheme == "https" else True,
                 allow_redirects=False,  # the key would follow it to a host that nobody configured
             ) as response:
                 headers = {name.lower(): value for name, value in response.headers.items()}
@@ -101,34 +136,6 @@ class Upstream:
                 raise
             message = f"it cannot be sent: check the base URL of {endpoint.name}, and any proxy"
             raise NoReply(Failure("fatal", message), sent=False) from error
-
-    @cached_property
-    def _tls(self) -> ssl.SSLContext:
-        """Trusts the operating system's authorities, and those in the user's files."""
-        # On Linux that store is OpenSSL's, which truststore would read again for each connection.
-        context = (
-            ssl.create_default_context()
-            if sys.platform == "linux"
-            else truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        )
-        for file in self._ca_files:
-            with suppress(OSError):  # a stale variable matters only if the check then fails
-                context.load_verify_locations(file)
-        return context
-
-    def _proxy_for(self, url: URL) -> str | None:
-        """The HTTP proxy that the environment or the system sets for this URL, if any."""
-        if _is_loopback(url.host or ""):
-            return None
-        proxies = self._proxies or getproxies()  # the system's, on macOS and Windows
-        general = proxies.get("all", "")  # often SOCKS, which aiohttp does not speak
-        proxy = proxies.get(url.scheme) or ("" if general.startswith("socks") else general)
-        if not proxy:
-            return None
-        host = f"{url.host}:{url.port}"
-        if proxy_bypass_environment(host, proxies) if self._proxies else proxy_bypass(host):
-            return None
-        return proxy if "://" in proxy else f"http://{proxy}"
 
 
 @lru_cache

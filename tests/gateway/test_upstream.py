@@ -90,4 +90,4 @@ async def test_which_proxy_is_chosen(monkeypatch, environment, proxy):
     monkeypatch.setattr("orchestrator.gateway.upstream.proxy_bypass", lambda _: False)
     upstream = Upstream(environment)
     await upstream.close()
-    assert upstream._proxy_for(URL("https://model.localhost:8443/v1")) == proxy
+    assert upstream.proxy_for(URL("https://model.localhost:8443/v1")) == proxy

@@ -179,7 +179,7 @@ async def open_chat_bot(context: BotContext, chat: ChatSettings) -> AsyncIterato
         model, definition.system, (), temperature=chat.temperature, effort=chat.reasoning_effort
     )
     targets = [tool.python for tool in definition.tools if tool.python and not context.mock_tools]
-    environment = context.gateway.client_token().environment(context.environment)
+    environment = context.gateway.client_token().variables(context.environment)
     async with AsyncExitStack() as stack:
         web = await stack.enter_async_context(Web())
         bot_pool = (

@@ -140,14 +140,14 @@ class DaskProgram:
         keys = Credentials(context.project).key_variables
         setup = host.HostSetup(self.program, context.python_env, context.gateway.url, sources, keys)
         # A worker has a machine's variables of its own, and ours may hold other secrets.
-        chosen = {*context.project.settings.bot.env, *token.environment({})}
+        chosen = {*context.project.settings.bot.env, *token.variables({})}
         own = context.python_env.activated(os.environ).items()
         withheld = {(name, value) for name, value in own if name not in chosen}
         async with AsyncExitStack() as stack:
             client = await stack.enter_async_context(
                 open_client(self.scheduler)
                 if self.scheduler
-                else open_local_client(token.environment(os.environ))
+                else open_local_client(token.variables(os.environ))
             )
             workers = sorted(await client.nthreads())
             processes = RemoteProcesses(

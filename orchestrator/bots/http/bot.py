@@ -29,7 +29,7 @@ async def open_http_bot(context: BotContext, http: HttpSettings) -> AsyncIterato
             context,
             http,
             hosts,
-            context.gateway.client_token().environment(context.environment),
+            context.gateway.client_token().variables(context.environment),
         )
 
 

@@ -1,0 +1,107 @@
+"""The variables and files that make a process use the proxy, and trust its certificates."""
+
+import json
+import os
+import ssl
+import tempfile
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+import certifi
+
+PRELOAD = Path(__file__).with_name("preload")
+# Each names all the authorities that some clients trust, so its bundle must hold the usual ones.
+_WHOLE_BUNDLES = (
+    "SSL_CERT_FILE",
+    "REQUESTS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
+    "AWS_CA_BUNDLE",
+    "HTTPLIB2_CA_CERTS",
+    "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
+)
+_EXTRA_BUNDLES = ("NODE_EXTRA_CA_CERTS", "DENO_CERT")
+
+
+def with_preloads(base: Mapping[str, str]) -> dict[str, str]:
+    """`base`, with the scripts that Python and Node are to run as they start."""
+    python = (str(PRELOAD), base.get("PYTHONPATH"))
+    script = json.dumps(str(PRELOAD / "node.cjs"), ensure_ascii=False)
+    return {
+        **base,
+        "PYTHONPATH": os.pathsep.join(filter(None, python)),
+        "NODE_OPTIONS": f"--require {script} {base.get('NODE_OPTIONS', '')}".strip(),
+    }
+
+
+def through_proxy(base: Mapping[str, str], url: str, opened: Collection[str]) -> dict[str, str]:
+    """`base`, with the proxy at `url`, and with no exception that covers an `opened` domain.
+
+    The proxy itself still honours the exceptions that are taken out.
+    """
+    direct = []
+    for entry in base.get("no_proxy", "").split(","):
+        domain = entry.lower().lstrip("*.").removesuffix(":443")
+        if domain and not any(is_under(domain, name) or is_under(name, domain) for name in opened):
+            direct.append(entry)
+    return {
+        **with_preloads(base),
+        **dict.fromkeys(("HTTPS_PROXY", "https_proxy", "ORCHESTRATOR_PROXY"), url),
+        **dict.fromkeys(("NO_PROXY", "no_proxy"), ",".join(direct)),
+    }
+
+
+def is_under(host: str, domain: str) -> bool:
+    return f".{host}".endswith(f".{domain}")
+
+
+class Bundles:
+    """Temporary files of the authorities that a process trusts anyway, and of the run's own."""
+
+    def __init__(self, cwd: Path) -> None:
+        self._cwd = cwd
+        self._files: dict[Sequence[str], Path] = {}  # by what they are copies of
+        self._ours = b""
+
+    def close(self) -> None:
+        if self._files:
+            self._folder.cleanup()
+
+    def add(self, certificate: bytes) -> None:
+        """Has every bundle, made or still to be made, hold this authority too."""
+        self._ours += certificate
+        for file in self._files.values():
+            with file.open("ab") as bundle:
+                bundle.write(certificate)
+
+    def variables(self, base: Mapping[str, str]) -> dict[str, str]:
+        """The variables that name the bundles, in place of those in `base`."""
+        folders = base.get("SSL_CERT_DIR", "").split(os.pathsep)
+        usual = (certifi.where(), ssl.get_default_verify_paths().openssl_cafile, *folders)
+        # Clients fall back on the first three when their own variable is not set.
+        fallbacks = [base.get(name, "") for name in _WHOLE_BUNDLES[:3]]
+        variables = {}
+        for name in _WHOLE_BUNDLES:
+            own = base.get(name)
+            variables[name] = self._copy_of((own,) if own else (*usual, *fallbacks))
+        for name in _EXTRA_BUNDLES:
+            variables[name] = self._copy_of((base.get(name, ""),))
+        return variables | {"ORCHESTRATOR_BUNDLE": variables["SSL_CERT_FILE"]}
+
+    @cached_property
+    def _folder(self) -> tempfile.TemporaryDirectory[str]:
+        return tempfile.TemporaryDirectory(prefix="orchestrator-")
+
+    def _copy_of(self, sources: Sequence[str]) -> str:
+        if sources not in self._files:
+            texts = []
+            for source in filter(None, sources):
+                path = self._cwd / source
+                for file in path.glob("*.[0-9]") if path.is_dir() else [path]:
+                    with suppress(OSError):  # a stale variable matters only if a check then fails
+                        texts.append(file.read_bytes())
+            bundle = Path(self._folder.name, f"authorities-{len(self._files)}.pem")
+            bundle.write_bytes(b"\n".join([*dict.fromkeys(texts), self._ours]))
+            self._files[sources] = bundle
+        return str(self._files[sources])

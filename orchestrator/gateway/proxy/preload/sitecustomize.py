@@ -1,0 +1,160 @@
+"""Run by each Python that a run starts, to fit its HTTP clients to the run's proxy.
+
+It imports nothing that Python has not, and changes a module only once the program imports it.
+It keeps to the standard library and to Python 3.8.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+HERE = os.path.dirname(os.path.abspath(__file__))
+
+
+def ask_for_authority() -> None:
+    """Has the proxy add its authority to our bundles. It makes none until one is needed."""
+    if os.environ.get("ORCHESTRATOR_PROXY") and not ASKED:
+        import socket
+
+        host, _, port = os.environ["ORCHESTRATOR_PROXY"].rpartition("@")[2].rpartition(":")
+        try:
+            with socket.create_connection((host, int(port)), timeout=30) as connection:
+                connection.sendall(b"OPTIONS * HTTP/1.1\r\n\r\n")
+                connection.recv(1)
+        except OSError:
+            pass  # the run is over
+        ASKED.append(True)
+
+
+def fit_ssl(ssl: Any) -> None:
+    """Has a context read our bundle when it first connects, which most never do.
+
+    Reading one takes longer than all else in making a client, and a proxy doubles the contexts.
+    """
+    context = ssl.SSLContext
+    load, load_usual = context.load_verify_locations, context.set_default_verify_paths
+
+    def load_verify_locations(
+        self: Any, cafile: Any = None, capath: Any = None, cadata: Any = None
+    ) -> None:
+        ours = os.path.dirname(os.environ.get("ORCHESTRATOR_BUNDLE", ""))
+        if ours and cafile and not (capath or cadata) and os.path.dirname(cafile) == ours:
+            self._unread = [*getattr(self, "_unread", ()), cafile]
+        else:
+            load(self, cafile, capath, cadata)
+
+    def set_default_verify_paths(self: Any) -> None:
+        load_usual(self)
+        self._unread = [*getattr(self, "_unread", ()), None]
+
+    def reading_first(method: Any) -> Any:
+        def wrapped(self: Any, *args: Any, **kwargs: Any) -> Any:
+            for file in getattr(self, "_unread", ()):
+                ask_for_authority()
+                file = file or os.environ.get("ORCHESTRATOR_BUNDLE")
+                if file and os.path.exists(file):
+                    load(self, file)
+            self._unread = ()
+            return method(self, *args, **kwargs)
+
+        return wrapped
+
+    context.load_verify_locations = load_verify_locations
+    context.set_default_verify_paths = set_default_verify_paths
+    for name in ("wrap_socket", "wrap_bio", "get_ca_certs", "cert_store_stats"):
+        setattr(context, name, reading_first(getattr(context, name)))
+
+
+def fit_subprocess(subprocess: Any) -> None:
+    """A program in another language may read its bundle as it starts."""
+    start = subprocess.Popen.__init__
+
+    def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
+        ask_for_authority()
+        start(self, *args, **kwargs)
+
+    subprocess.Popen.__init__ = __init__
+
+
+def fit_aiohttp(aiohttp: Any) -> None:
+    """Sends its HTTPS through the proxy. Its `trust_env` would bring in .netrc and more."""
+    start = aiohttp.ClientRequest.__init__
+
+    def __init__(self: Any, method: str, url: Any, *args: Any, **kwargs: Any) -> None:
+        from urllib.request import proxy_bypass
+
+        proxy = os.environ.get("ORCHESTRATOR_PROXY")
+        is_secure = url.scheme in ("https", "wss")
+        if proxy and is_secure and not kwargs.get("proxy") and not proxy_bypass(url.host):
+            kwargs["proxy"] = type(url)(proxy)
+        start(self, method, url, *args, **kwargs)
+
+    aiohttp.ClientRequest.__init__ = __init__
+
+
+ASKED: list[bool] = []
+FITTINGS: dict[str, Any] = {
+    "ssl": fit_ssl,
+    "subprocess": fit_subprocess,
+    "aiohttp": fit_aiohttp,
+    "grpc": lambda _: ask_for_authority(),
+}
+
+
+class FittingFinder:
+    """Finds the modules in FITTINGS as usual, and fits each once it has been run."""
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        if name not in FITTINGS:
+            return None
+        later = sys.meta_path[sys.meta_path.index(self) + 1 :]
+        finders = (finder for finder in later if hasattr(finder, "find_spec"))
+        spec: Any = next(filter(None, (f.find_spec(name, path, target) for f in finders)), None)
+        if spec and spec.origin:
+            spec.loader = FittingLoader(spec.loader)
+        return spec
+
+
+class FittingLoader:
+    def __init__(self, loader: Any) -> None:
+        self.loader = loader
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.loader, name)
+
+    def exec_module(self, module: Any) -> None:
+        module.__loader__ = module.__spec__.loader = self.loader
+        self.loader.exec_module(module)
+        fit(module)
+
+
+def fit(module: Any) -> None:
+    try:  # noqa: SIM105
+        FITTINGS[module.__name__](module)
+    except AttributeError:
+        pass  # a module of the user's that has the same name
+
+
+def run_the_next() -> None:
+    """Runs the sitecustomize that this one hides, if there is one."""
+    sys.path[:] = [folder for folder in sys.path if os.path.abspath(folder) != HERE]
+    ours = sys.modules.pop("sitecustomize")
+    try:
+        import sitecustomize  # type: ignore[import-not-found]  # noqa: F401
+    except ImportError as error:
+        if error.name != "sitecustomize":
+            raise
+    finally:
+        sys.modules.setdefault("sitecustomize", ours)
+
+
+if __name__ == "sitecustomize":
+    for imported in FITTINGS.keys() & sys.modules.keys():
+        fit(sys.modules[imported])
+    sys.meta_path.insert(0, FittingFinder())
+    run_the_next()

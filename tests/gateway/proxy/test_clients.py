@@ -1,0 +1,73 @@
+"""Each HTTP client, in a real process, behind a company's proxy and certificates."""
+
+import asyncio
+import json
+import os
+import shutil
+import sys
+
+import pytest
+
+from orchestrator.gateway.attribution import CallLog
+from tests.support.company import Company
+from tests.support.gateway import open_bench
+from tests.support.provider import Provider
+
+BODY = json.dumps({"model": "gpt-4.1", "messages": [{"role": "user", "content": "hi"}]})
+PYTHON = f"import sys\nbody = {BODY.encode()}\nfor url in sys.argv[1:]:\n    "
+NODE = f"(async () => {{ const body = {BODY!r}; for (const url of process.argv.slice(1)) "
+CLIENTS = {
+    "httpx": "import httpx; print(httpx.post(url, content=body).text)",
+    "requests": "import requests; print(requests.post(url, body).text)",
+    "urllib": "import urllib.request as r; print(r.urlopen(url, body).read().decode())",
+    "aiohttp": """import aiohttp, asyncio
+    async def ask():
+        async with aiohttp.ClientSession() as http, http.post(url, data=body) as reply:
+            print(await reply.text())
+    asyncio.run(ask())""",
+    "node fetch": "console.log(await (await fetch(url, {method: 'POST', body})).text())",
+    "node https": """await new Promise((done) => require('https').request(url, {method: 'POST'},
+        (reply) => reply.on('data', (text) => done(console.log(`${text}`)))).end(body))""",
+}
+SEND = "https://graph.facebook.com/v21.0/1/messages"
+
+
+@pytest.fixture
+def company(tmp_path):
+    with Company(tmp_path) as company:
+        yield company
+
+
+@pytest.fixture
+async def bench(company):
+    with Provider() as provider:
+        async with open_bench(provider, environment=company.environment) as bench:
+            yield bench
+
+
+async def call(bench, company, client, *urls, is_worker=False, **variables):
+    """Runs a client as a bot's process. Returns its conversation's log, and what it printed."""
+    code = CLIENTS.get(client, client)
+    command = [sys.executable, "-c", PYTHON + code]
+    if client.startswith("node"):
+        command = [shutil.which("node") or pytest.skip("no node"), "-e", f"{NODE}{code} }})()"]
+    token, call_log = bench.gateway.client_token(), CallLog("a/b")
+    base = {**os.environ, **company.environment, **variables}
+    with token.serving(call_log):
+        process = await asyncio.create_subprocess_exec(
+            *command, *urls, env=token.environment(base, is_worker=is_worker), stdout=-1, stderr=-2
+        )
+        output, _ = await asyncio.wait_for(process.communicate(), 60)
+    await bench.gateway.drain(call_log)
+    return call_log, output.decode()
+
+
+@pytest.mark.parametrize("client", CLIENTS)
+async def test_a_send_is_kept_and_the_rest_goes_out_through_the_company(bench, company, client):
+    urls = (SEND, "https://shop.test/stock", "https://graph.facebook.com/v21.0/1/media?a=%2F")
+    call_log, output = await call(bench, company, client, *urls, NO_PROXY=".facebook.com")
+    assert output.startswith('{"messaging_product"'), output
+    assert output.splitlines()[1:] == ['{"from": "shop.test"}', '{"from": "graph.facebook.com"}']
+    assert [path for _, path, _ in company.seen] == ["/stock", "/v21.0/1/media?a=%2F"]
+    assert bench.gateway.proxy.other_hosts == {"shop.test", "graph.facebook.com"}
+    assert not call_log.faults
