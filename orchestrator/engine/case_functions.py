@@ -74,6 +74,6 @@ async def open_case_functions(project: Project, gateway: Gateway) -> AsyncIterat
     token = gateway.client_token()
     # Served throughout, so that a call from a stray thread between two cases is refused too.
     with token.serving(CallLog("", mode=ReuseMode.FORBIDDEN)):
-        environment = token.environment(own_environment(project))
+        environment = token.environment(own_environment(project), is_worker=True)
         async with open_functions(project, environment) as functions:
             yield CaseFunctions(functions, token, project.settings.timeout)

@@ -8,6 +8,7 @@ import pytest
 
 from orchestrator.bots.early_start import start_early
 from orchestrator.config.loading import load_project
+from orchestrator.gateway.proxy.environment import with_preloads
 from orchestrator.workers.factory import WorkerFactory
 from orchestrator.workers.python_env import PythonEnv
 from orchestrator.workers.sdks import sdk_imported_by
@@ -45,7 +46,7 @@ async def in_workers(project, code, count=2, **env):
         assert parent
         async with WorkerFactory(python_env, ["bot:run"], (), parent) as factory:
             for _ in range(count):
-                worker = await factory.start({**python_env.for_bot(project), **env})
+                worker = await factory.start({**with_preloads(python_env.for_bot(project)), **env})
                 values.append(await worker.do("call", 30, target="bot:run", args=[code], kwargs={}))
                 await worker.close()
     return values

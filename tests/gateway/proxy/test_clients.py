@@ -64,10 +64,10 @@ async def call(bench, company, client, *urls, is_worker=False, **variables):
 
 @pytest.mark.parametrize("client", CLIENTS)
 async def test_a_send_is_kept_and_the_rest_goes_out_through_the_company(bench, company, client):
-    urls = (SEND, "https://shop.test/stock", "https://graph.facebook.com/v21.0/1/media?a=%2F")
+    urls = (SEND, "https://shop.test/stock", "https://graph.facebook.com/v21.0/1/media?a=%26")
     call_log, output = await call(bench, company, client, *urls, NO_PROXY=".facebook.com")
     assert output.startswith('{"messaging_product"'), output
     assert output.splitlines()[1:] == ['{"from": "shop.test"}', '{"from": "graph.facebook.com"}']
-    assert [path for _, path, _ in company.seen] == ["/stock", "/v21.0/1/media?a=%2F"]
+    assert [path for _, path, _ in company.seen] == ["/stock", "/v21.0/1/media?a=%26"]
     assert bench.gateway.proxy.other_hosts == {"shop.test", "graph.facebook.com"}
     assert not call_log.faults
