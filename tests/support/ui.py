@@ -56,11 +56,11 @@ class App:
 
 
 @contextmanager
-def app_of(folder):
+def app_of(folder, port=0):
     links, ended = queue.Queue(), threading.Event()
 
     async def serve():
-        async with serving(folder.root / "orchestrator.yaml", 0) as link:
+        async with serving(folder.root / "orchestrator.yaml", port) as link:
             links.put(link)
             await asyncio.to_thread(ended.wait)
 

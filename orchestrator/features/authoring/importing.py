@@ -12,7 +12,7 @@ from orchestrator.core.files import relative_name, write_whole
 from orchestrator.corpus.formats.agentforce import is_column
 from orchestrator.corpus.formats.detection import translate
 from orchestrator.corpus.formats.others import DEEPEVAL, PROMPTFOO, QUESTIONS
-from orchestrator.corpus.formats.translation import Translation, one_spelling
+from orchestrator.corpus.formats.translation import NotATest, Translation, one_spelling
 from orchestrator.corpus.loading import Loader, files_in, stem_of
 from orchestrator.corpus.scenario import Scenario
 from orchestrator.documents.text import read_bytes
@@ -53,7 +53,7 @@ class ImportedFile:
 
 
 @dataclass(frozen=True, slots=True)
-class _Source:
+class Source:
     """One original, as the text that is to be written."""
 
     file: str
@@ -86,7 +86,7 @@ def import_paths(
     sources = []
     for path in (Path(os.path.abspath(each)) for each in paths):
         sheets = _question_sheets(path, loader.root, columns or Columns())
-        sources += [_Source(s.file, Path(s.file).stem, "", (), 0, (), None, s) for s in sheets]
+        sources += [Source(s.file, Path(s.file).stem, "", (), 0, (), None, s) for s in sheets]
         if sheets and not path.is_dir():
             continue
         suites = promptfoo_files(path, loader.root)
@@ -164,14 +164,21 @@ def _question_sheets(place: Path, root: Path, named: Columns) -> list[QuestionSh
         other = translate(file, content, "", ()).not_a_test
         if named != Columns() or (path == place and other in (QUESTIONS, DEEPEVAL)):
             sheets.append(_with_questions(read_questions(content, file, named)))
-        elif other in (QUESTIONS, DEEPEVAL, None):
-            with suppress(BadInput):
-                sheet = read_questions(content, file)
-                # Agentforce's own sheets have more of its columns than `Utterance`.
-                is_agentforce = other is None and sum(map(is_column, sheet.headings)) > 1
-                if sheet.columns.question and sheet.columns.answer and not is_agentforce:
-                    sheets.append(sheet)
+        elif sheet := with_usual_headings(content, file, other):
+            sheets.append(sheet)
     return sheets
+
+
+def with_usual_headings(content: bytes, file: str, other: NotATest | None) -> QuestionSheet | None:
+    """The table, if it plainly has questions and answers. `other` is what loading takes it for."""
+    if other in (QUESTIONS, DEEPEVAL, None):
+        with suppress(BadInput):
+            sheet = read_questions(content, file)
+            # Agentforce's own sheets have more of its columns than `Utterance`.
+            is_agentforce = other is None and sum(map(is_column, sheet.headings)) > 1
+            if sheet.columns.question and sheet.columns.answer and not is_agentforce:
+                return sheet
+    return None
 
 
 def _with_questions(sheet: QuestionSheet) -> QuestionSheet:
@@ -182,7 +189,7 @@ def _with_questions(sheet: QuestionSheet) -> QuestionSheet:
     raise BadInput(Diagnostic(message, sheet.file, fix=fix))
 
 
-def _filled(source: _Source, target: Path, loader: Loader, ids: set[str]) -> _Source:
+def _filled(source: Source, target: Path, loader: Loader, ids: set[str]) -> Source:
     """The source with its text. `ids` gathers those that this import has given to questions."""
     if source.questions is None:
         return source
@@ -194,16 +201,30 @@ def _filled(source: _Source, target: Path, loader: Loader, ids: set[str]) -> _So
     )
 
 
-def _converted(path: Path, root: Path, message_var: str | None) -> _Source:
-    done = convert(path, root, message_var)
+def source_of(path: Path, loader: Loader, message_var: str | None, flow_suffix: str) -> Source:
+    """One file as our YAML, which is not written. A suffix to its flows gives it other ids."""
+    if promptfoo_files(path, loader.root):
+        return _converted(path, loader.root, message_var, flow_suffix)
+    loader.read(path)
+    loader.reading.problems.raise_any()
+    if not loader.reading.scenarios:
+        raise BadInput(*loader.reading.warnings, "there are no tests to import")
+    loader.reading.scenarios[:] = [
+        replace(each, flow=each.flow + flow_suffix) for each in loader.reading.scenarios
+    ]
+    return _translated(loader.translations[0], loader)
+
+
+def _converted(path: Path, root: Path, message_var: str | None, flow_suffix: str = "") -> Source:
+    done = convert(path, root, message_var, flow_suffix)
     file = relative_name(path, root)
-    return _Source(file, done.flow, done.text, done.scenarios, done.turns, done.notes, done)
+    return Source(file, done.flow, done.text, done.scenarios, done.turns, done.notes, done)
 
 
-def _translated(source: Translation, loader: Loader) -> _Source:
+def _translated(source: Translation, loader: Loader) -> Source:
     scenarios = [each for each in loader.reading.scenarios if each.file == source.file]
     warnings = tuple(w for w in loader.reading.warnings if w.startswith(f"{source.file}:"))
-    return _Source(
+    return Source(
         source.file,
         stem_of(Path(source.file)),
         _native_text(source, scenarios, warnings),
@@ -222,7 +243,7 @@ def _price(converted: Converted, target: Path, project_file: Path | None) -> Pri
         return price_of(target, Path(folder, "orchestrator.yaml"))
 
 
-def _targets(sources: list[_Source], loader: Loader, output: Path | None) -> list[Path]:
+def _targets(sources: list[Source], loader: Loader, output: Path | None) -> list[Path]:
     """The file to write for each source. By default, none is an original."""
     if output and output.suffix.lower() in (".yaml", ".yml"):
         if len(sources) > 1:
@@ -237,9 +258,7 @@ def _targets(sources: list[_Source], loader: Loader, output: Path | None) -> lis
     ]
 
 
-def _refuse_clashes(
-    sources: list[_Source], targets: list[Path], root: Path, *, force: bool
-) -> None:
+def _refuse_clashes(sources: list[Source], targets: list[Path], root: Path, *, force: bool) -> None:
     problems = Problems()
     writers: dict[str, str] = {}
     for source, target in zip(sources, targets, strict=True):

@@ -11,11 +11,11 @@ from decimal import Decimal
 import regex
 from aiohttp import web
 
-from orchestrator.core.files import relative_name
 from orchestrator.core.usage import ZERO
 from orchestrator.corpus.scenario import Scenario, Script, Simulation, VerdictCase
+from orchestrator.features.ui.importable import importable_files
 from orchestrator.features.ui.routing import Form
-from orchestrator.features.ui.site import Site, scenario_paths
+from orchestrator.features.ui.site import Site
 from orchestrator.features.ui.sought_words import unescaped
 from orchestrator.history.cache import ScenarioHistory
 from orchestrator.history.flakiness import Rate, assess, flaky_record, samples
@@ -149,6 +149,7 @@ def cards(site: Site, form: Form) -> web.Response:
         pages=pages,
         deleted=[*reversed(site.deleted.items())],
         just_deleted=form.get("deleted"),
+        imported=form.get("imported", "")[:9],
         to_import=[] if query or flow else _promptfoo_suites(workspace),
     )
 
@@ -157,8 +158,5 @@ def _promptfoo_suites(workspace: Workspace) -> list[str]:
     """Files among the scenarios that have no cards until they are imported."""
     if not workspace.corpus.warnings:  # each of them has one
         return []
-    from orchestrator.features.authoring.importing import promptfoo_files
-
-    root, with_cards = workspace.project.root, {s.file for s in workspace.corpus.scenarios}
-    names = (relative_name(path, root) for path in scenario_paths(workspace.project))
-    return [name for name in names if name not in with_cards and promptfoo_files(root / name, root)]
+    offered = importable_files(workspace.project, anywhere=False)
+    return [each.file for each in offered if each.kind == "promptfoo"]

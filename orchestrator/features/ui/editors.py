@@ -20,7 +20,7 @@ from orchestrator.features.ui.bookmark import Bookmark
 from orchestrator.features.ui.card import Card, has_own_checks, steps_of, unshown_parts
 from orchestrator.features.ui.card_list import said_in, summary_of
 from orchestrator.features.ui.doubts import doubts_about
-from orchestrator.features.ui.importing import import_kind
+from orchestrator.features.ui.importable import import_kind
 from orchestrator.features.ui.routing import Form
 from orchestrator.features.ui.site import Site, go_to, url
 from orchestrator.features.ui.turn_preview import nearest_to, turn_change_of

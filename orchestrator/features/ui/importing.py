@@ -1,56 +1,142 @@
-"""Imports a file in another tool's format, without editing the config."""
+"""The Import screens: choose or upload a file, see what it would add, and add it.
+
+The converters are imported where they are used, so that the first page does not wait.
+"""
 
 import os
-from typing import Literal
+import re
+import secrets
+from contextlib import ExitStack, suppress
+from dataclasses import fields
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from aiohttp import web
 
-from orchestrator.config.fluxloop import FluxLoopSettings
 from orchestrator.config.project import Project
 from orchestrator.core.errors import BadInput, Diagnostic
-from orchestrator.features.authoring.saving import is_foreign
-from orchestrator.features.ui import edits
+from orchestrator.corpus.role_models import RoleModels
+from orchestrator.features.authoring.questions import Columns, QuestionSheet, read_questions
+from orchestrator.features.authoring.saving import write_file
+from orchestrator.features.ui.card_list import said_in
+from orchestrator.features.ui.importable import importable_files
 from orchestrator.features.ui.routing import Form
-from orchestrator.features.ui.site import Site, go_to, url
+from orchestrator.features.ui.site import SITE, Site, go_to, url
+from orchestrator.features.ui.turn_preview import turn_change_of
+from orchestrator.planning.request import RunRequest, Selection
+from orchestrator.selection.plan import plan_afresh
+from orchestrator.workspace.workspace import Workspace
 
-_ORIGINAL = ".imported"  # no file with this ending is read as scenarios
+if TYPE_CHECKING:
+    from orchestrator.features.ui.import_plan import ImportPlan, Original
+
+_MOST_MB = 10
+_FORM_BYTES = 4096  # that a form adds to its file
+_UPLOADS = 10  # that are kept in memory
 
 
-def import_kind(project: Project, file: str) -> Literal["copy", "in_place"] | None:
-    """How a file can be imported. None if the config would have to change.
+def screen(site: Site, form: Form) -> web.Response:
+    """The files to choose from, or the summary of the one that the form names."""
+    project = site.project()
+    if not (form.get("file") or form.get("upload")):
+        return site.page("import.html", offered=importable_files(project), most_mb=_MOST_MB)
+    original = _original(site, project, form)
+    sheet, plan, problems = None, None, list[Diagnostic]()
+    try:
+        sheet = _sheet(original, form)
+        plan = _plan(project, original, sheet, form)
+    except BadInput as error:
+        problems += error.diagnostics
+    return site.page(
+        "import_summary.html",
+        original=original,
+        chosen=("upload", form["upload"]) if original.is_upload else ("file", original.file),
+        sheet=sheet,
+        message_var=form.get("message_var", ""),
+        plan=plan,
+        problems=problems,
+        said_in=said_in,
+        **(_consequences(project, plan) if plan else {}),
+    )
 
-    One that the config names must keep its name, so that name must suit our YAML. A config that
-    is FluxLoop's own names a file that FluxLoop still reads.
-    """
-    places = {os.path.normpath(project.root / place) for place in project.settings.scenarios}
-    if os.path.normpath(project.root / file) not in places:
-        return "copy"
-    is_yaml = file.lower().endswith((".yaml", ".yml"))
-    return "in_place" if is_yaml and not isinstance(project.settings, FluxLoopSettings) else None
+
+def _consequences(project: Project, plan: "ImportPlan") -> dict[str, object]:
+    """The price of running the new cards, their turns, and the models that they lack."""
+    price = None
+    with suppress(BadInput):  # such as a file of contract cases alone
+        request = RunRequest(Selection(paths=(plan.file,)))
+        price = plan_afresh(Workspace(project, plan.after), request)
+    roles = RoleModels(project)
+    wanted = {role for scenario in plan.scenarios for role in roles.wanted(scenario.body)}
+    return {
+        "price": price,
+        "turn_change": turn_change_of(project, plan.before, plan.after),
+        "absent": sorted(role for role in wanted if roles.model(role) is None),
+    }
+
+
+async def upload(request: web.Request) -> web.Response:
+    """Holds a file in memory, and leads to its summary. Nothing is written."""
+    too_large = BadInput(
+        Diagnostic(f"The file is larger than {_MOST_MB} MB.", fix="Split it into smaller files.")
+    )
+    if (request.content_length or 0) > _MOST_MB * 2**20 + _FORM_BYTES:
+        raise too_large
+    given = (await request.post()).get("upload")
+    if not isinstance(given, web.FileField):
+        raise BadInput("Choose a file first.")
+    with given.file:
+        content = given.file.read(_MOST_MB * 2**20 + 1)
+    if len(content) > _MOST_MB * 2**20:
+        raise too_large
+    name = re.sub(r"[^\w .()-]+", "-", given.filename)[-60:].lstrip(". ") or "upload"
+    site, key = request.app[SITE], secrets.token_hex(8)
+    site.uploads = {**dict(list(site.uploads.items())[-_UPLOADS:]), key: (name, content)}
+    return go_to(url("/import", upload=key))
 
 
 def import_file(site: Site, form: Form) -> web.Response:
-    """Writes the file as our YAML, and renames the original so that only one is read."""
-    from orchestrator.features.authoring.importing import import_paths
+    """Writes the new file. If that fails, the originals get their names back."""
+    from orchestrator.features.ui.import_plan import SET_ASIDE
 
-    project, file = site.project(), form.get("file", "")
-    source, original = project.root / file, project.root / f"{file}{_ORIGINAL}"
-    with site.saving:
-        content, kind = edits.scenario_file(project, file), import_kind(project, file)
-        if not (is_foreign(file, content) and kind):
-            raise BadInput(Diagnostic("cannot be imported from here", file))
-        if os.path.lexists(original):
-            raise BadInput(Diagnostic("already exists", file + _ORIGINAL, fix="Move it away."))
-        # A hidden file is not read as scenarios while it waits to take the original's name.
-        hidden = source.with_name(f".{source.name}") if kind == "in_place" else None
-        [imported] = import_paths([source], site.config, hidden, force=False)
-        try:
-            source.rename(original)
-        except OSError:
-            (project.root / imported.file).unlink()
-            raise
-        if hidden:
-            hidden.rename(source)
-    if imported.promptfoo:  # the copy's comments say what could not be converted
-        return go_to(url("/code", file=file if hidden else imported.file, saved=1))
-    return go_to(url("/card", id=form.get("id") or imported.scenarios[0], saved=1))
+    with site.saving, ExitStack() as undo:
+        project = site.project()
+        original = _original(site, project, form)
+        plan = _plan(project, original, _sheet(original, form), form)
+        for file in plan.set_aside:
+            path = project.root / file
+            aside = Path(f"{path}{SET_ASIDE}")
+            while os.path.lexists(aside):
+                aside = Path(f"{aside}{SET_ASIDE}")
+            undo.callback(path.rename(aside).rename, path)
+        write_file(project, plan.file, plan.text.encode())
+        undo.pop_all()
+    flows = {scenario.flow for scenario in plan.scenarios}
+    return go_to(url("/", flow=len(flows) == 1 and flows.pop(), imported=len(plan.scenarios)))
+
+
+def _original(site: Site, project: Project, form: Form) -> "Original":
+    from orchestrator.features.ui.import_plan import Original, original_in
+
+    if not (key := form.get("upload")):
+        return original_in(project, form.get("file", ""))
+    if key not in site.uploads:
+        raise web.HTTPFound("/import")  # the app has been restarted
+    return Original(*site.uploads[key], is_upload=True)
+
+
+def _sheet(original: "Original", form: Form) -> QuestionSheet | None:
+    if not original.is_question_sheet:
+        return None
+    columns = Columns(**{part.name: form.get(part.name) for part in fields(Columns)})
+    return read_questions(original.content, original.file, columns)
+
+
+def _plan(
+    project: Project, original: "Original", sheet: QuestionSheet | None, form: Form
+) -> "ImportPlan":
+    from orchestrator.features.ui.import_plan import plan_for_sheet, plan_for_tests
+
+    if sheet:
+        return plan_for_sheet(project, sheet)
+    return plan_for_tests(project, original, form.get("message_var") or None)

@@ -38,6 +38,8 @@ _ROUTES = (
     web.get("/prompt", in_thread(editors.prompt)),
     web.post("/preview", in_thread(editors.preview)),
     web.post("/save", in_thread(editors.save)),
+    web.get("/import", in_thread(importing.screen)),
+    web.post("/import/upload", importing.upload),
     web.post("/import", in_thread(importing.import_file)),
     web.get("/run", in_thread(running.choices)),
     web.post("/price", running.price),

@@ -43,6 +43,7 @@ class Site:
         self.runs: dict[str, LiveRun] = {}  # those that this app started, by key, oldest first
         self.chats: dict[str, LiveChat] = {}  # likewise
         self.deleted: dict[str, Deletion] = {}  # the cards that can be brought back, by key
+        self.uploads: dict[str, tuple[str, bytes]] = {}  # names and contents, by key
         self._templates = templates(PackageLoader("orchestrator.features.ui"))
         self._templates.globals.update(
             url=url, attempt_url=attempt_url, root=config.parent, site=self

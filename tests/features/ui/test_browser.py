@@ -267,7 +267,9 @@ def test_a_foreign_file_is_read_only_until_it_is_imported(page, shop):
     shop.write("scenarios/Shop-testSpec.yaml", foreign.CLASSIC)
     page.goto("/code?file=scenarios/Shop-testSpec.yaml")
     expect(page.locator("textarea")).not_to_be_editable()
-    press(page, "Import it to edit")
+    page.get_by_role("link", name="Import it to edit").click()
+    press(page, "Import ")
+    page.locator(".card").first.click()
     expect(page.get_by_label("Name", exact=True)).to_be_editable()
 
 

@@ -220,9 +220,9 @@ def test_a_promptfoo_file_is_offered_for_import_and_is_read_only(app, paid):
     assert f"{file} is a promptfoo file, so its tests have no cards yet" in app.get("/").text
     assert "read-only" in app.post("/save", code_form(app, paid.read(FILE), file)).text
 
-    copy = app.get(app.post("/import", {"file": file}).headers["Location"])
+    app.post("/import", {"file": file})
 
-    assert f"# Imported from {file}" in copy.text
+    assert f"# Imported from {file}" in paid.read(file)
     cards = app.get("/").text
     assert "hi there" in cards and "promptfoo" not in cards
 
@@ -262,7 +262,7 @@ def test_another_file_that_the_config_names_says_who_can_import_it(app, paid):
     paid.configure(scenarios=["cases.json"])
     text = app.get("/card?id=cases/a").text
     assert "because orchestrator.yaml names this very file" in text
-    assert "Ask whoever looks after orchestrator.yaml to run orchestrator import cases.json" in text
+    assert "Ask whoever looks after orchestrator.yaml to name the file's folder" in text
     assert app.post("/import", {"file": "cases.json"}).status == 422
 
 
@@ -281,7 +281,7 @@ def test_a_promptfoo_file_that_the_config_names_is_imported_from_its_error(app, 
     assert 'href="/code?file=old.yaml' in app.get("/").html
     assert "Import it to edit" in app.get("/code?file=old.yaml").text
 
-    copy = app.get(app.post("/import", {"file": "old.yaml"}).headers["Location"])
+    app.post("/import", {"file": "old.yaml"})
 
-    assert "# Imported from old.yaml" in copy.text
+    assert "# Imported from old.yaml" in paid.read("old.yaml")
     assert "hi there" in app.get("/").text

@@ -15,7 +15,7 @@ from orchestrator.reports.terminal.screen import Screen
 
 
 def show_conversion(screen: Screen, imported: ImportedFile, summary: PromptfooSummary) -> None:
-    screen.paragraph(" ".join(_accounted(summary, len(imported.scenarios))), "  Cases ")
+    screen.paragraph(" ".join(accounted(summary, len(imported.scenarios))), "  Cases ")
     for warning in imported.warnings:
         screen.paragraph(warning, "  Note  ")
     screen.paragraph(" ".join(_priced(imported.turns, imported.price or Price())), "  Cost  ")
@@ -33,7 +33,7 @@ def show_conversion(screen: Screen, imported: ImportedFile, summary: PromptfooSu
             screen.paragraph(f"Replace {TEXT_PATH} with the JSONPath of the reply's text.")
 
 
-def _accounted(summary: PromptfooSummary, scenarios: int) -> Iterator[str]:
+def accounted(summary: PromptfooSummary, scenarios: int) -> Iterator[str]:
     """Sentences that account for every case."""
     unchecked = scenarios - summary.gates - summary.to_review
     kinds = [counted(summary.gates, "gate")]

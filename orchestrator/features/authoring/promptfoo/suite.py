@@ -55,6 +55,7 @@ class Suite:
     default: Json = field(default_factory=dict)
     prompts: list[str] = field(default_factory=list)
     cases: list[Case] = field(default_factory=list)
+    case_files: set[Path] = field(default_factory=set)  # all that its cases were read from
     unread: list[str] = field(default_factory=list)  # sources of cases that take code or a network
     notes: list[str] = field(default_factory=list)
 
@@ -235,6 +236,7 @@ def _refuse_misplaced_assert(case: Json, source: Located) -> None:
 
 def _named_files(suite: Suite, item: Located, name: str) -> list[Path]:
     if paths := suite.files(name):
+        suite.case_files.update(paths)
         return paths
     fix = "Its path is relative to the config."
     raise BadInput(item.problem(f"no file matches {name.removeprefix(FILE)}", fix))

@@ -42,12 +42,13 @@ class Converted:
     summary: PromptfooSummary
     prompt: str  # the first template, by which a chat bot's run can be priced
     bot_model: str | None  # None unless the matching bot is a chat bot
+    variables: tuple[str, ...]  # of its cases
 
 
-def convert(path: Path, root: Path, message_var: str | None) -> Converted:
+def convert(path: Path, root: Path, message_var: str | None, flow_suffix: str = "") -> Converted:
     file = relative_name(path, root)
     suite = read_suite(path, root)
-    done = Conversion(suite, _flow(path, root), message_var)
+    done = Conversion(suite, _flow(path, root) + flow_suffix, message_var)
     done.convert()
     scenarios = done.reader.scenarios
     reasons = [each.problem(f"left out, as {each.value}") for each in done.left_out]
@@ -78,6 +79,7 @@ def convert(path: Path, root: Path, message_var: str | None) -> Converted:
         summary,
         next(iter(suite.prompts), ""),
         bot_model,
+        tuple(dict.fromkeys(name for case in suite.cases for name in case.map("vars"))),
     )
 
 

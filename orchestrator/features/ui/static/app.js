@@ -101,6 +101,7 @@ addEventListener("submit", async (event) => {
     return next === location.pathname + location.search ? location.reload() : location.assign(next);
   }
   restoreButton?.();
+  all("[type=file]", form).forEach((input) => (input.value = "")); // or the same file could not be chosen again
   form.removeAttribute("aria-busy");
   one("div", dialog).innerHTML = html;
   dialog.close();
@@ -295,6 +296,9 @@ async function follow() {
 }
 if (live) follow();
 if (one("[data-again]")) setTimeout(() => location.reload(), 1500);
+
+// Import. Choosing a file or a column is enough.
+addEventListener("change", ({ target }) => target.form?.matches("[data-on-change]") && target.form.requestSubmit());
 
 // Chat. What has not been sent outlives a reload, and the end of the chat that it was meant for.
 const composer = one("form[action='/chat/say']");

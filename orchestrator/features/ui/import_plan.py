@@ -1,0 +1,162 @@
+"""What importing a file would add to the project, worked out without writing anything."""
+
+import os
+import re
+import tempfile
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from itertools import count
+from pathlib import Path
+
+from aiohttp import web
+
+from orchestrator.config.project import Project
+from orchestrator.core.errors import BadInput, Diagnostic
+from orchestrator.core.files import relative_name
+from orchestrator.core.text import counted
+from orchestrator.corpus.formats.detection import translate
+from orchestrator.corpus.formats.others import PROMPTFOO
+from orchestrator.corpus.loading import Loader, read_scenarios, stem_of
+from orchestrator.corpus.scenario import Corpus, Scenario
+from orchestrator.documents.text import read_bytes
+from orchestrator.features.authoring.importing import Source, source_of, with_usual_headings
+from orchestrator.features.authoring.promptfoo.screen import accounted
+from orchestrator.features.authoring.questions import QuestionSheet, as_scenarios
+from orchestrator.features.ui.importable import SHEET_SUFFIXES, import_kind, importable_files
+from orchestrator.features.ui.site import scenario_paths
+
+SET_ASIDE = ".imported"  # no file with this ending is read as scenarios
+
+
+@dataclass(frozen=True, slots=True)
+class Original:
+    """The file to import: one of the project's, or an upload."""
+
+    file: str
+    content: bytes
+    is_upload: bool = False
+    parts: frozenset[str] = frozenset()  # files that hold its cases, and no other config's
+
+    @property
+    def is_question_sheet(self) -> bool:
+        """Whether it is a table, and not one in another tool's format."""
+        if not self.file.lower().endswith(SHEET_SUFFIXES):
+            return False
+        found = translate(self.file, self.content, "", ())
+        if found.entries:
+            return with_usual_headings(self.content, self.file, found.not_a_test) is not None
+        return found.not_a_test is not PROMPTFOO
+
+
+@dataclass(frozen=True, slots=True)
+class ImportPlan:
+    """A new scenario file, and the originals that make way for it."""
+
+    file: str
+    text: str
+    scenarios: tuple[Scenario, ...]
+    notes: tuple[str, ...]
+    before: Corpus  # without the originals
+    set_aside: tuple[str, ...] = ()
+    variables: tuple[str, ...] = ()  # of a promptfoo file: each could be the customer's message
+
+    @property
+    def after(self) -> Corpus:
+        both = (*self.before.scenarios, *self.scenarios)
+        return Corpus(both, (*self.before.files, self.file))
+
+
+def original_in(project: Project, file: str) -> Original:
+    """One of the project's files. For a file of cases, it is the config that takes them in."""
+    offered = importable_files(project)
+    chosen = next((each for each in offered if file == each.file or file in each.parts), None)
+    if chosen is None:
+        if file not in _scenario_files(project):
+            raise web.HTTPNotFound(reason="There is no such file to import")
+        return Original(file, read_bytes(project.root / file, file))
+    shared = {part for each in offered if each is not chosen for part in each.parts}
+    content = read_bytes(project.root / chosen.file, chosen.file)
+    return Original(chosen.file, content, parts=chosen.parts - shared)
+
+
+def plan_for_sheet(project: Project, sheet: QuestionSheet) -> ImportPlan:
+    target = _free_name(project, sheet.file, ())
+    made = as_scenarios(sheet, project.root / target, Loader.of(project))
+    scenarios = read_scenarios(project, target, made.text.encode())
+    return ImportPlan(target, made.text, scenarios, made.notes, _corpus_without(project, ()))
+
+
+def plan_for_tests(project: Project, original: Original, message_var: str | None) -> ImportPlan:
+    """An original among the scenarios is set aside, so that its tests are not loaded twice."""
+    kind = "copy" if original.is_upload else import_kind(project, original.file)
+    if kind is None:
+        raise _needs_the_config(project, f"names {original.file} itself")
+    own = set() if original.is_upload else {original.file, *original.parts}
+    set_aside = sorted(own & _scenario_files(project))
+    target = original.file if kind == "in_place" else _free_name(project, original.file, set_aside)
+    before = _corpus_without(project, set_aside)
+
+    for number in count(1):
+        source = _source(project, original, message_var, f"-{number}" if number > 1 else "")
+        if not before.by_id.keys() & source.scenarios:
+            break
+    scenarios = read_scenarios(project, target, source.text.encode())
+    known = {each.fingerprint for each in before.scenarios}
+    repeats = sum(each.fingerprint in known for each in scenarios)
+    if repeats == len(scenarios):
+        raise BadInput(f"Every test of {original.file} is a card already.")
+
+    notes = list(source.warnings)
+    if repeats:
+        notes.insert(0, f"The project already has a card like {counted(repeats, 'test')} here.")
+    plan = ImportPlan(target, source.text, scenarios, tuple(notes), before, tuple(set_aside))
+    if source.converted is None:
+        return plan
+    cases, *_ = accounted(source.converted.summary, len(scenarios))
+    if lost := ", ".join(source.converted.summary.not_carried_over):
+        notes.insert(0, f"Not carried over: {lost}. A card that lost a check is an observation.")
+    return replace(plan, notes=(cases, *notes), variables=source.converted.variables)
+
+
+def _source(project: Project, original: Original, message_var: str | None, suffix: str) -> Source:
+    if not original.is_upload:
+        return source_of(project.root / original.file, Loader.of(project), message_var, suffix)
+    with tempfile.TemporaryDirectory(prefix="import-") as folder:
+        path = Path(folder, original.file)
+        path.write_bytes(original.content)
+        return source_of(path, Loader(path.parent, ()), message_var, suffix)
+
+
+def _free_name(project: Project, original: str, set_aside: Collection[str]) -> str:
+    folder = Loader.of(project).usual_folder
+    if folder not in (project.root / place for place in project.settings.scenarios):
+        raise _needs_the_config(project, "names no folder for new cards")
+    stem = re.sub(r"[^\w-]+", "-", stem_of(Path(original))).strip("-")[:80] or "imported"
+    name, number = relative_name(folder / f"{stem}.yaml", project.root), 1
+    while os.path.lexists(project.root / name) and name not in set_aside:
+        number += 1
+        name = relative_name(folder / f"{stem}-{number}.yaml", project.root)
+    return name
+
+
+def _needs_the_config(project: Project, because: str) -> BadInput:
+    config = project.file.name
+    return BadInput(
+        Diagnostic(
+            f"It cannot be imported here, because {config} {because}.",
+            fix=f"Ask whoever looks after {config} to name a folder of scenarios there.",
+        )
+    )
+
+
+def _scenario_files(project: Project) -> set[str]:
+    return {relative_name(path, project.root) for path in scenario_paths(project)}
+
+
+def _corpus_without(project: Project, files: Sequence[str]) -> Corpus:
+    """As much of the corpus as loads, since the file to import may be what stops the rest."""
+    loader = Loader.of(project)
+    for place in loader.places:
+        loader.read(project.root / place)
+    scenarios = tuple(each for each in loader.reading.scenarios if each.file not in files)
+    return Corpus(scenarios, tuple(dict.fromkeys(each.file for each in scenarios)))
