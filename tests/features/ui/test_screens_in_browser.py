@@ -16,7 +16,7 @@ from tests.support.ui import app_of
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.slow
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=10_000)
 
 COMMAND = re.compile(r"--[a-z]{3}|orchestrator (run|ui|import)|`")
 
@@ -24,7 +24,7 @@ COMMAND = re.compile(r"--[a-z]{3}|orchestrator (run|ui|import)|`")
 @pytest.fixture
 def context(browser):
     with browser.new_context(permissions=["clipboard-read", "clipboard-write"]) as context:
-        context.set_default_timeout(60_000)
+        context.set_default_timeout(10_000)
         yield context
 
 
@@ -313,7 +313,7 @@ def test_on_a_phone_nothing_covers_the_box_in_use_or_runs_off_the_page(visit, pa
 
 
 def test_a_measure_is_no_verdict_and_reply_times_are_no_scores(visit, paid):
-    paid.flow("shop", scenario("slow", expect={"contains": "x", "max_latency_ms": 600_000}))
+    paid.flow("shop", scenario("slow", expect={"contains": "x", "metrics": ["latency"]}))
     paid.run(flow="shop")
     [run_id] = paid.cli("measure", "slow", "--trials", "2", "--yes", "--json").json["run_ids"]
     expect(visit(f"/runs/{run_id}").locator("h1")).to_have_text("Measure: 0 of 2 samples passed.")
