@@ -2,7 +2,7 @@
 
 import io
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from decimal import Decimal
 from typing import Any
 
@@ -34,18 +34,19 @@ _VERDICTS = {
 _TEXT = {"num_format": "@", "text_wrap": True, "valign": "top"}
 
 
-def render_workbook(report: Report) -> bytes:
+def render_workbook(report: Report, shown: Callable[[str], str] = visible) -> bytes:
+    """`shown` makes each text fit to be shown."""
     saved = io.BytesIO()
     with xlsxwriter.Workbook(saved, {"in_memory": True}) as book:
-        _add_scenarios(book, report)
-        _add_summary(book, report)
+        _add_scenarios(book, report, shown)
+        _add_summary(book, report, shown)
     # A zip file ends with its comment. Excel drops it on saving, and the file is then the user's.
     with zipfile.ZipFile(saved, "a") as archive:
         archive.comment = REPORT_MARK
     return saved.getvalue()
 
 
-def _add_scenarios(book: Any, report: Report) -> None:
+def _add_scenarios(book: Any, report: Report, shown: Callable[[str], str]) -> None:
     """The worst come first. With several iterations, each has its own row."""
     label = dollars_label(report.run)
     widths = {"Flow": 14, "Scenario": 32, "Verdict": 10, "Conversation": 70, "Failed check": 45}
@@ -63,7 +64,7 @@ def _add_scenarios(book: Any, report: Report) -> None:
             if isinstance(cell, Decimal):
                 sheet.write_number(row, column, float(cell), money)
             else:
-                _write_text(sheet, row, column, cell, shades[cell] if column == 2 else text)
+                _write_text(sheet, row, column, shown(cell), shades[cell] if column == 2 else text)
     sheet.freeze_panes(1, 2)
     sheet.autofilter(0, 0, len(attempts), len(widths) - 1)
 
@@ -96,7 +97,7 @@ def _conversation(attempt: Attempt) -> Iterator[str]:
         yield from (f"[{detail}]" for detail in reply_details(turn.reply))
 
 
-def _add_summary(book: Any, report: Report) -> None:
+def _add_summary(book: Any, report: Report, shown: Callable[[str], str]) -> None:
     run = report.run
     lines = [("Verdict", verdict_line(run)), ("Stopped", run.stopped)]
     lines += [("Cost", None if run.plan.refusal else spend_line(run)), ("Run", run.run_id)]
@@ -107,13 +108,12 @@ def _add_summary(book: Any, report: Report) -> None:
     sheet.set_column(1, 1, 100)
     for row, (title, said) in enumerate(line for line in lines if line[1]):
         sheet.write_string(row, 0, title, heading)
-        _write_text(sheet, row, 1, said or "", text)
+        _write_text(sheet, row, 1, shown(said or ""), text)
     if run.verdict != "passed" and not any(result.blocks for result in run.results):
         sheet.activate()  # the rows alone would look like a pass
 
 
 def _write_text(sheet: Any, row: int, column: int, text: str, style: Any) -> None:
-    text = visible(text)
     if len(units := text.encode("utf-16-le")) > 2 * _LONGEST_CELL:
         text = units[: 2 * (_LONGEST_CELL - len(_CUT))].decode("utf-16-le", "ignore") + _CUT
     if text.startswith("<r>") and text.endswith("</r>"):

@@ -16,10 +16,11 @@ from orchestrator.history.run_folder import RunFolder
 from orchestrator.planning.request import RunRequest
 from orchestrator.reports.html.run import render_html, title_of
 from orchestrator.reports.phrases import tone_of
-from orchestrator.reports.report import report_of
+from orchestrator.reports.report import Report, report_of
 from orchestrator.workspace.workspace import ProjectRoot
 
 _PAGE = 30
+_XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,18 +34,32 @@ class Row:
     is_live: bool
 
 
-def report(site: Site, form: Form) -> web.Response:
-    state_dir, run_id = ProjectRoot(site.config).state_dir, form["id"]
+def _stored(site: Site, run_id: str) -> tuple[Started, Report]:
+    state_dir = ProjectRoot(site.config).state_dir
     folder = RunFolder(state_dir.runs / run_id)
     if run_id not in state_dir.run_ids() or (started := folder.started()) is None:
         raise web.HTTPNotFound(reason="There is no such run")
+    return started, report_of(site.config, folder.run())
+
+
+def report(site: Site, form: Form) -> web.Response:
+    run_id = form["id"]
+    started, stored = _stored(site, run_id)
     ours = (live for live in tuple(site.runs.values()) if live.address == f"/runs/{run_id}")
     editor = next((live.editor for live in ours), None)
 
     def render(template: str, **values: object) -> str:
         return site.render("past_run.html", **values, started=started, editor=editor)
 
-    return html(render_html(report_of(site.config, folder.run()), render))
+    return html(render_html(stored, render))
+
+
+def workbook(site: Site, form: Form) -> web.Response:
+    """The file that `--xlsx` writes."""
+    from orchestrator.reports.workbook import render_workbook
+
+    _, stored = _stored(site, form["id"])
+    return web.Response(body=render_workbook(stored, site.shown), content_type=_XLSX)
 
 
 def listing(site: Site, form: Form) -> web.Response:

@@ -53,6 +53,7 @@ _ROUTES = (
     web.get("/chat/card", in_thread(chatting.as_card)),
     web.get("/runs", in_thread(past_runs.listing)),
     web.get("/runs/{id}", in_thread(past_runs.report)),
+    web.get("/runs/{id}/workbook", in_thread(past_runs.workbook)),
     web.get("/money", in_thread(money.overview)),
     web.get("/trends", in_thread(money.trends)),
 )

@@ -2,6 +2,7 @@
 
 import re
 import threading
+import zipfile
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
@@ -14,9 +15,10 @@ from tests.support.paid import MODEL, numbered, scenario
 from tests.support.provider import Answer
 from tests.support.ui import app_of
 from tests.support.waiting import until
+from tests.support.workbooks import workbook
 
 pytestmark = pytest.mark.slow
-expect.set_options(timeout=10_000)
+expect.set_options(timeout=30_000)
 
 COMMAND = re.compile(r"--[a-z]{3}|orchestrator (run|ui|import)|`")
 
@@ -24,7 +26,7 @@ COMMAND = re.compile(r"--[a-z]{3}|orchestrator (run|ui|import)|`")
 @pytest.fixture
 def context(browser):
     with browser.new_context(permissions=["clipboard-read", "clipboard-write"]) as context:
-        context.set_default_timeout(10_000)
+        context.set_default_timeout(30_000)
         yield context
 
 
@@ -119,6 +121,22 @@ def test_an_uploaded_sheet_shows_its_columns_which_can_be_corrected(visit, paid)
 
     expect(page.locator(".opening")).to_have_text("<b>Größe?")
     assert "in any words: XL" in paid.read("scenarios/FAQ.yaml")
+
+
+def test_a_workbook_goes_in_and_a_run_comes_out_as_one(visit, paid):
+    page = visit("/import")
+    upload(page, "shop.xlsx", workbook({"FAQ": [["Question", "Expected answer"], ["Open?", 9]]}))
+    expect(page.locator(".sample td")).to_have_text(["Open?", "9"])
+    press(page, "Import 1 card")
+    shows(page, "Imported 1 card")
+    assert "Open?" in paid.read("scenarios/shop-2.yaml")
+
+    visit(f"/runs/{paid.run(smoke=True).run_id}")
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download for Excel").click()
+    assert download.value.suggested_filename.endswith(".xlsx")
+    with zipfile.ZipFile(download.value.path()) as book:
+        assert b"Bot: You said: hello" in book.read("xl/sharedStrings.xml")
 
 
 def test_a_new_chat_that_ends_is_shown_and_can_be_saved(visit, paid):

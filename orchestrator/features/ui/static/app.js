@@ -297,6 +297,15 @@ async function follow() {
 if (live) follow();
 if (one("[data-again]")) setTimeout(() => location.reload(), 1500);
 
+// A download needs the token too, which a link alone would not send.
+one("a[download]")?.addEventListener("click", async (event) => {
+  event.preventDefault();
+  const { href, download } = event.target;
+  const response = await send(href).catch(() => null);
+  if (!response?.ok) return location.reload(); // the page then says what is wrong
+  Object.assign(document.createElement("a"), { href: URL.createObjectURL(await response.blob()), download }).click();
+});
+
 // Import. Choosing a file or a column is enough.
 addEventListener("change", ({ target }) => target.form?.matches("[data-on-change]") && target.form.requestSubmit());
 
