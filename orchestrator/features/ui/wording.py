@@ -14,6 +14,7 @@ _PLAINER = (
     (r"^not valid (YAML|JSON|XML)\b.*", "cannot be read here"),
     (r"\bof usd\.confirm_above", "that a run may spend without asking"),
     (r"(?<![\w(])usd\.change\b(?! in )", "the budget for one change"),
+    (r" Remove its `why` and `review_by`\.", ""),
     (r"^--all runs", "this runs"),
     (r"^--affected needs", "Knowing what has changed needs"),
     (r"what `doctor` measured", "a trial conversation"),
