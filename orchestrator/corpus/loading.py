@@ -3,7 +3,7 @@
 import gc
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -213,6 +213,15 @@ class Loader:
         """Where a new file of scenarios goes."""
         folders = (self.root / place for place in self.places)
         return next((folder for folder in folders if folder.is_dir()), self.root / "scenarios")
+
+    def free_file(self, stem: str, leaving: Collection[str] = ()) -> str:
+        """A name for a new file of scenarios. Files that are `leaving` do not hold theirs."""
+        stem = re.sub(r"[^\w-]+", "-", stem).strip("-")[:80] or "imported"
+        name, number = relative_name(self.usual_folder / f"{stem}.yaml", self.root), 1
+        while os.path.lexists(self.root / name) and name not in leaving:
+            number += 1
+            name = relative_name(self.usual_folder / f"{stem}-{number}.yaml", self.root)
+        return name
 
     def read(self, place: Path, fix_if_absent: str | None = None) -> None:
         """Reads a file, which must hold tests, or a folder, whose other files are skipped."""

@@ -1,15 +1,13 @@
 """A sheet of questions and expected answers, as scenarios whose answers a judge checks."""
 
-import os
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path, PurePath
 
-from orchestrator.config.project import Project
 from orchestrator.core.errors import BadInput, Diagnostic, did_you_mean
-from orchestrator.core.files import relative_name, write_whole
+from orchestrator.core.files import relative_name
 from orchestrator.corpus.formats.translation import Translation, name_from, one_spelling
 from orchestrator.corpus.headings import part_of, rank_of
 from orchestrator.corpus.loading import Loader
@@ -90,19 +88,6 @@ def read_questions(content: bytes, file: str, named: Columns | None = None) -> Q
             if not row.is_code_fence:
                 rows.append(Question(row.line, question, answer, flow or usual_flow, name, cells))
     return QuestionSheet(file, headings, _columns(sheets[0], named), tuple(rows), sheets[0].notes)
-
-
-def import_questions(sheet: QuestionSheet, project: Project) -> ImportedQuestions:
-    """Writes the sheet's scenarios to a new file of the project, under a name that is free."""
-    loader = Loader.of(project)
-    stem = re.sub(r"[^\w-]+", "-", PurePath(sheet.file).stem).strip("-")[:80] or "questions"
-    target, number = loader.usual_folder / f"{stem}.yaml", 1
-    while os.path.lexists(target):
-        number += 1
-        target = target.with_name(f"{stem}-{number}.yaml")
-    imported = as_scenarios(sheet, target, loader)
-    write_whole(target, imported.text)
-    return imported
 
 
 def as_scenarios(

@@ -1,11 +1,8 @@
 """What importing a file would add to the project, worked out without writing anything."""
 
-import os
-import re
 import tempfile
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from itertools import count
 from pathlib import Path
 
 from aiohttp import web
@@ -16,7 +13,7 @@ from orchestrator.core.files import relative_name
 from orchestrator.core.text import counted
 from orchestrator.corpus.formats.detection import translate
 from orchestrator.corpus.formats.others import PROMPTFOO
-from orchestrator.corpus.loading import Loader, read_scenarios, stem_of
+from orchestrator.corpus.loading import Loader, read_scenarios
 from orchestrator.corpus.scenario import Corpus, Scenario
 from orchestrator.documents.text import read_bytes
 from orchestrator.features.authoring.importing import Source, source_of, with_usual_headings
@@ -80,7 +77,7 @@ def original_in(project: Project, file: str) -> Original:
 
 
 def plan_for_sheet(project: Project, sheet: QuestionSheet) -> ImportPlan:
-    target = _free_name(project, sheet.file, ())
+    target = _free_name(project, Path(sheet.file).stem, ())
     made = as_scenarios(sheet, project.root / target, Loader.of(project))
     scenarios = read_scenarios(project, target, made.text.encode())
     return ImportPlan(target, made.text, scenarios, made.notes, _corpus_without(project, ()))
@@ -93,13 +90,13 @@ def plan_for_tests(project: Project, original: Original, message_var: str | None
         raise _needs_the_config(project, f"names {original.file} itself")
     own = set() if original.is_upload else {original.file, *original.parts}
     set_aside = sorted(own & _scenario_files(project))
-    target = original.file if kind == "in_place" else _free_name(project, original.file, set_aside)
     before = _corpus_without(project, set_aside)
 
-    for number in count(1):
-        source = _source(project, original, message_var, f"-{number}" if number > 1 else "")
-        if not before.by_id.keys() & source.scenarios:
-            break
+    source, number = _source(project, original, message_var, ""), 1
+    target = original.file if kind == "in_place" else _free_name(project, source.stem, set_aside)
+    while before.by_id.keys() & source.scenarios:
+        number += 1
+        source = _source(project, original, message_var, f"-{number}")
     scenarios = read_scenarios(project, target, source.text.encode())
     known = {each.fingerprint for each in before.scenarios}
     repeats = sum(each.fingerprint in known for each in scenarios)
@@ -127,16 +124,11 @@ def _source(project: Project, original: Original, message_var: str | None, suffi
         return source_of(path, Loader(path.parent, ()), message_var, suffix)
 
 
-def _free_name(project: Project, original: str, set_aside: Collection[str]) -> str:
-    folder = Loader.of(project).usual_folder
-    if folder not in (project.root / place for place in project.settings.scenarios):
+def _free_name(project: Project, stem: str, set_aside: Collection[str]) -> str:
+    loader = Loader.of(project)
+    if loader.usual_folder not in (project.root / place for place in loader.places):
         raise _needs_the_config(project, "names no folder for new cards")
-    stem = re.sub(r"[^\w-]+", "-", stem_of(Path(original))).strip("-")[:80] or "imported"
-    name, number = relative_name(folder / f"{stem}.yaml", project.root), 1
-    while os.path.lexists(project.root / name) and name not in set_aside:
-        number += 1
-        name = relative_name(folder / f"{stem}-{number}.yaml", project.root)
-    return name
+    return loader.free_file(stem, set_aside)
 
 
 def _needs_the_config(project: Project, because: str) -> BadInput:

@@ -45,9 +45,11 @@ def choices(site: Site, form: Form) -> web.Response:
     )
 
 
-async def _prepare(site: Site, choice: RunChoice) -> RunSpec:
+async def _prepare(request: web.Request, choice: RunChoice) -> RunSpec:
     """Checking the recordings starts the bot, so such requests take turns."""
-    async with site.replaying if choice.workspace.can_run_for_free else nullcontext():
+    async with request.app[SITE].replaying if choice.workspace.can_run_for_free else nullcontext():
+        if request.transport is None:  # its page was left while it waited
+            raise web.HTTPRequestTimeout
         return await prepare_async(choice.workspace, choice.request)
 
 
@@ -56,7 +58,7 @@ async def price(request: web.Request) -> web.Response:
     site, form = request.app[SITE], await form_of(request)
     try:
         choice = await asyncio.to_thread(choice_of, site, form)
-        plan = (await _prepare(site, choice)).plan
+        plan = (await _prepare(request, choice)).plan
     except AlreadyChecked:
         return html("<button disabled>Every gate is checked now</button>")
     except BadInput as error:
@@ -75,7 +77,7 @@ async def start(request: web.Request) -> web.Response:
     site, form = request.app[SITE], await form_of(request)
     choice = await asyncio.to_thread(choice_of, site, form)
     await asyncio.to_thread(choice.workspace.sharing.pull_before_run)
-    spec = await _prepare(site, choice)
+    spec = await _prepare(request, choice)
     plan = spec.plan
     fields = [(name, value) for name, value in form.items() if name not in _OF_ONE_CLICK]
     if plan.refusal:

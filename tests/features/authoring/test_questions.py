@@ -1,10 +1,20 @@
+from dataclasses import replace
+
 import pytest
 
 from orchestrator.config.loading import load_project
 from orchestrator.core.errors import BadInput
+from orchestrator.core.files import write_whole
 from orchestrator.corpus.loading import load
-from orchestrator.features.authoring.questions import Columns, import_questions, read_questions
+from orchestrator.features.authoring.questions import Columns, read_questions
+from orchestrator.features.ui.import_plan import plan_for_sheet
 from tests.support.workbooks import workbook
+
+
+def import_questions(sheet, project):
+    plan = plan_for_sheet(project, sheet)
+    write_whole(project.root / plan.file, plan.text)
+    return replace(plan, scenarios=tuple(each.id for each in plan.scenarios))
 
 
 @pytest.fixture
