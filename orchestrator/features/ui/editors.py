@@ -10,7 +10,7 @@ from orchestrator.core.errors import BadInput, Diagnostic
 from orchestrator.core.serialization import fingerprint
 from orchestrator.core.transcript import Outcome
 from orchestrator.corpus.role_models import RoleModels
-from orchestrator.corpus.scenario import Corpus, Script, Simulation
+from orchestrator.corpus.scenario import Corpus, Scenario, Script, Simulation
 from orchestrator.documents.table import opening_text
 from orchestrator.documents.text import decode, read_bytes
 from orchestrator.documents.workbook import is_workbook
@@ -29,7 +29,7 @@ from orchestrator.workspace.workspace import Workspace
 
 def card(site: Site, form: Form) -> web.Response:
     workspace = site.workspace()
-    project, scenario = workspace.project, workspace.corpus.by_id.get(form.get("id", ""))
+    project, scenario = workspace.project, _scenario_asked_for(workspace.corpus, form)
     if scenario is None and form.keys() & {"draft", "discarded"}:  # it can become a new card
         return new_card(site, form)
     if scenario is None:
@@ -66,6 +66,14 @@ def card(site: Site, form: Form) -> web.Response:
         foreign=foreign,
         import_kind=import_kind(project, scenario.file),
     )
+
+
+def _scenario_asked_for(corpus: Corpus, form: Form) -> Scenario | None:
+    """The address of a card with no name has its fingerprint too, since its number can change."""
+    scenario = corpus.by_id.get(form.get("id", ""))
+    if "text" not in form or (scenario and scenario.fingerprint == form["text"]):
+        return scenario
+    return next((s for s in corpus.scenarios if s.fingerprint == form["text"]), scenario)
 
 
 def new_card(site: Site, form: Form, start: Card | None = None) -> web.Response:

@@ -117,14 +117,17 @@ def test_an_edit_follows_a_case_that_moved_and_both_sides_additions_are_kept(pag
     visit(page, "/card?id=cancel/case 2")
     box(page, "contains").fill("c\nmine")
     paid.write(FILE, cases)
-    save(page)
+    page.reload()
     expect(page.locator("h1")).to_have_text("case 3")
+    expect(box(page, "contains")).to_have_value("c\nmine")
+    paid.write(FILE, [cases[0], cases[2], cases[1]])
+    save(page)
 
     box(page, "contains").fill("c\nmine\nagain")
     paid.replace(FILE, "- mine", "- mine\n    - theirs")
     save(page)
     words = [entry["expect"]["contains"] for entry in entries(paid)]
-    assert words == [["a"], ["b"], ["c", "mine", "theirs", "again"]]
+    assert words == [["a"], ["c", "mine", "theirs", "again"], ["b"]]
 
 
 def test_a_prompt_is_merged_and_an_empty_one_is_asked_about(page, paid):

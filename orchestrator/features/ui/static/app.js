@@ -192,8 +192,12 @@ function restore(draft) {
     const [pair] = at < 0 ? [] : values.splice(at, 1);
     if (isTicked) field.checked = Boolean(pair);
     else if (pair) field.value = pair[1];
-    if (field.type !== "hidden" && pair?.[1]) field.closest("details")?.setAttribute("open", "");
+    if (field.type === "hidden" || !pair?.[1]) continue;
+    field.closest("details")?.setAttribute("open", "");
+    field.closest("label")?.removeAttribute("hidden");
   }
+  // Delete, too, is about the card that the draft was begun on.
+  for (const bookmark of valuesOf(kept, "bookmark")) all("[name=bookmark]").forEach((field) => (field.value = bookmark));
   // A name that was ticked and is no longer on offer goes into the box for other names.
   for (const box of all("[name^=other_]", editor)) {
     const unlisted = (left.get(box.name.replace("other_", "")) ?? []).map(([, value]) => value);
@@ -260,6 +264,7 @@ async function edited(pause = 350, unchanged = "") {
 }
 
 if (one("#state")) {
+  if (editor.dataset.text) address.searchParams.set("text", editor.dataset.text);
   const draft = findDraft(false);
   if (draft) takeUp(draft);
   const done = address.searchParams.has("saved") ? "Saved" : address.searchParams.has("discarded") ? "Changes discarded" : "";
