@@ -1,4 +1,4 @@
-"""How `measure` and `bisect` show their runs on the terminal."""
+"""How `measure`, `bisect` and `coverage` show their runs on the terminal."""
 
 from orchestrator.cli.listeners import TerminalListener
 from orchestrator.core.events import AttemptFinished, Event, Notice
@@ -6,6 +6,9 @@ from orchestrator.core.plan import Plan
 from orchestrator.features.bisect import screen as bisect_screen
 from orchestrator.features.bisect.bisect import StepListener
 from orchestrator.features.bisect.result import Step
+from orchestrator.features.coverage import screen as coverage_screen
+from orchestrator.features.coverage.prove import ProofListener
+from orchestrator.features.coverage.result import Rule
 from orchestrator.features.measure.sampling import SampleListener
 from orchestrator.features.measure.screen import show_price
 from orchestrator.history.flakiness import Side
@@ -41,6 +44,20 @@ class TerminalStepListener(TerminalListener, StepListener):
 
     def stepped(self, step: Step) -> None:
         bisect_screen.show_step(self.screen, step)
+
+    def event(self, event: Event) -> None:
+        if isinstance(event, Notice):
+            self.screen.paragraph(event.message, colour="yellow")
+
+
+class TerminalProofListener(TerminalListener, ProofListener):
+    """For `coverage --prove`: shows the price, then a line for each rule."""
+
+    def planned(self, plan: Plan) -> None:
+        coverage_screen.show_price(self.screen, plan)
+
+    def settled(self, rule: Rule) -> None:
+        coverage_screen.show_progress(self.screen, rule)
 
     def event(self, event: Event) -> None:
         if isinstance(event, Notice):

@@ -27,7 +27,7 @@ from orchestrator.engine.startup import open_context
 from orchestrator.gateway.attribution import CallRecord
 from orchestrator.history.cache import record_of
 from orchestrator.history.flakiness import AttemptRecord
-from orchestrator.history.journal import DRAFT, Attempted, Planned, Started
+from orchestrator.history.journal import COVERAGE, DRAFT, Attempted, Planned, Started
 from orchestrator.history.run_folder import REPLIES, copy_run
 from orchestrator.history.state_dir import new_run_id, now
 from orchestrator.history.summary import summarise
@@ -299,7 +299,7 @@ class ActiveRun:
     @property
     def _bot_changed(self) -> str | None:
         """Why the run has no verdict, if it is one that gives evidence and its bot has changed."""
-        gives_evidence = self.spec.command in ("run", "measure", "bisect")
+        gives_evidence = self.spec.command in ("run", "measure", "bisect", COVERAGE)
         return self.workspace.watch.reason if gives_evidence else None
 
     def _projection(self, writer: RunWriter) -> Projection:

@@ -17,7 +17,7 @@ The reply goes back through the call's `ReplyBuffer`, and its cost or fault into
 import errno
 import secrets
 import socket
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 
 from aiohttp import web
@@ -120,6 +120,14 @@ class Gateway:
     def answer_from(self, older: OlderReplies) -> None:
         """From now on, a request with no recording may get an older reply. Not for a run."""
         self._recorder.older = older
+
+    def experiment(self, rewrite: Callable[[str], str]) -> None:
+        """From now on, each of the bot's instructions goes through `rewrite` before it is sent.
+
+        For the rest of the run, no recording is read or made.
+        """
+        self._requests.rewrite = rewrite
+        self._recorder.turn_off()
 
     def redact(self, text: str) -> str:
         """`text` without the providers' keys."""

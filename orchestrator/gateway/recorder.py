@@ -39,6 +39,9 @@ class Recorder:
         self._has_warned = False
         self.older: OlderReplies | None = None  # set only while planning, never in a run
 
+    def turn_off(self) -> None:
+        self._cache = self._resume_log = None
+
     def lookup(self, pending: PendingCall) -> Hit | Miss:
         """A reply that the resumed run paid for, or else one from the cache."""
         query = self._query(pending)

@@ -3,7 +3,7 @@
 A request that sets no output limit is given one, since its cost could not be bounded otherwise.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -39,6 +39,7 @@ class RequestBuilder:
         prices: PriceBook,
         guard: Guard,
     ) -> None:
+        self.rewrite: Callable[[str], str] | None = None  # of each of the bot's instructions
         self._project = project
         self._endpoints = endpoints
         self._stand_ins = stand_ins
@@ -52,6 +53,8 @@ class RequestBuilder:
         self, route: Route, api_format: ApiFormat, body: bytes, role: Role
     ) -> ModelRequest:
         """The request for a body in one of the providers' formats. Raises Malformed."""
+        if self.rewrite and role == "bot":
+            body = _rewritten(api_format, body, self.rewrite)
         endpoint, body = route.endpoint, requests.read(body)
         prepare = partial(
             api_format.prepare, route.path, route.query, body, base_url=endpoint.base_url
@@ -124,3 +127,11 @@ class RequestBuilder:
             return _REASONING_LIMIT
         fits = int(_REASONING_LIMIT * self._guard.room / _HOLDS_IN_CAP / hold)
         return max(min(fits, _REASONING_LIMIT), self._usual_limit)
+
+
+def _rewritten(api_format: ApiFormat, body: bytes, rewrite: Callable[[str], str]) -> bytes:
+    for instruction in api_format.read_request(requests.load(body)).instructions:
+        if (new := rewrite(instruction.text)) != instruction.text:
+            asked = api_format.read_request(requests.load(body))
+            body = requests.dump(asked.with_instruction(instruction, new))
+    return body

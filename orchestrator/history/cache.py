@@ -161,7 +161,7 @@ class _Builder:
 
     def add(self, folder: RunFolder) -> None:
         started = folder.started()
-        if not started or started.project != self._project or started.is_draft:
+        if not started or started.project != self._project or started.is_experiment:
             return
         made = list(folder.records(Attempted))
         for attempted in made:

@@ -123,7 +123,7 @@ def rows_of(folder: RunFolder, *, live: bool) -> Iterator[tuple[str, Row]]:
     for record in folder.records(Attempted):
         result = record.result
         flows[result.id] = result.flow
-        if record.carried or started.is_draft:
+        if record.carried or started.is_experiment:
             continue
         attempt: Row = {**run, "scenario": result.id, "flow": result.flow, "kind": result.kind}
         attempt["iteration"] = result.iteration

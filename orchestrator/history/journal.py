@@ -20,6 +20,7 @@ from orchestrator.planning.measurements import Measurement
 from orchestrator.planning.request import RunRequest
 
 DRAFT = "draft"  # the `command` of a run of unsaved edits
+COVERAGE = "coverage"  # and of a run in which the gateway changes the bot's instructions
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,8 +46,13 @@ class Started:
 
     @property
     def is_draft(self) -> bool:
-        """Whether it ran unsaved edits. Its spend counts, but its results are no evidence."""
+        """Whether it ran unsaved edits."""
         return self.command == DRAFT
+
+    @property
+    def is_experiment(self) -> bool:
+        """Whether it ran something other than the project. Only its spend counts."""
+        return self.command in (DRAFT, COVERAGE)
 
 
 @dataclass(frozen=True, slots=True)

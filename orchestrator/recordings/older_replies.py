@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 from orchestrator.providers.conversation import Entry, with_value
+from orchestrator.recordings.briefs import Brief, brief_of, is_the_bots
 from orchestrator.recordings.cache import RecordingCache
 from orchestrator.recordings.differences import Difference, Nearest, conversation_of, prompts_in
 from orchestrator.recordings.key import digest
@@ -49,6 +50,7 @@ class Comparison:
     # would look changed. Only a second replay, on its own replies, can tell.
     went_astray: bool = False
     prompts: set[str] = field(default_factory=set)
+    briefs: dict[Brief, None] = field(default_factory=dict)  # the bot's, in the order seen
     exact: list[tuple[str, str, str | None]] = field(default_factory=list)  # position, key, owner
     edit: PromptEdit | None = None  # the last that was found
 
@@ -58,6 +60,7 @@ class OlderReplies:
 
     def __init__(self) -> None:
         self.prompts_sent: set[str] = set()
+        self._briefs: dict[Brief, Brief] = {}  # so that scenarios share one copy of a long prompt
         self.comparisons: dict[str | None, Comparison] = defaultdict(Comparison)  # by scenario
 
     def start_again(self, scenario: str) -> None:
@@ -82,6 +85,9 @@ class OlderReplies:
             return _untied(cache, query)
         comparison = self.comparisons[query.scenario]
         comparison.prompts |= prompts
+        if is_the_bots(query.position):
+            brief = brief_of(query.identity)
+            comparison.briefs[self._briefs.setdefault(brief, brief)] = None
         if comparison.has_missed:
             return _older(cache, query, comparison)
         found = cache.lookup(query)

@@ -17,6 +17,7 @@ from orchestrator.engine.startup import check_ready, open_context
 from orchestrator.gateway.attribution import CallRecord
 from orchestrator.planning.ranking import terms_of, values_in
 from orchestrator.planning.request import RunRequest
+from orchestrator.recordings.briefs import Brief
 from orchestrator.recordings.differences import Difference
 from orchestrator.recordings.older_replies import NEW_CALL, OlderReplies
 from orchestrator.workspace.workspace import Workspace
@@ -37,6 +38,7 @@ class Outcome:
     is_unrecorded: bool = False  # a request had nothing to be compared with
     prompts: frozenset[str] = frozenset()  # the instructions that it sent
     words: str = ""  # the bot's replies and tool calls, to rank by
+    briefs: tuple[Brief, ...] = ()  # what the bot itself told its models
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,8 +131,9 @@ def _outcome(
     scenario_id, miss = kept.attempt.result.id, kept.calls.cache_miss
     comparison = older.comparisons.get(scenario_id)
     prompts = frozenset(comparison.prompts if comparison else ())
+    briefs = tuple(comparison.briefs if comparison else ())
     if miss is None:
-        return Outcome(kept, prompts=prompts, words=ending.words)
+        return Outcome(kept, prompts=prompts, words=ending.words, briefs=briefs)
     differences: tuple[Difference, ...] = ()
     is_unrecorded = comparison is None or not comparison.is_complete
     measured = workspace.measurements.get(scenario_id)
@@ -140,7 +143,7 @@ def _outcome(
         differences = tuple(_with_tool(each, ending) for each in older.differences(comparison))
     kept = replace(kept, attempt=replace(kept.attempt, is_outdated=bool(differences)))
     fails = ending.is_red or kept.attempt.needs_fresh_replies
-    return Outcome(kept, miss, differences, fails, is_unrecorded, prompts, ending.words)
+    return Outcome(kept, miss, differences, fails, is_unrecorded, prompts, ending.words, briefs)
 
 
 def _with_tool(difference: Difference, ending: _Ending) -> Difference:

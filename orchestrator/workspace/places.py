@@ -37,6 +37,7 @@ class Places:
         self._root = root
         self._groups = groups
         self._words: dict[str, list[str]] = {}  # of each line, by file
+        self._wholes: dict[str, str] = {}
         self._found: dict[Hunk, str | None] = {}
 
     def after(self, names: Sequence[str]) -> "Places":
@@ -48,6 +49,23 @@ class Places:
         if hunk not in self._found:
             self._found[hunk] = next(self._matches(hunk), None)
         return self._found[hunk]
+
+    def lines_with(self, text: str) -> dict[str, int]:
+        """Each file that has all of the text's words in a row, and the line where they start."""
+        phrase = _joined(_NOT_WORDS.sub(" ", text))
+        for names in self._groups if phrase else ():
+            if found := {n: lines[0] for n in names if (lines := self._lines_with(n, phrase))}:
+                return found
+        return {}
+
+    def lines_with_part(self, text: str) -> dict[str, int]:
+        """The same for the text's start or end, when a value is filled in between them."""
+        words = _WORD.findall(text)
+        for length in range(min(len(words) - 1, _PHRASE_LENGTHS[0]), 2, -1):
+            for part in (words[:length], words[-length:]):
+                if found := self.lines_with(" ".join(part)):
+                    return found
+        return {}
 
     def _matches(self, hunk: Hunk) -> Iterator[str]:
         for names in self._groups:
@@ -64,8 +82,8 @@ class Places:
         if name not in self._words:
             lines = text_of(self._root / name).split("\n")
             self._words[name] = [_joined(_NOT_WORDS.sub(" ", line)) for line in lines]
-        lines = self._words[name]
-        whole = "".join(lines) + " "
+            self._wholes[name] = "".join(self._words[name]) + " "
+        lines, whole = self._words[name], self._wholes[name]
         starts = [found.start() for found in re.finditer(re.escape(f"{phrase} "), whole)]
         if not starts:
             return []

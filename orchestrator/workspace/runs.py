@@ -82,7 +82,7 @@ def _latest_with(project_root: ProjectRoot, name: str) -> tuple[RunFolder, str] 
     ):
         folder = RunFolder(project_root.state_dir.runs / run_id)
         started = folder.started()
-        if started and started.project == project_root.project_key and not started.is_draft:
+        if started and started.project == project_root.project_key and not started.is_experiment:
             made = [(a.result.id, a.result.name) for a in folder.records(Attempted)]
             if any(name in pair for pair in made):
                 return folder, find_id(made, name)

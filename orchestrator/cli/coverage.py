@@ -1,0 +1,59 @@
+"""The `coverage` command."""
+
+from dataclasses import replace
+from typing import Annotated
+
+import typer
+
+from orchestrator.cli.common import AsJson, Config, print_json
+from orchestrator.cli.options import MaxUsd, Yes
+from orchestrator.core.errors import ExitCode
+
+
+def coverage(
+    prove: Annotated[
+        bool, typer.Option("--prove", help="Pay to run gates without each unproven rule.")
+    ] = False,
+    rule: Annotated[
+        str | None,
+        typer.Option(metavar="TEXT", help="Only the rules with this in their text or file name."),
+    ] = None,
+    yes: Yes = False,
+    max_usd: MaxUsd = None,
+    config: Config = None,
+    as_json: AsJson = False,
+) -> ExitCode:
+    """Show which rules of the prompt a gate guards. Free without --prove.
+
+    Proofs are kept in coverage.lock. An unguarded rule does not change the exit code.
+
+    Examples:
+        orchestrator coverage
+        orchestrator coverage --prove
+    """
+    from orchestrator.api.options import amount
+    from orchestrator.cli.feature_listeners import TerminalProofListener
+    from orchestrator.features.coverage.prove import check_provable, priced
+    from orchestrator.features.coverage.prove import prove as prove_rules
+    from orchestrator.features.coverage.screen import show_coverage
+    from orchestrator.features.coverage.survey import survey
+    from orchestrator.reports.terminal.plan import show_refusal
+    from orchestrator.workspace.workspace import Workspace
+
+    listener = TerminalProofListener(yes=yes, as_json=as_json)
+    workspace, cap = Workspace.open(config), amount(max_usd)
+    if prove:
+        check_provable(workspace)
+    known = survey(workspace)
+    wanted = known.rules_with(rule)
+    found = prove_rules(known, listener, cap, wanted) if prove else priced(known, wanted)
+    found = replace(found, rules=tuple(each for each in found.rules if each.text in wanted))
+    if found.refused and found.plan and found.plan.refusal:
+        show_refusal(listener.screen, found.plan, found.plan.refusal)
+    else:
+        if found.run_id:
+            listener.screen.line()
+        show_coverage(listener.screen, found)
+    if as_json:
+        print_json(found)
+    return found.exit_code

@@ -1,0 +1,135 @@
+"""Tells the rules in the bot's requests from what only passes through, and finds their lines."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+
+from orchestrator.history.state_dir import now
+from orchestrator.recordings.briefs import Brief
+from orchestrator.recordings.masks import masks_for_today
+from orchestrator.selection.rules import Sentence, sentences_of
+from orchestrator.workspace.places import Places
+
+_PLACEHOLDER = re.compile(r"<(?:masked|quoted |id \d)")
+_OPENING_LABEL = re.compile(r"[^:：.]{1,40}[:：]")
+_NAMES_RULES = re.compile(r"instru[ck]|prompt|agent|\brules?\b|regla|règle|regel|\brole?\b", re.I)
+_CODE = (".py", ".js", ".mjs", ".cjs", ".ts", ".tsx", ".go", ".rb", ".java", ".kt", ".cs", ".php")
+
+
+@dataclass(slots=True)
+class Stated:
+    """A rule as the bot states it: where it is written, and in which requests it goes out."""
+
+    text: str
+    file: str | None = None
+    line: int | None = None
+    scenarios: set[str] = field(default_factory=set)
+    models: set[str] = field(default_factory=set)
+
+
+def agents_in(briefs: Iterable[Brief]) -> list[list[Brief]]:
+    """The briefs, in groups that have the same tools and begin alike, or are mostly alike."""
+    agents: list[list[Brief]] = []
+    for brief in dict.fromkeys(briefs):
+        if not sentences_of(brief.instructions):
+            continue
+        if agent := next((each for each in agents if _are_alike(each[0], brief)), None):
+            agent.append(brief)
+        else:
+            agents.append([brief])
+    return agents
+
+
+def rules_in(sent: Mapping[str, Sequence[Brief]], places: Places) -> dict[str, Stated]:
+    """The rules by their text, in the prompts' order. `sent` has each scenario's briefs."""
+    senders = defaultdict(set)
+    for scenario_id, briefs in sent.items():
+        for brief in briefs:
+            senders[brief].add(scenario_id)
+    rules: dict[str, Stated] = {}
+    for agent in agents_in(senders):
+        for brief, text, (file, line) in _Agent(agent, places).rules():
+            rule = rules.setdefault(text, Stated(text, file, line))
+            rule.scenarios |= senders[brief]
+            rule.models.add(brief.model)
+    return rules
+
+
+class _Agent:
+    """The versions of one prompt. What all have is a rule, and so is what the bot's code adds."""
+
+    def __init__(self, briefs: Sequence[Brief], places: Places) -> None:
+        self._briefs = briefs
+        self._places = places
+        texts = [_texts(brief) for brief in briefs]
+        self._steady = set.intersection(*texts)
+        self._labels = set.intersection(*({_label_of(text) for text in each} for each in texts))
+        self._lines = {text: places.lines_with(text) for text in set.union(*texts)}
+        # A rule that a README quotes is in two files. The prompt's has more of them.
+        self._weights = Counter(name for text in self._steady for name in self._lines[text])
+        self._home = max(sorted(self._weights), key=self._weights.__getitem__, default=None)
+
+    def rules(self) -> Iterator[tuple[Brief, str, tuple[str | None, int | None]]]:
+        for brief in self._briefs:
+            for sentence, is_filled_in in self._with_slots(sentences_of(brief.instructions)):
+                if sentence.is_heading or _has_clock(sentence.text):
+                    continue
+                if self._is_rule(sentence.text, is_filled_in=is_filled_in):
+                    yield brief, sentence.text, self._place(sentence.text)
+
+    def _with_slots(self, sentences: Sequence[Sentence]) -> Iterator[tuple[Sentence, bool]]:
+        """Each sentence, and whether it is under a label like "Context:" whose text varies."""
+        in_slot = False
+        for sentence, following in zip(sentences, [*sentences[1:], None], strict=True):
+            is_steady, label = sentence.text in self._steady, _label_of(sentence.text)
+            if is_steady:
+                varies = following is not None and following.text not in self._steady
+                is_label = sentence.is_heading and not _NAMES_RULES.search(sentence.text)
+                in_slot = is_label and varies
+            elif label and label in self._labels and not _NAMES_RULES.search(label):
+                in_slot = True
+            yield sentence, in_slot and not is_steady
+
+    def _is_rule(self, text: str, *, is_filled_in: bool) -> bool:
+        if text in self._steady:
+            return True
+        return not is_filled_in and any(map(self._holds_prompts, self._lines[text]))
+
+    def _holds_prompts(self, name: str) -> bool:
+        path, home = PurePosixPath(name), PurePosixPath(self._home or "")
+        is_beside = (path.parent, path.suffix) == (home.parent, home.suffix)
+        return is_beside or path.suffix in _CODE or bool(_NAMES_RULES.search(name))
+
+    def _place(self, text: str) -> tuple[str | None, int | None]:
+        lines = self._lines[text] or self._places.lines_with_part(text)
+        name = max(lines, key=lambda n: (self._weights[n], self._holds_prompts(n)), default=None)
+        return (name, lines[name]) if name else (None, None)
+
+
+def _are_alike(one: Brief, other: Brief) -> bool:
+    if one.tools != other.tools:
+        return False
+    ours, theirs = _texts(one), _texts(other)
+    if 2 * len(ours & theirs) >= min(len(ours), len(theirs)):
+        return True
+    return _opening(one) == _opening(other)
+
+
+def _opening(brief: Brief) -> str:
+    texts = (sentence.text for sentence in sentences_of(brief.instructions))
+    return next((text for text in texts if not _has_clock(text)), "")
+
+
+def _texts(brief: Brief) -> set[str]:
+    return {sentence.text for sentence in sentences_of(brief.instructions)}
+
+
+def _label_of(text: str) -> str:
+    return label[0] if (label := _OPENING_LABEL.match(text)) else ""
+
+
+def _has_clock(text: str) -> bool:
+    """Whether it has today's date, or a value that recordings leave out."""
+    return bool(_PLACEHOLDER.search(text) or masks_for_today(text, now().date()))

@@ -1,0 +1,343 @@
+"""`coverage --prove`: runs each unproven rule's likeliest gates without it, until one notices."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from functools import cached_property
+
+from orchestrator.core.errors import BadInput, Diagnostic
+from orchestrator.core.plan import Plan
+from orchestrator.core.usage import ZERO
+from orchestrator.corpus.scenario import Scenario
+from orchestrator.engine.blocking import run_blocking
+from orchestrator.engine.listener import Listener
+from orchestrator.engine.run import ActiveRun, open_run
+from orchestrator.engine.spec import RunSpec
+from orchestrator.engine.startup import check_ready
+from orchestrator.features.coverage.chance import BY_CHANCE, Record
+from orchestrator.features.coverage.result import Coverage, Rule
+from orchestrator.features.coverage.survey import Survey, checks_of
+from orchestrator.features.coverage.trial import Trial, try_as_it_is, try_without
+from orchestrator.history.cache import ScenarioHistory
+from orchestrator.history.journal import COVERAGE
+from orchestrator.planning.estimate import Estimate, total_of
+from orchestrator.planning.request import RunRequest, Selection
+from orchestrator.selection.plan import plan_afresh
+from orchestrator.selection.proofs import CoverageLock, Finding, Proof, write_proofs
+from orchestrator.selection.rules import Change, has_number, numbers_in
+from orchestrator.workspace.plans import ad_hoc_plan
+from orchestrator.workspace.workspace import Workspace
+
+_FEWEST_FAILURES = 2
+_MOST_FAILURES = 8
+_MOST_CONTROLS = 6
+_RECORD = 20  # of a gate's latest attempts
+_ERRORS_IN_A_ROW = 3
+
+
+class ProofListener(Listener):
+    """A listener that is also told of each rule as it is settled."""
+
+    def opened(self, run: ActiveRun) -> None:
+        """Called with the run before it is entered, so that a front end can cancel it."""
+
+    def settled(self, rule: Rule) -> None:
+        """Called when there is no more to try for a rule."""
+
+
+@dataclass(frozen=True, slots=True)
+class Experiment:
+    """A gate to run with one rule changed."""
+
+    rule: str
+    gate: Scenario
+    change: Change
+
+
+def check_provable(workspace: Workspace) -> None:
+    """Raises BadInput unless the bot may be run without its rules."""
+    if not workspace.can_run_for_free:
+        fix = (
+            "Set `repeatable: true` under `bot` if it has no side effects outside its fixture. "
+            "The gateway must see its calls, too."
+        )
+        problem = "proving runs the bot without its rules, so it must be repeatable"
+        raise BadInput(Diagnostic(problem, workspace.config.name, fix=fix))
+
+
+def experiments_for(survey: Survey, rules: Sequence[str] | None = None) -> list[Experiment]:
+    """What is left to try for the unproven rules, with those of one changed prompt together."""
+    experiments = []
+    for text in survey.stated if rules is None else rules:
+        if survey.model_of(text) and survey.rule(text).status == "unproven":
+            done = {
+                (p.fingerprint, p.change) for p in survey.proofs(text) if p.finding != "suspected"
+            }
+            wanted = _experiments(text, survey.worth_trying(text))
+            experiments += [e for e in wanted if (e.gate.fingerprint, e.change) not in done]
+    return experiments
+
+
+def _experiments(rule: str, gates: Sequence[Scenario]) -> list[Experiment]:
+    """A model can guess a number that it is not told, so a rule that has one is tried both ways."""
+    numbers, found = numbers_in(rule), []
+    for gate in gates:
+        checks_it = numbers & numbers_in(checks_of(gate))
+        found.append(Experiment(rule, gate, "renumbered" if checks_it else "removed"))
+    if not (found and has_number(rule)):
+        return found
+    first = found[0].change
+    found.append(Experiment(rule, gates[0], "removed" if first == "renumbered" else "renumbered"))
+    return sorted(found, key=lambda each: each.change != first)
+
+
+def priced(survey: Survey, rules: Sequence[str] | None = None) -> Coverage:
+    """The coverage as it stands, with the price of proving the rest. It never spends."""
+    found, experiments = survey.coverage(), experiments_for(survey, rules)
+    if experiments and not survey.workspace.can_run_for_free:
+        needs = "`coverage --prove` needs a `repeatable` bot, since it takes the bot's rules away."
+        return replace(found, notes=(*found.notes, needs))
+    return replace(found, plan=Prover(survey, experiments).plan()) if experiments else found
+
+
+def prove(
+    survey: Survey,
+    listener: ProofListener,
+    max_usd: Decimal | None = None,
+    rules: Sequence[str] | None = None,
+) -> Coverage:
+    """Prices and tries the unproven rules, or those of `rules`, and returns the new coverage."""
+    check_provable(survey.workspace)
+    prover = Prover(survey, experiments_for(survey, rules))
+    if not prover.experiments:
+        prover.conclude(list(survey.stated) if rules is None else rules)
+        return survey.coverage()
+    return prover.run(listener, max_usd)
+
+
+class Prover:
+    """Carries out experiments, and keeps each finding in the lock as soon as it is paid for.
+
+    It goes in rounds, so that the provider's cache pays: each changed prompt in turn, and then the
+    whole prompt, for the controls of every gate that has failed.
+    """
+
+    def __init__(self, survey: Survey, experiments: Sequence[Experiment]) -> None:
+        """A rule's experiments are tried in order, until one finds a guard."""
+        self.experiments = experiments
+        self._survey = survey
+        self._workspace = survey.workspace
+        self._gates = {each.gate.id: each.gate for each in experiments}
+        self._queues: dict[str, list[Experiment]] = {}
+        for each in experiments:
+            self._queues.setdefault(each.rule, []).append(each)
+        self._records = {i: self._record_of(gate) for i, gate in self._gates.items()}
+        self._controls: Counter[str] = Counter()
+        self._passed_today: set[str] = set()
+        self._undecided: dict[str, str] = {}  # rules with an attempt that had no verdict, and why
+        self._errors = 0
+
+    def plan(self, max_usd: Decimal | None = None) -> Plan:
+        """The price if each experiment is made once, and each rule needs one attempt more."""
+        if self._each_gate.estimate_usd is None:
+            return self._each_gate
+        gates = [e.gate for queue in self._queues.values() for e in (queue[0], *queue)]
+        return ad_hoc_plan(
+            self._workspace,
+            "proving",
+            lambda: total_of(self._estimates[gate.id] for gate in gates),
+            max_usd,
+            simulated=self._each_gate.simulated,
+            advice="Prove a part at a time, with --rule.",
+        )
+
+    def run(self, listener: ProofListener, max_usd: Decimal | None = None) -> Coverage:
+        plan, request = self.plan(max_usd), replace(self._request, max_usd=max_usd)
+        if not plan.refusal:
+            check_ready(self._workspace, request, list(self._gates.values()))
+        run = open_run(self._workspace, RunSpec(plan, request, COVERAGE), listener)
+        listener.opened(run)
+        run_blocking(self._rounds(run, listener), run.cancel)
+        found, result = self._survey.coverage(), run.result
+        stopped = result.stopped
+        if self._undecided and not stopped:
+            stopped = f"An attempt reached no verdict: {next(iter(self._undecided.values()))}"
+        return replace(
+            found,
+            plan=result.plan,
+            run_id=result.run_id,
+            attempts=len(run.attempts),
+            spent_usd=result.spent_usd,
+            stopped=stopped,
+            refused=bool(result.plan.refusal),
+            interrupted=result.interrupted,
+        )
+
+    async def _rounds(self, run: ActiveRun, listener: ProofListener) -> None:
+        async with run:
+            self.conclude([])  # a lock that cannot be written should cost nothing
+            while self._queues:
+                for rule in list(self._queues):
+                    await self._try_rule(run, rule)
+                    self._settle(rule, listener)
+                for rule in list(self._queues):
+                    await self._control(run, self._queues[rule][0])
+                    self._settle(rule, listener)
+
+    async def _try_rule(self, run: ActiveRun, rule: str) -> None:
+        """Goes on until the rule's experiments are done, or one waits for a control."""
+        queue = self._queues[rule]
+        while queue and (step := self._next_step(queue[0])) != "control":
+            each = queue[0]
+            if step != "try":
+                self._close(each, "guards" if step == "guards" else "unclear")
+                continue
+            usd = self._estimates[each.gate.id].usd
+            trial = await try_without(run, each.gate, rule, each.change, usd)
+            if not self._has_verdict(run, rule, trial):
+                queue.pop(0)
+            elif trial.passed:
+                # It may as well have failed by chance before, which the other rules should know.
+                self._learn(each.gate, passed=1, failed=self._failures(each))
+                self._close(each, "passes")
+            elif trial.was_changed:
+                self._keep(each, "suspected", self._failures(each) + 1)
+            else:
+                self._learn(each.gate, failed=1)
+                self._close(each, "unclear")
+
+    async def _control(self, run: ActiveRun, each: Experiment) -> None:
+        gate = each.gate
+        while (step := self._next_step(each)) == "control":
+            trial = await try_as_it_is(run, gate, self._estimates[gate.id].usd)
+            if not self._has_verdict(run, each.rule, trial):
+                self._queues[each.rule].pop(0)
+                return
+            self._controls[gate.id] += 1
+            self._learn(gate, passed=int(bool(trial.passed)), failed=int(not trial.passed))
+        if step != "try":
+            self._close(each, "guards" if step == "guards" else "unclear")
+
+    def _next_step(self, each: Experiment) -> str:
+        """ "guards", "unclear", or the attempt that would tell more: "try" or "control"."""
+        gate_id, failures = each.gate.id, self._failures(each)
+        record, controls_left = self._records[gate_id], _MOST_CONTROLS - self._controls[gate_id]
+        if record.after(passed=controls_left).chance_of(_MOST_FAILURES) > BY_CHANCE and failures:
+            return "unclear"
+        if failures < _FEWEST_FAILURES:
+            return "try"
+        if gate_id not in self._passed_today:  # the model may have moved since its record was made
+            return "control" if controls_left else "unclear"
+        if record.chance_of(failures) <= BY_CHANCE:
+            return "guards"
+        by_control = record.after(passed=1).chance_of(failures) if controls_left else 1
+        is_better = failures < _MOST_FAILURES and record.chance_of(failures + 1) <= by_control
+        return "try" if is_better else "control"
+
+    def _has_verdict(self, run: ActiveRun, rule: str, trial: Trial) -> bool:
+        if self._workspace.watch.reason:
+            run.stop(self._workspace.watch.reason)
+        if trial.passed is not None and trial.asked_the_model:
+            self._errors = 0
+            return True
+        result = trial.attempt.result
+        why = "; ".join((*result.failures, *result.notes))
+        if trial.passed is not None:
+            why = "the bot made no model call. If it caches its replies, turn that off for tests."
+        self._undecided[rule] = why = f"{result.id}: {why}"
+        self._errors += 1
+        if self._errors >= _ERRORS_IN_A_ROW:
+            run.stop(f"{self._errors} attempts in a row reached no verdict. {why}")
+        return False
+
+    def _learn(self, gate: Scenario, *, passed: int = 0, failed: int = 0) -> None:
+        self._records[gate.id] = self._records[gate.id].after(passed=passed, failed=failed)
+        if passed:
+            self._passed_today.add(gate.id)
+
+    def _record_of(self, gate: Scenario) -> Record:
+        """Failures count on this bot and wherever it also passed, since an edit explains others."""
+        history = self._workspace.histories.get(gate.id, ScenarioHistory())
+        fresh = [a for a in history.attempts if a.fingerprint == gate.fingerprint and not a.reused]
+        versions = {self._workspace.files.bot_version, *(a.bot_version for a in fresh if a.passed)}
+        outcomes = [a.passed for a in fresh if a.bot_version in versions][-_RECORD:]
+        return Record(outcomes.count(True), outcomes.count(False))
+
+    # The lock.
+
+    def _failures(self, each: Experiment) -> int:
+        for proof in self._survey.proofs(each.rule):
+            if (proof.fingerprint, proof.change) == (each.gate.fingerprint, each.change):
+                return proof.failures
+        return 0
+
+    def _keep(self, each: Experiment, finding: Finding, failures: int) -> None:
+        survey, gate = self._survey, each.gate
+        model = survey.model_of(each.rule) or ""
+        proof = Proof(each.rule, gate.id, finding, each.change, failures, model, gate.fingerprint)
+        survey.lock = survey.lock.with_proof(proof)
+        write_proofs(self._workspace.root, survey.lock)
+
+    def _close(self, each: Experiment, finding: Finding) -> None:
+        self._keep(each, finding, 0 if finding == "passes" else self._failures(each))
+        queue = self._queues[each.rule]
+        queue[:] = [] if finding == "guards" else queue[1:]
+
+    def _settle(self, rule: str, listener: ProofListener) -> None:
+        if not self._queues[rule]:
+            del self._queues[rule]
+            self.conclude([rule])
+            listener.settled(self._survey.rule(rule))
+
+    def conclude(self, rules: Sequence[str]) -> None:
+        """Marks those of the rules that are now unguarded, and drops what no longer holds."""
+        survey, lock = self._survey, self._survey.lock
+        models = {text: model for text in survey.stated if (model := survey.model_of(text))}
+        unguarded = set(self._still_unguarded())
+        unguarded |= {(r, models[r]) for r in rules if r in models and self._nothing_notices(r)}
+        # A reworded rule keeps its guards, which --affected runs. So does a gate that is an
+        # observation for now.
+        scenarios = {each.fingerprint for each in self._workspace.corpus.scenarios}
+        proofs = [p for p in lock.proofs if p.fingerprint in scenarios]
+        proofs = [p for p in proofs if p.rule in survey.stated or p.finding == "guards"]
+        gates = {gate.fingerprint for gate in survey.gates}
+        survey.lock = CoverageLock(tuple(proofs), tuple(unguarded), tuple(gates))
+        if survey.stated:
+            write_proofs(self._workspace.root, survey.lock)
+
+    def _still_unguarded(self) -> Iterator[tuple[str, str]]:
+        survey = self._survey
+        for text, model in survey.lock.unguarded:
+            is_other_model = text in survey.stated and survey.model_of(text) not in (None, model)
+            if is_other_model or (
+                text in survey.stated and survey.rule(text).status == "unguarded"
+            ):
+                yield text, model
+
+    def _nothing_notices(self, text: str) -> bool:
+        """Whether its gates were all tried, and none that is nearest fails with or without it."""
+        survey = self._survey
+        rule = survey.rule(text)
+        if rule.guards or not rule.passed_without or experiments_for(survey, [text]):
+            return False
+        return survey.failing.union(rule.unclear).isdisjoint(rule.likeliest[:1])
+
+    # Prices.
+
+    @cached_property
+    def _request(self) -> RunRequest:
+        return RunRequest(Selection(scenarios=tuple(self._gates)), parallel=1, fresh=True)
+
+    @cached_property
+    def _each_gate(self) -> Plan:
+        return plan_afresh(self._workspace, self._request)
+
+    @cached_property
+    def _estimates(self) -> dict[str, Estimate]:
+        plan = self._each_gate
+        share = plan.real_usd / plan.estimate_usd if plan.estimate_usd else ZERO
+        return {
+            row.id: Estimate.of_one(row.expected_usd, row.basis, row.expected_usd * share)
+            for row in plan.scenarios
+        }

@@ -1,0 +1,62 @@
+"""What `coverage` reports. The fields are the keys of its JSON."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Literal
+
+from orchestrator.core.errors import ExitCode
+from orchestrator.core.plan import Plan
+from orchestrator.core.usage import ZERO
+
+Status = Literal["guarded", "unguarded", "unproven"]
+
+
+@dataclass(frozen=True, slots=True)
+class Rule:
+    """A sentence or list item of the instructions, and the gates that would notice its loss."""
+
+    text: str
+    file: str | None  # None if no file of the project has it
+    line: int | None
+    status: Status
+    guards: tuple[str, ...] = ()
+    likeliest: tuple[str, ...] = ()  # the few gates that come nearest to it, best first
+    passed_without: tuple[str, ...] = ()  # the gates that were tried, and did not notice
+    unclear: tuple[str, ...] = ()  # those that failed without it, and are too flaky to tell
+
+
+@dataclass(frozen=True, slots=True)
+class Tool:
+    """A tool that the bot offers its model, and the gates that name it in a check."""
+
+    name: str
+    gates: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Coverage:
+    """The rules and the tools, and what proving would cost or has cost."""
+
+    rules: tuple[Rule, ...]
+    tools: tuple[Tool, ...]
+    notes: tuple[str, ...] = ()
+    simulated: bool = False
+    plan: Plan | None = None  # of proving, if there is anything to try
+    run_id: str | None = None
+    attempts: int = 0
+    spent_usd: Decimal | None = ZERO
+    stopped: str | None = None
+    refused: bool = False
+    interrupted: bool = False
+
+    def with_status(self, status: Status) -> list[Rule]:
+        return [rule for rule in self.rules if rule.status == status]
+
+    @property
+    def exit_code(self) -> ExitCode:
+        """An unguarded rule fails nothing."""
+        if self.interrupted:
+            return ExitCode.INTERRUPTED
+        if self.refused:
+            return ExitCode.REFUSED
+        return ExitCode.NO_VERDICT if self.stopped else ExitCode.PASSED

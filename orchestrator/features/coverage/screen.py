@@ -1,0 +1,94 @@
+"""`coverage` on the terminal: each file's rules, the tools, and the count last."""
+
+from itertools import groupby
+
+from orchestrator.core.plan import Plan
+from orchestrator.core.text import clipped, counted
+from orchestrator.core.usage import dollars
+from orchestrator.features.coverage.result import Coverage, Rule
+from orchestrator.reports.phrases import about, cap_phrase, label_suffix
+from orchestrator.reports.terminal.screen import Screen
+
+_COLOURS = {"guarded": "green", "unguarded": "red", "unproven": "yellow"}
+_INDENT = " " * 18
+UNGUARDED_MEANS = (
+    "Unguarded means that the likeliest gates pass without the rule. Either no check would notice "
+    "its loss, or the model obeys it without being told."
+)
+
+
+def evidence_for(rule: Rule) -> str:
+    """Why the rule has its status, in a few words."""
+    if rule.guards:
+        return f"by {_first_of(rule.guards)}"
+    if rule.status == "unguarded":
+        passing = len(rule.passed_without)
+        return f"{counted(passing, 'gate')} {'passes' if passing == 1 else 'pass'} without it"
+    if rule.unclear:
+        return f"{_first_of(rule.unclear)}: fails too often with the rule to tell"
+    if rule.likeliest:
+        return f"likeliest: {_first_of(rule.likeliest)}"
+    return "no scenario comes near it"
+
+
+def show_price(screen: Screen, plan: Plan) -> None:
+    for note in plan.notes:
+        screen.paragraph(note, "  Note      ")
+    if plan.allowance and (plan.real_usd or not plan.simulated):
+        screen.paragraph(plan.allowance, "  Allowance ")
+    screen.paragraph(
+        f"Proving: {about(plan.estimate_usd)} (high {dollars(plan.high_usd)}), "
+        f"{cap_phrase(plan)}{label_suffix(plan)}. Stop at any time; the next --prove goes on.",
+        colour="bold",
+    )
+    screen.line()
+
+
+def show_progress(screen: Screen, rule: Rule) -> None:
+    screen.line(f"  tried  {clipped(rule.text, screen.width - 10)}")
+
+
+def show_coverage(screen: Screen, found: Coverage) -> None:
+    files = list(dict.fromkeys(rule.file for rule in found.rules))
+    rules = sorted(found.rules, key=lambda rule: (files.index(rule.file), rule.line or 0))
+    for file, in_file in groupby(rules, key=lambda rule: rule.file):
+        screen.line(f"  {file or 'In no file of the project'}", "bold")
+        for rule in in_file:
+            lead = f"  {rule.line or '':>3}  {rule.status:<11}"
+            screen.paragraph(clipped(rule.text, 240), lead, _COLOURS[rule.status])
+            screen.paragraph(evidence_for(rule), _INDENT)
+        screen.line()
+    if found.tools:
+        screen.line("  Tools", "bold")
+        rows = [(tool.name, _first_of(tool.gates) or "no gate checks it") for tool in found.tools]
+        screen.table(rows, "<<")
+        screen.line()
+    for note in found.notes:
+        screen.paragraph(note)
+    if found.with_status("unguarded"):
+        screen.paragraph(UNGUARDED_MEANS)
+    if found.stopped:
+        screen.paragraph(f"{found.stopped} `coverage --prove` goes on from here.", colour="yellow")
+    if found.rules:
+        screen.paragraph(_summary(found), colour="bold")
+    if found.run_id and found.plan:
+        screen.paragraph(
+            f"Spent {dollars(found.spent_usd)} of {about(found.plan.estimate_usd)} planned"
+            f"{label_suffix(found.plan)}, on {counted(found.attempts, 'attempt')}. "
+            "Commit coverage.lock."
+        )
+
+
+def _summary(found: Coverage) -> str:
+    guarded, unproven = len(found.with_status("guarded")), len(found.with_status("unproven"))
+    verb = "is" if guarded == 1 else "are"
+    model = " on the stand-in model" if found.simulated else ""
+    summary = f"{guarded} of {counted(len(found.rules), 'rule')} {verb} guarded{model}."
+    if found.plan and not found.run_id:
+        price = about(found.plan.estimate_usd)
+        return f"{summary} `coverage --prove` tries the {unproven} unproven for {price}."
+    return summary
+
+
+def _first_of(ids: tuple[str, ...]) -> str:
+    return f"{ids[0]}, and {len(ids) - 1} more" if len(ids) > 1 else "".join(ids)

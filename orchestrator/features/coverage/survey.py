@@ -1,0 +1,232 @@
+"""The free part of `coverage`: the bot's rules, the gates near each, and what the lock proves."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from orchestrator.core.errors import BadInput, Diagnostic
+from orchestrator.corpus.scenario import Scenario, Script
+from orchestrator.engine.blocking import run_blocking
+from orchestrator.features.coverage.instructions import Stated, agents_in, rules_in
+from orchestrator.features.coverage.result import Coverage, Rule, Status, Tool
+from orchestrator.history.flakiness import flaky_record
+from orchestrator.planning.ranking import Index, taking_turns, values_in, words_of
+from orchestrator.planning.request import RunRequest, Selection
+from orchestrator.recordings.briefs import Brief, recorded_briefs
+from orchestrator.recordings.index import RequestIndex
+from orchestrator.selection.proofs import (
+    CoverageLock,
+    Proof,
+    guards_among,
+    model_name,
+    read_proofs,
+)
+from orchestrator.selection.replay import Outcome
+from orchestrator.selection.replay import replay as replay_scenarios
+from orchestrator.workspace.gates import gate_states
+from orchestrator.workspace.workspace import Workspace
+
+FEW = 3  # gates that must pass without a rule before it is called unguarded
+
+
+def survey(workspace: Workspace, *, replay: bool = True) -> "Survey":
+    """Reads the bot's requests, and never spends.
+
+    A `repeatable` bot is replayed, which shows today's prompt. For any other, and without
+    `replay`, they are the requests that were last recorded.
+    """
+    lock = read_proofs(workspace.root)
+    scripts = [s for s in workspace.corpus.scenarios if s.kind == "scripted"]
+    outcomes: Mapping[str, Outcome] = {}
+    if replay and scripts and workspace.can_run_for_free:
+        # A server's calls are tied to a conversation only while it has no other.
+        alone = 1 if workspace.project.settings.bot.http else None
+        request = RunRequest(Selection(all=True), parallel=alone)
+        made = run_blocking(replay_scenarios(workspace, request, scripts, compare=True))
+        outcomes = made.outcomes if made else {}
+    sent = {i: outcome.briefs for i, outcome in outcomes.items()}
+    if not outcomes and workspace.state_dir.recordings.is_dir():
+        index = RequestIndex(workspace.recordings, workspace.project_key)
+        sent = {script.id: recorded_briefs(index, script.id) for script in scripts}
+    return Survey(workspace, sent, outcomes, lock)
+
+
+@dataclass
+class Survey:
+    """All that is known of the rules. Replace `lock` as proofs come in, and it follows."""
+
+    workspace: Workspace
+    sent: Mapping[str, Sequence[Brief]]  # by scenario id
+    outcomes: Mapping[str, Outcome]  # empty if the bot was not replayed
+    lock: CoverageLock
+
+    def coverage(self) -> Coverage:
+        rules = tuple(map(self.rule, self.stated))
+        simulated = self.workspace.project.simulated
+        return Coverage(rules, tuple(self._tools()), tuple(self._notes()), simulated)
+
+    def rule(self, text: str) -> Rule:
+        stated, proofs = self.stated[text], self.proofs(text)
+        guards = tuple(guards_among(proofs, self.gates))
+        passing, unclear = (self._gates_that(each, proofs) for each in ("passes", "unclear"))
+        status: Status = "unguarded" if self._is_unguarded(text) else "unproven"
+        return Rule(
+            text,
+            stated.file,
+            stated.line,
+            "guarded" if guards else status,
+            guards,
+            tuple(self.ranked(text)[:FEW]),
+            tuple(i for i in passing if i not in (*guards, *unclear)),
+            tuple(i for i in unclear if i not in guards),
+        )
+
+    def rules_with(self, words: str | None) -> list[str]:
+        """The rules that have these words in their text or their file's name, or else all."""
+        wanted = " ".join((words or "").casefold().split())
+        found = [r.text for r in self.stated.values() if wanted in f"{r.file} {r.text}".casefold()]
+        if wanted and not found:
+            fix = "`orchestrator coverage` lists the rules."
+            raise BadInput(Diagnostic(f'no rule has "{words}" in it', fix=fix))
+        return found
+
+    @cached_property
+    def gates(self) -> list[Scenario]:
+        scenarios = self.workspace.corpus.scenarios
+        return [s for s in scenarios if s.kind == "scripted" and s.tier == "gating"]
+
+    @cached_property
+    def stated(self) -> dict[str, Stated]:
+        """The rules by their text, with those of the lock that may be past the recordings' end."""
+        places = self.workspace.places
+        rules = rules_in(self.sent, places)
+        if self._cut_short:
+            for text in dict.fromkeys(proof.rule for proof in self.lock.proofs):
+                if text not in rules and (lines := places.lines_with(text)):
+                    rules[text] = Stated(text, *next(iter(lines.items())))
+        return rules
+
+    @cached_property
+    def prompts(self) -> list[str]:
+        """One prompt of each agent, as it was sent."""
+        briefs = (brief for each in self.sent.values() for brief in each)
+        return list(dict.fromkeys(agent[0].instructions for agent in agents_in(briefs)))
+
+    def model_of(self, rule: str) -> str | None:
+        """The model that is given the rule, as proofs name it. None if no request shows that."""
+        return model_name(self.stated[rule].models, simulated=self.workspace.project.simulated)
+
+    def proofs(self, rule: str) -> list[Proof]:
+        return self.lock.of(rule, self.model_of(rule))
+
+    def ranked(self, rule: str) -> list[str]:
+        """The ids of the gates that are given the rule and share words with it, the best first."""
+        return self._rankings[rule]
+
+    def worth_trying(self, rule: str) -> list[Scenario]:
+        """The few gates to try without the rule: the likeliest, or else a sample across flows.
+
+        A gate that is failing can show nothing. A flaky one takes many attempts, so it comes last.
+        """
+        by_id = self.workspace.corpus.by_id
+        ids = dict.fromkeys([*self.ranked(rule), *self._sample])
+        few = [i for i in ids if self._is_given(i, rule) and i not in self.failing][:FEW]
+        return [by_id[i] for i in sorted(few, key=self._is_flaky)]
+
+    @cached_property
+    def failing(self) -> set[str]:
+        """The gates that fail on this bot, other than by chance."""
+        states = gate_states(self.workspace, scenarios=self.gates)
+        failed = {i for i, state in states.items() if state.status == "failed"}
+        return {i for i in failed if not self._is_flaky(i)}
+
+    def _is_flaky(self, gate_id: str) -> bool:
+        history = self.workspace.histories.get(gate_id)
+        return bool(history and flaky_record(history.attempts))
+
+    def _is_unguarded(self, rule: str) -> bool:
+        """Whether it was found so, and no gate that was tried or might be is new since then."""
+        model, today = self.model_of(rule), self._fingerprints
+        if not any(text == rule and model in (None, on) for text, on in self.lock.unguarded):
+            return False
+        passes = [proof for proof in self.proofs(rule) if proof.finding == "passes"]
+        by_id = self.workspace.corpus.by_id
+        nearest = {by_id[i].fingerprint for i in self.ranked(rule)[:FEW]}
+        return nearest <= {*self.lock.gates} and all(p.fingerprint in today for p in passes)
+
+    def _gates_that(self, finding: str, proofs: Sequence[Proof]) -> list[str]:
+        found = {proof.fingerprint for proof in proofs if proof.finding == finding}
+        return [gate.id for gate in self.gates if gate.fingerprint in found]
+
+    def _is_given(self, gate_id: str, rule: str) -> bool:
+        """Whether the gate's requests have the rule, or may have it further on."""
+        senders = self.stated[rule].scenarios
+        return gate_id in senders or gate_id in self._cut_short
+
+    @cached_property
+    def _fingerprints(self) -> set[str]:
+        return {gate.fingerprint for gate in self.gates}
+
+    @cached_property
+    def _cut_short(self) -> set[str]:
+        """The gates whose requests have not all been seen."""
+        if self.outcomes:
+            return {gate.id for gate in self.gates if self.outcomes[gate.id].is_unrecorded}
+        return {gate.id for gate in self.gates if not self.sent.get(gate.id)}
+
+    @cached_property
+    def _rankings(self) -> dict[str, list[str]]:
+        words = {}
+        for gate in self.gates:
+            replies = self.outcomes[gate.id].words if gate.id in self.outcomes else ""
+            # Only a check can notice, so its words count twice.
+            words[gate.id] = f"{words_of(gate)} {checks_of(gate)} {replies}"
+        index = Index(words)
+        return {
+            rule: [i for i in index.ranked(rule) if self._is_given(i, rule)] for rule in self.stated
+        }
+
+    @cached_property
+    def _sample(self) -> list[str]:
+        """One gate from each flow in turn. Those that are about no other rule come first."""
+        taken = {ids[0] for ids in self._rankings.values() if ids}
+        by_flow: dict[str, list[str]] = {}
+        for gate in self.gates:
+            by_flow.setdefault(gate.flow, []).append(gate.id)
+        return sorted((i for _, i in taking_turns(by_flow.values())), key=taken.__contains__)
+
+    def _tools(self) -> Iterator[Tool]:
+        offered = {name for each in self.sent.values() for brief in each for name in brief.tools}
+        checked = {gate.id: _tools_checked_by(gate) for gate in self.gates}
+        for name in sorted(offered | {tool.name for tool in self.workspace.bot.tools}):
+            yield Tool(name, tuple(i for i, names in checked.items() if name in names))
+
+    def _notes(self) -> Iterator[str]:
+        if not self.stated:
+            yield (
+                "No instructions have been recorded. Run some scenarios first, as with "
+                "`orchestrator run --smoke`. Rules are read from the system prompts that pass "
+                "the gateway."
+            )
+        elif self._cut_short:
+            yield (
+                f"{len(self._cut_short)} of {len(self.gates)} gates have no whole recording, so "
+                "the rules of an agent that only they reach may be missing."
+            )
+
+
+def checks_of(gate: Scenario) -> str:
+    """The values that its checks look for."""
+    assert isinstance(gate.body, Script)
+    checks = [expect.model_dump(exclude_defaults=True) for expect in gate.body.expectations]
+    return " ".join(values_in([checks, gate.body.rubric]))
+
+
+def _tools_checked_by(gate: Scenario) -> set[str]:
+    assert isinstance(gate.body, Script)
+    names = set()
+    for expect in gate.body.expectations:
+        for key, items in expect.model_dump(exclude_defaults=True).items():
+            if "tool" in key:
+                names |= {item["name"] if isinstance(item, dict) else item for item in items}
+    return names

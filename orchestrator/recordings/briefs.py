@@ -1,0 +1,34 @@
+"""What a bot's request tells its model before any conversation: instructions and tools."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from orchestrator.recordings.differences import conversation_of
+from orchestrator.recordings.index import RequestIndex
+
+
+class Brief(NamedTuple):
+    """One request's instructions, as one text, with its model and the names of its tools."""
+
+    instructions: str
+    model: str
+    tools: frozenset[str]
+
+
+def brief_of(request: Mapping[str, Any]) -> Brief:
+    """The brief in a request's identity."""
+    asked = conversation_of(request)
+    instructions = "\n\n".join(each.text for each in asked.instructions)
+    return Brief(instructions, str(asked.model), frozenset(asked.offered_tools))
+
+
+def is_the_bots(position: str) -> bool:
+    """False for the position of a judge's or a simulated customer's call."""
+    return position.startswith("bot ")
+
+
+def recorded_briefs(index: RequestIndex, scenario: str) -> tuple[Brief, ...]:
+    """Those that the bot sent when the scenario was last recorded."""
+    keys = [key for position, key in index.read(scenario).items() if is_the_bots(position)]
+    requests = filter(None, map(index.store.request, keys))
+    return tuple(dict.fromkeys(map(brief_of, requests)))

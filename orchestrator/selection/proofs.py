@@ -1,0 +1,103 @@
+"""coverage.lock: what each gate did without each rule, committed so that every clone knows."""
+
+import json
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from orchestrator.core.errors import BadInput, Diagnostic
+from orchestrator.core.files import write_whole
+from orchestrator.core.serialization import FORMAT, from_json, to_json
+from orchestrator.corpus.scenario import Scenario
+from orchestrator.selection.rules import Change
+
+NAME = "coverage.lock"
+_REWRITE = "Keep either side of a merge conflict or delete the file, then run `coverage --prove`."
+
+# guards: it fails without the rule, by more than chance. passes: it does not notice.
+# suspected: it has failed, and that is yet to be confirmed. unclear: it is too flaky to tell.
+Finding = Literal["guards", "passes", "suspected", "unclear"]
+
+
+@dataclass(frozen=True, slots=True)
+class Proof:
+    """What one gate did when one rule was changed. It holds for this wording, gate and model."""
+
+    rule: str
+    gate: str  # its id at the time, for people
+    finding: Finding
+    change: Change
+    failures: int  # in a row, with the rule changed
+    model: str
+    fingerprint: str  # of the gate
+
+    @property
+    def key(self) -> tuple[str, str, str, str]:
+        return self.rule, self.model, self.fingerprint, self.change
+
+
+@dataclass(frozen=True, slots=True)
+class CoverageLock:
+    """The contents of coverage.lock.
+
+    Ranking uses recorded replies, which a new clone lacks. So the lock itself says which rules
+    were found unguarded, and which gates there were to choose from.
+    """
+
+    proofs: tuple[Proof, ...] = ()
+    unguarded: tuple[tuple[str, str], ...] = ()  # each rule with its model
+    gates: tuple[str, ...] = ()  # fingerprints
+
+    def of(self, rule: str, model: str | None) -> list[Proof]:
+        """The rule's proofs on this model, or on any if it is not known."""
+        return [p for p in self.proofs if p.rule == rule and model in (None, p.model)]
+
+    def with_proof(self, proof: Proof) -> "CoverageLock":
+        others = (each for each in self.proofs if each.key != proof.key)
+        return replace(self, proofs=(*others, proof))
+
+
+def guards_among(proofs: Iterable[Proof], scenarios: Collection[Scenario]) -> list[str]:
+    """The ids of the gates that these proofs show to be guards, as they are written today."""
+    proved = {proof.fingerprint for proof in proofs if proof.finding == "guards"}
+    if not proved:
+        return []
+    return [s.id for s in scenarios if s.tier == "gating" and s.fingerprint in proved]
+
+
+def model_name(models: Iterable[str], *, simulated: bool) -> str | None:
+    """How a proof names the models that are given its rule. None if there are none."""
+    names = ", ".join(sorted(set(models)))
+    return f"{names} (stand-in)" if names and simulated else names or None
+
+
+def read_proofs(root: Path) -> CoverageLock:
+    """Reads the project's coverage.lock. A missing file reads as an empty one."""
+    try:
+        data = json.loads((root / NAME).read_bytes())
+        if data["format"] <= FORMAT:
+            return from_json(CoverageLock, data)
+    except FileNotFoundError:
+        return CoverageLock()
+    except json.JSONDecodeError as error:
+        raise BadInput(Diagnostic("this is not valid JSON", NAME, error.lineno, _REWRITE)) from None
+    except (OSError, ValueError, KeyError, TypeError, RecursionError):
+        raise BadInput(Diagnostic("this is not a list of proofs", NAME, fix=_REWRITE)) from None
+    raise BadInput(Diagnostic("a later release wrote this", NAME, fix="Upgrade orchestrator."))
+
+
+def write_proofs(root: Path, lock: CoverageLock) -> None:
+    """Writes coverage.lock sorted and with one entry a line, so that branches merge."""
+
+    def rows(entries: Iterable[object]) -> str:
+        return ",".join(sorted(f"\n{to_json(entry)}" for entry in entries))
+
+    try:
+        write_whole(
+            root / NAME,
+            f'{{"format": {FORMAT},\n"proofs": [{rows(lock.proofs)}\n],\n'
+            f'"unguarded": [{rows(lock.unguarded)}\n],\n"gates": [{rows(lock.gates)}\n]}}\n',
+        )
+    except OSError as error:
+        raise BadInput(Diagnostic(f"this cannot be written ({error.strerror})", NAME)) from None

@@ -1,0 +1,132 @@
+"""Splits instructions into rules, which are sentences or list items, and takes one out again."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise
+from typing import Literal
+
+Change = Literal["removed", "renumbered"]
+
+_MARKER = re.compile(r"\s*(?:(?:[-*+•–·]|\(?\d{1,3}[.)]|\(?[a-z]\))\s+|\d{1,3}、|・)")
+_HEADING = re.compile(r"#+\s.*|</?[\w -]+>|.*[:：]\**|\*\*[^*.!?]+\*\*|\[[^\]]+\]|[-=]{2,}.*|\W+")
+_TAG = re.compile(r"</?[A-Za-z_][\w-]*>")
+_END = re.compile(r"""[.!?؟।۔]["'”’»)*]*(?=\s|$)|[。！？][」』”）]*""")
+_ABBREVIATION = re.compile(r"\b(?:[^\W\d]\.[^\W\d]|ej|z\. ?B|[DMS]ra?|Mrs|Ms|St|Ud|vs|No|Nr|Av)\.$")
+_NUMBER = re.compile(r"(?<![\w/#])(?<!\d[.,:])\d+")
+_WRAPPED = 60  # a line this long may have been broken only to fit an editor
+
+
+@dataclass(frozen=True, slots=True)
+class Sentence:
+    """A sentence, list item or heading of a prompt. `start` and `end` are offsets in the prompt."""
+
+    text: str  # on one line, with no bullet
+    start: int  # of its bullet, if it has one
+    end: int
+    is_heading: bool = False
+
+
+@lru_cache(maxsize=512)
+def sentences_of(prompt: str) -> tuple[Sentence, ...]:
+    """The prompt's parts, in order."""
+    found = []
+    for start, end in _passages(prompt):
+        passage = prompt[start:end]
+        if marker := _MARKER.match(passage):
+            text = _on_one_line(passage[marker.end() :])
+            found.append(Sentence(text, start, end, _is_heading(text)))
+        elif passage.startswith("#"):
+            found.append(Sentence(_on_one_line(passage), start, end, is_heading=True))
+        else:
+            for first, last in _sentence_spans(passage):
+                text = _on_one_line(passage[first:last])
+                found.append(Sentence(text, start + first, start + last, _is_heading(text)))
+    return tuple(sentence for sentence in found if sentence.text)
+
+
+def has_number(rule: str) -> bool:
+    return bool(_NUMBER.search(rule))
+
+
+def numbers_in(text: str) -> set[str]:
+    return set(_NUMBER.findall(text))
+
+
+def changed(prompt: str, rule: str, change: Change) -> str:
+    """The prompt without the rule, or with other numbers in it. All else stays as it is."""
+    for sentence in reversed(sentences_of(prompt)):
+        if sentence.text != rule:
+            continue
+        before, after = prompt[: sentence.start], prompt[sentence.end :]
+        if change == "renumbered":
+            written = prompt[sentence.start : sentence.end]
+            bullet = marker.end() if (marker := _MARKER.match(written)) else 0
+            prompt = before + written[:bullet] + _NUMBER.sub(_another, written[bullet:]) + after
+        elif not before.rpartition("\n")[2].strip() and not after.partition("\n")[0].strip():
+            prompt = before.rstrip(" \t") + after.partition("\n")[2]
+        else:
+            prompt = before + after.lstrip(" ")
+    return prompt if prompt.strip() else "."  # some providers refuse an empty text
+
+
+def _another(number: re.Match[str]) -> str:
+    """A far larger number, in which no check could find the old one."""
+    old = number[0][:18]
+    new = int(old) * 2 + 3
+    while old in str(new):
+        new = new * 7 // 6 + 1
+    return str(new)
+
+
+def _passages(prompt: str) -> Iterator[tuple[int, int]]:
+    """The span of each line, joined with the lines that only continue it."""
+    span, previous = None, ""
+    for line in re.finditer(r"[^\n]*\n?", prompt):
+        text = line[0].strip()
+        start = line.start() + len(line[0]) - len(line[0].lstrip())
+        if span and text and _continues(previous, text):
+            span = span[0], start + len(text)
+        else:
+            if span:
+                yield span
+            span = (start, start + len(text)) if text else None
+        previous = text
+    if span:
+        yield span
+
+
+def _continues(previous: str, line: str) -> bool:
+    if _MARKER.match(line) or _HEADING.fullmatch(previous) or line.startswith(("#", "<", "|")):
+        return False
+    if any(end.end() == len(previous) for end in _END.finditer(previous)):
+        return False
+    is_long, has_end = len(previous) >= _WRAPPED, bool(_END.search(line))
+    if line[0].islower():
+        return is_long or has_end
+    return previous.endswith(",") or (is_long and has_end and not _MARKER.match(previous))
+
+
+def _sentence_spans(passage: str) -> Iterator[tuple[int, int]]:
+    cuts = {0, len(passage)}
+    for end in _END.finditer(passage):
+        following = passage[end.end() : end.end() + 20].lstrip()
+        is_short_form = _ABBREVIATION.search(passage[max(end.end() - 8, 0) : end.end()])
+        if not (is_short_form or (following[:1].islower() and end[0][0] in ".!?")):
+            cuts.add(end.end())
+    for tag in _TAG.finditer(passage):
+        if tag.start() == 0 or tag.end() == len(passage):
+            cuts.update(tag.span())
+    edges = sorted(cuts)
+    for first, last in pairwise(edges):
+        yield last - len(passage[first:last].lstrip()), last
+
+
+def _is_heading(text: str) -> bool:
+    is_title = text.isupper() and len(text.split()) <= 3 and not _END.search(text)
+    return is_title or bool(_HEADING.fullmatch(text))
+
+
+def _on_one_line(text: str) -> str:
+    return " ".join(text.split())
