@@ -21,6 +21,7 @@ from orchestrator.features.authoring.saving import is_foreign
 from orchestrator.features.ui.site import scenario_paths
 
 SHEET_SUFFIXES = (".csv", ".tsv", *WORKBOOK_SUFFIXES)
+READABLE_SUFFIXES = (*SUFFIXES, *SHEET_SUFFIXES, ".jsonl")
 
 _MOST_FILES = 20_000  # of a project, that are looked at
 _HEAD = 8192  # bytes, in which a file of tests has one of the words below
@@ -54,8 +55,7 @@ def importable_files(project: Project, *, anywhere: bool = True) -> list[Importa
 
 def _recognised(paths: Iterable[Path], project: Project) -> Iterable[Importable]:
     for path in paths:
-        is_readable = path.suffix.lower() in (*SUFFIXES, *SHEET_SUFFIXES, ".jsonl")
-        if is_readable and path != project.file and path.is_file():
+        if path.suffix.lower() in READABLE_SUFFIXES and path != project.file and path.is_file():
             with suppress(BadInput, OSError):
                 if found := _importable(path, project.root):
                     yield found

@@ -9,7 +9,7 @@ import secrets
 from contextlib import ExitStack, suppress
 from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from aiohttp import web
 
@@ -19,7 +19,7 @@ from orchestrator.corpus.role_models import RoleModels
 from orchestrator.features.authoring.questions import Columns, QuestionSheet, read_questions
 from orchestrator.features.authoring.saving import write_file
 from orchestrator.features.ui.card_list import said_in
-from orchestrator.features.ui.importable import importable_files
+from orchestrator.features.ui.importable import READABLE_SUFFIXES, importable_files
 from orchestrator.features.ui.routing import Form
 from orchestrator.features.ui.site import SITE, Site, go_to, url
 from orchestrator.features.ui.turn_preview import turn_change_of
@@ -60,7 +60,7 @@ def screen(site: Site, form: Form) -> web.Response:
     )
 
 
-def _consequences(project: Project, plan: "ImportPlan") -> dict[str, object]:
+def _consequences(project: Project, plan: "ImportPlan") -> dict[str, Any]:
     """The price of running the new cards, their turns, and the models that they lack."""
     price = None
     with suppress(BadInput):  # such as a file of contract cases alone
@@ -90,6 +90,9 @@ async def upload(request: web.Request) -> web.Response:
     if len(content) > _MOST_MB * 2**20:
         raise too_large
     name = re.sub(r"[^\w .()-]+", "-", given.filename)[-60:].lstrip(". ") or "upload"
+    if not name.lower().endswith(READABLE_SUFFIXES):
+        fix = "Choose a spreadsheet, or a CSV, YAML, JSON or XML file."
+        raise BadInput(Diagnostic(f"{name} is not a kind of file that can be imported.", fix=fix))
     site, key = request.app[SITE], secrets.token_hex(8)
     site.uploads = {**dict(list(site.uploads.items())[-_UPLOADS:]), key: (name, content)}
     return go_to(url("/import", upload=key))
@@ -121,7 +124,7 @@ def _original(site: Site, project: Project, form: Form) -> "Original":
     if not (key := form.get("upload")):
         return original_in(project, form.get("file", ""))
     if key not in site.uploads:
-        raise web.HTTPFound("/import")  # the app has been restarted
+        raise BadInput("The app no longer holds that upload. Choose the file again, under Import.")
     return Original(*site.uploads[key], is_upload=True)
 
 

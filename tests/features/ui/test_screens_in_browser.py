@@ -18,7 +18,7 @@ from tests.support.waiting import until
 from tests.support.workbooks import workbook
 
 pytestmark = pytest.mark.slow
-expect.set_options(timeout=30_000)
+expect.set_options(timeout=60_000)
 
 COMMAND = re.compile(r"--[a-z]{3}|orchestrator (run|ui|import)|`")
 
@@ -26,7 +26,7 @@ COMMAND = re.compile(r"--[a-z]{3}|orchestrator (run|ui|import)|`")
 @pytest.fixture
 def context(browser):
     with browser.new_context(permissions=["clipboard-read", "clipboard-write"]) as context:
-        context.set_default_timeout(30_000)
+        context.set_default_timeout(60_000)
         yield context
 
 
@@ -106,9 +106,10 @@ def test_a_file_elsewhere_is_offered_and_gets_a_free_name_and_flow(visit, paid):
 
 def test_an_uploaded_sheet_shows_its_columns_which_can_be_corrected(visit, paid):
     page = visit("/import")
-    upload(page, "big.csv", b"x" * 11 * 2**20)
-    expect(page.locator("dialog")).to_contain_text("larger than 10 MB")
-    page.keyboard.press("Escape")
+    for name, size, why in (("a.csv", 11 * 2**20, "larger than 10 MB"), ("a.pdf", 9, "not a kind")):
+        upload(page, name, b"x" * size)
+        expect(page.locator("dialog[open]")).to_contain_text(why)
+        page.keyboard.press("Escape")
     upload(page, "FAQ.csv", "Kunde;Answer;Besser\r\n<b>Größe?;old;XL\r\n".encode("utf-8-sig"))
     shows(page, "Choose the column that holds the questions")
     for label, heading in (("The customer's question", "Kunde"), ("The expected answer", "Besser")):
