@@ -222,11 +222,11 @@ def test_a_chat_becomes_a_card_that_is_tried_as_a_draft(page, shop, provider):
     page.get_by_role("link", name="Save as a card").click()
     expect(page.locator("#preview")).to_contain_text("over its cap")
     expect(page.locator("#preview")).to_contain_text("It already plays these messages")
-    page.get_by_label("Must say").fill("20% off")
+    page.locator("[name=contains]").fill("20% off")
     press(page, "Run the draft")
     expect(finished(page)).to_contain_text("This was a draft")
     page.get_by_role("link", name="Back to the draft").click()
-    expect(page.get_by_label("Must say")).to_have_value("20% off")
+    expect(page.locator("[name=contains]")).to_have_value("20% off")
     press(page, "Save")
 
     expect(page.locator(".status")).to_have_text("NEVER RUN")

@@ -206,7 +206,7 @@ def test_gates_that_a_run_or_a_draft_left_out_are_found_by_name(visit, paid):
 
     assert_the_gates_are_listed(visit(f"/runs/{paid.run(smoke=True).run_id}"))
     page = visit("/card?id=shop/greets")
-    page.get_by_label("Must say").fill("You said")
+    page.locator("[name=contains]").fill("You said")
     press(page, "Run the draft")
     shows(page, "Draft: 1 of 1 scenario passed")
     assert_the_gates_are_listed(page)
@@ -294,7 +294,7 @@ def test_a_tab_that_outlives_a_restart_leads_on_and_keeps_its_work(context, paid
     with app_of(paid) as first:
         page.goto(first.link)
         page.goto(f"{first.url}/card?id=shop/greets")
-        page.get_by_label("Must say").fill("kept")
+        page.locator("[name=contains]").fill("kept")
     press(page, "Save")
     expect(page.locator("dialog[open]")).to_contain_text("The app is not running")
     page.keyboard.press("Escape")
@@ -325,7 +325,7 @@ def test_on_a_phone_nothing_covers_the_box_in_use_or_runs_off_the_page(visit, pa
     edge = "(all) => Math.max(...all.map((each) => each.getBoundingClientRect().right))"
     assert page.locator(".row *, .top a").evaluate_all(edge) <= 360
 
-    box = visit("/card?id=shop/greets").get_by_label("Must say")
+    box = visit("/card?id=shop/greets").locator("[name=contains]")
     box.focus()
     box.evaluate("(box) => scrollBy(0, box.getBoundingClientRect().bottom - innerHeight)")
     assert box.evaluate("(box) => document.elementFromPoint(180, innerHeight - 10) === box")
