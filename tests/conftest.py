@@ -11,6 +11,7 @@ import certifi
 import pytest
 from hypothesis import settings
 
+from orchestrator.core import secrets
 from orchestrator.providers.vendor_keys import CLOUD_ACCESS, MODEL_KEYS
 from tests.support.paid import Paid
 from tests.support.project import CHECKOUT, Folder
@@ -71,6 +72,7 @@ def sealed_environment(monkeypatch, tmp_path_factory, one_authority, dead_end):
         is_proxy = name.upper().endswith("_PROXY")
         if name.startswith(OUTSIDE) or is_key or is_proxy or name in ("CI", "FORCE_COLOR"):
             monkeypatch.delenv(name)
+    monkeypatch.setattr(secrets, "_known", secrets.NO_SECRETS)  # not those of an earlier test
     monkeypatch.setenv("HTTPS_PROXY", dead_end)
     monkeypatch.setenv("NO_PROXY", "localhost,127.0.0.1")
     monkeypatch.setenv("ORCHESTRATOR_OFFLINE", "1")

@@ -88,7 +88,7 @@ class Fixture:
             return None
         # The assignments stay out of the message, as they may hold passwords.
         said = (process.output() or ASSIGNMENT.sub("", stdout).strip()).splitlines()[-8:]
-        return context.gateway.redact("\n    ".join([f"{title} {problem}", *said]))
+        return "\n    ".join([f"{title} {problem}", *said])
 
 
 def _unquoted(value: str) -> str:

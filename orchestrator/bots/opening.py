@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from dataclasses import dataclass, fields, is_dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from orchestrator.bots.context import BotContext
@@ -13,8 +13,8 @@ from orchestrator.bots.python import PythonProgram
 from orchestrator.config.bot import ChatSettings, HttpSettings
 from orchestrator.config.project import Project
 from orchestrator.core.errors import BadInput
-from orchestrator.core.events import Emit, Notice
-from orchestrator.core.transcript import Reply, Session
+from orchestrator.core.events import Emit
+from orchestrator.core.transcript import Session
 from orchestrator.gateway.attribution import CallLog
 from orchestrator.gateway.gateway import Gateway
 from orchestrator.workers.fork_parent import ForkParent
@@ -118,44 +118,4 @@ class BotWithHooks:
             setup_and_teardown(self.context, "scenario", {**env, **names}, BotError) as variables,
             self.bot.conversation(session, call_log, {**env, **variables}) as conversation,
         ):
-            yield RedactedConversation(self.context.gateway, conversation, self.context.emit)
-
-
-@dataclass(frozen=True, slots=True)
-class RedactedConversation:
-    """A conversation with API keys removed from its replies, errors and output.
-
-    All three are stored and shown.
-    """
-
-    gateway: Gateway
-    conversation: Conversation
-    emit: Emit
-
-    async def say(self, message: str, session: Session) -> Reply:
-        try:
-            reply = await self.conversation.say(message, session)
-        except BotError as error:
-            raise type(error)(self.gateway.redact(str(error)), fatal=error.fatal) from None
-        written = repr(reply)
-        if self.gateway.redact(written) != written:
-            self.emit(Notice("The bot put a real API key in a reply. Checks see it as [redacted]."))
-            reply = with_texts(self.gateway.redact, reply)
-        return reply
-
-    def output(self) -> str:
-        return self.gateway.redact(self.conversation.output())
-
-
-def with_texts(change: Callable[[str], str], value: Any) -> Any:
-    """A copy of `value` with `change` applied to every string in it."""
-    if isinstance(value, str):
-        return change(value)
-    if isinstance(value, Mapping):
-        return dict(with_texts(change, item) for item in value.items())
-    if isinstance(value, list | tuple):
-        return type(value)(with_texts(change, item) for item in value)
-    if is_dataclass(value) and not isinstance(value, type):
-        parts = {field.name: getattr(value, field.name) for field in fields(value)}
-        return replace(value, **{name: with_texts(change, part) for name, part in parts.items()})
-    return value
+            yield conversation

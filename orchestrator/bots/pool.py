@@ -80,7 +80,7 @@ class BotPool(Generic[M]):
                 else:
                     pooled = await stack.enter_async_context(self._pool.borrow())
             except BadInput as error:
-                message = self._context.gateway.redact(str(error))
+                message = str(error)
                 raise BotError(message, fatal=not self._has_started) from None
             stack.enter_context(pooled.token.serving(call_log))
             try:

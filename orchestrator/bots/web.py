@@ -11,6 +11,7 @@ import aiohttp
 
 from orchestrator.bots.protocol import BotError
 from orchestrator.config.bot import PLACEHOLDER, RequestSettings
+from orchestrator.core.secrets import Secrets
 from orchestrator.core.serialization import fields_of, to_json
 from orchestrator.core.transcript import Session
 
@@ -88,9 +89,8 @@ class HttpRequest:
         return f"{self.method} {self.without_secrets(address)}"
 
     def without_secrets(self, text: str) -> str:
-        for secret in self.secrets:
-            text = text.replace(secret, "[redacted]")
-        return text
+        """Hides those that only this request knows, such as a token that a login returned."""
+        return Secrets({str(n): secret for n, secret in enumerate(self.secrets)}).hide(text)
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import os
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
@@ -12,7 +11,6 @@ from typing import Annotated, Any
 import typer
 
 from orchestrator.api.options import FLAGS
-from orchestrator.config.secrets import without_secrets
 from orchestrator.core.errors import BadInput, Diagnostic, ExitCode, each_once
 from orchestrator.core.serialization import document, to_json
 from orchestrator.reports.terminal.screen import Screen
@@ -68,8 +66,7 @@ def exiting(command: Command) -> Callable[..., None]:
             import traceback
 
             # Python's own exit code for this is 1, which here means that a gate failed.
-            shown = without_secrets(traceback.format_exc(), os.environ)
-            Screen(sys.stderr).write(f"{shown}This is a bug in orchestrator.\n")
+            Screen(sys.stderr).write(f"{traceback.format_exc()}This is a bug in orchestrator.\n")
             code = ExitCode.NO_VERDICT
         raise typer.Exit(code)
 

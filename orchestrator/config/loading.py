@@ -9,12 +9,12 @@ from orchestrator.config.budget import Budget
 from orchestrator.config.committed import in_force
 from orchestrator.config.fluxloop import PARTS, FluxLoopConfig, FluxLoopSettings, native_tree
 from orchestrator.config.project import Project
-from orchestrator.config.secrets import redacting, without_secrets
 from orchestrator.config.settings import Settings
 from orchestrator.config.snapshot import snapshot
 from orchestrator.config.variables import expand_tree, read_environment
 from orchestrator.core.errors import BadInput, Diagnostic
 from orchestrator.core.git import Repository
+from orchestrator.core.secrets import Secrets, keep_secret
 from orchestrator.core.serialization import FORMAT
 from orchestrator.documents.fields import keys_of
 from orchestrator.documents.text import read_bytes
@@ -50,8 +50,8 @@ def load_project(config: Path | None = None) -> Project:
     with problems.collect():
         environment = _environment(file)
         model, typed = _read_settings(file, problems)
-        with redacting(lambda text: without_secrets(text, environment)):
-            settings = _settings(model, typed, environment, unset)
+        keep_secret(Secrets.among(environment))
+        settings = _settings(model, typed, environment, unset)
     budget = Budget()
     with problems.collect():
         if _exists(file.with_name(BUDGET)):
@@ -67,7 +67,7 @@ def load_project(config: Path | None = None) -> Project:
     ours = {key: value for key, value in typed.value.items() if key in keys_of(Settings)}
     repository = Repository.around(file.parent)
     limits, notes = in_force(repository, file.with_name(BUDGET), budget, read_budget)
-    return Project(
+    project = Project(
         file,
         settings,
         limits,
@@ -78,6 +78,8 @@ def load_project(config: Path | None = None) -> Project:
         budget_notes=notes,
         repository=repository,
     )
+    keep_secret(project.secrets)
+    return project
 
 
 def read_budget(content: bytes) -> Budget:

@@ -8,6 +8,7 @@ from orchestrator.config.budget import Budget
 from orchestrator.config.settings import Settings
 from orchestrator.core.errors import Diagnostic
 from orchestrator.core.git import Repository
+from orchestrator.core.secrets import Secrets
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +32,14 @@ class Project:
     @property
     def root(self) -> Path:
         return self.file.parent
+
+    @property
+    def secrets(self) -> Secrets:
+        """Those in the environment, in .env and in `bot.env`, and the providers' keys."""
+        found = Secrets.among(self.environment) | Secrets.among(self.settings.bot.env)
+        variables = {**self.environment, **self.settings.bot.env}
+        names = (provider.api_key_env for provider in self.settings.providers.values())
+        return found | Secrets.of({name: variables.get(name, "") for name in names if name})
 
     @property
     def simulated(self) -> bool:

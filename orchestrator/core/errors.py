@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from enum import IntEnum
 
+from orchestrator.core.secrets import hidden_in
+
 _VALUE = re.compile(r'"[^"]*"|`[^`]*`|\d+')
 _MOST_ALIKE = 10  # problems that differ only in a value are listed up to this many
 
@@ -44,6 +46,7 @@ class BadInput(ValueError):
     """Bad usage or bad files (exit 2). Carries every problem found, not only the first."""
 
     def __init__(self, *problems: Diagnostic | str) -> None:
+        problems = hidden_in(problems)  # they may quote a setting, or users' code
         super().__init__(*problems)
         self.diagnostics = tuple(Diagnostic(p) if isinstance(p, str) else p for p in problems)
 

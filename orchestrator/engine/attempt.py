@@ -5,7 +5,6 @@ from collections.abc import Sequence, Set
 from dataclasses import replace
 from statistics import fmean
 
-from orchestrator.bots.opening import with_texts
 from orchestrator.bots.protocol import BotError
 from orchestrator.checks import tools
 from orchestrator.checks.expect import Expect
@@ -13,6 +12,7 @@ from orchestrator.checks.returns import check_returns
 from orchestrator.core.errors import BadInput
 from orchestrator.core.result import Attempt, Result, Trace
 from orchestrator.core.reuse import CacheMiss, ReuseMode
+from orchestrator.core.secrets import hidden_in
 from orchestrator.core.serialization import fingerprint
 from orchestrator.core.transcript import CheckStatus, Finding, Turn
 from orchestrator.core.usage import ZERO
@@ -30,7 +30,7 @@ from orchestrator.engine.conversation import converse
 from orchestrator.engine.driver import ConversationDriver
 from orchestrator.engine.grader import AttemptState
 from orchestrator.gateway.attribution import CallFailed, CallLog, CallRecord, Fault
-from orchestrator.gateway.credentials import TOKEN_REFUSED, Credentials, refused_our_token
+from orchestrator.gateway.credentials import TOKEN_REFUSED, refused_our_token
 from orchestrator.judges.conversation import CHECK as RUBRIC
 from orchestrator.recordings.supplied import Supplied
 from orchestrator.workers.worker import FunctionError
@@ -100,12 +100,9 @@ async def _attempt_once(
     else:
         driver = await _run_conversation(body, call_log, run_context, state)
         turns, output = driver.turns, driver.output
-    if any(finding.status != "passed" for finding in state.findings):
-        # Failures and output can quote anything that users' code returned, raised or printed.
-        redact = Credentials(run_context.project).redact_error
-        state.findings[:], output = with_texts(redact, (state.findings, output))
     duration_ms = round((time.monotonic() - start) * 1000, 1)
-    return conclude(scenario, call_log.record(), state, turns, output, duration_ms, swept=swept)
+    made = conclude(scenario, call_log.record(), state, turns, output, duration_ms, swept=swept)
+    return hidden_in(made)  # now that the checks have seen it, and before anything is cut short
 
 
 async def _check_verdict(
@@ -115,11 +112,7 @@ async def _check_verdict(
     try:
         returned = await run_context.functions.call(case.call, call_log)
     except (FunctionError, BadInput) as error:
-        return [
-            Finding(
-                "returns", "errored", run_context.gateway.redact(f"{case.call.target}: {error}")
-            )
-        ]
+        return [Finding("returns", "errored", f"{case.call.target}: {error}")]
     return check_returns(case.returns, returned) if case.can_gate else []
 
 

@@ -15,7 +15,6 @@ from orchestrator.config.project import Project
 from orchestrator.core.errors import BadInput, Diagnostic
 from orchestrator.core.serialization import fingerprint
 from orchestrator.documents.text import MAX_BYTES
-from orchestrator.gateway.credentials import Credentials
 from orchestrator.workers.process import Command, Process, ProcessFailed
 from orchestrator.workers.python_env import PythonEnv
 
@@ -124,7 +123,7 @@ class FrozenCatalog:
         if not ended or process.code:
             late = f"did not end within {project.settings.timeout:g} s (`timeout`)"
             problem = process.explained(f"{_COMMAND} {process.ending if ended else late}")
-            raise BadInput(Diagnostic(Credentials(project).redact(problem), project.file.name))
+            raise BadInput(Diagnostic(problem, project.file.name))
         catalog = read_csv(bytes(printed), _COMMAND, self._settings.names_from)
         # A database returns rows in any order, and a judge's request must not vary with it.
         return replace(catalog, cells=sorted(catalog.cells, key=tuple), numbers=())

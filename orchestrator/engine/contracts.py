@@ -75,7 +75,7 @@ async def check_contract(
     def without_values(text: str) -> str:
         for value, name in hidden.items():
             text = text.replace(value, name)
-        return run_context.gateway.redact(text)
+        return text
 
     return [replace(finding, message=without_values(finding.message)) for finding in findings]
 

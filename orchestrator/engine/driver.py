@@ -8,7 +8,6 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 
 from orchestrator.bots.agent_reply import AgentReply
-from orchestrator.bots.opening import with_texts
 from orchestrator.bots.protocol import BotError, Conversation
 from orchestrator.checks.behaviour import coerce
 from orchestrator.core.transcript import Reply, Session, ToolsSeen, Turn
@@ -114,7 +113,7 @@ class ConversationDriver:
         if isinstance(reply, AgentReply):
             log.offered.update(reply.declared)
             run_context.known_tools.in_this_run.update(reply.declared, reply.accounted)
-            return reply.completed(with_texts(run_context.gateway.redact, seen.made))
+            return reply.completed(seen.made)
         # A path that matched nothing is weaker evidence than a call that the gateway saw.
         is_doubtful = "tool_calls" in self.call_log.unmatched and (seen.made or seen.unanswered)
         if reply.tool_calls is not None and not is_doubtful:
@@ -124,7 +123,7 @@ class ConversationDriver:
         if not (seen.called_model or run_context.watch.facts.calls_pass_gateway):
             return reply, None
         # A bot that offers its model no tools may still call some from its code.
-        calls = with_texts(run_context.gateway.redact, seen.made) if self.known_tools else None
+        calls = seen.made if self.known_tools else None
         return replace(reply, tool_calls=calls), ToolsSeen(seen.unanswered)
 
     def _offered_action(self, reply: Reply) -> PageAction | None:

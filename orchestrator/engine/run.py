@@ -11,6 +11,7 @@ from orchestrator.core.errors import BadInput, Diagnostic
 from orchestrator.core.events import AttemptFinished
 from orchestrator.core.plan import Plan, Refusal
 from orchestrator.core.result import Attempt, Run, pass_rates, verdict_of
+from orchestrator.core.secrets import hidden_in
 from orchestrator.core.usage import ZERO
 from orchestrator.corpus.scenario import Scenario
 from orchestrator.engine.approval import seek_approval
@@ -145,6 +146,7 @@ class ActiveRun:
         """Saves an attempt, then publishes it. `unseen`: the bot answered with no model call."""
         assert self._writer
         self.workspace.watch.look()
+        attempt = hidden_in(attempt)
         kept = replace(attempt.trace, turns=(), findings=(), output="")
         self.attempts.append(replace(attempt, trace=kept))
         if unseen:
@@ -373,7 +375,7 @@ class ActiveRun:
             run = Run(None, self.plan, "incomplete", spent_by_role=dict(SpendTotals().by_role))
             return replace(run, stopped=INTERRUPTED, interrupted=True)
         self.events.flush()
-        run = self._summarise(writer)
+        run = hidden_in(self._summarise(writer))
         if reason := self._bot_changed:
             run = replace(run, verdict="incomplete", stopped=reason, resumable=False)
         try:

@@ -10,7 +10,6 @@ from typing import Any
 
 from orchestrator.bots.opening import BotWithHooks, Executor, open_bot, run_locally
 from orchestrator.config.project import Project
-from orchestrator.config.secrets import redacting
 from orchestrator.core.errors import BadInput, Diagnostic
 from orchestrator.core.events import Emit, Event
 from orchestrator.core.usage import ZERO
@@ -46,7 +45,7 @@ def _dask_problems(project: Project, dask: Dask) -> Iterator[Diagnostic]:
         problem = f"--executor dask runs python and command bots, and this is {kind} bot"
         yield Diagnostic(problem, file, fix=fix)
     command = bot.command if isinstance(bot.command, str) else " ".join(bot.command or ())
-    if Credentials(project).redact(command) != command:
+    if Credentials(project).keys.hide(command) != command:
         fix = "Have the program read the variable, which will hold a throwaway token."
         yield Diagnostic("bot.command holds a real key, which no Dask worker gets", file, fix=fix)
     if dask.scheduler and project.settings.catalog.copy_per_scenario:
@@ -151,8 +150,7 @@ def check_ready(workspace: Workspace, request: RunRequest, scenarios: Iterable[S
     if not request.recorded_only:
         problems += missing_keys(project, sorted(models))
     if problems:
-        with redacting(Credentials(project).redact_error):
-            raise BadInput(*dict.fromkeys(problems))
+        raise BadInput(*dict.fromkeys(problems))
 
 
 @asynccontextmanager
@@ -181,7 +179,6 @@ async def open_context(
     projection = projection or Projection()
     projection.watch(guard)
     async with AsyncExitStack() as stack:
-        stack.enter_context(redacting(Credentials(project).redact_error))
         watching = workspace.watch.running(has_bot=needs_bot, is_local=not request.executor)
         project = await stack.enter_async_context(watching)
         gateway = await stack.enter_async_context(

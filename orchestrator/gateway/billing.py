@@ -12,6 +12,7 @@ from typing import Any
 
 from orchestrator.config.settings import GatewaySettings
 from orchestrator.core.events import Emit, Held, Notice
+from orchestrator.core.secrets import hidden
 from orchestrator.core.usage import ZERO, Call, Usage
 from orchestrator.gateway.attribution import CallFailed, Fault
 from orchestrator.gateway.credentials import Credentials
@@ -227,7 +228,7 @@ class MeteredSender:
             held = await self._hold(pending, worst, usage_bound.open_input, limiter)
             sent = SendAttempt()
             try:
-                await sent.make(pending, transport, self._credentials.redact_bytes)
+                await sent.make(pending, transport, self._credentials.keys.hide_in_bytes)
             finally:
                 call = self._settle(pending, held, worst, sent)
             if sent.failure is None:
@@ -362,7 +363,7 @@ class MeteredSender:
         self, pending: PendingCall, sent: SendAttempt, failure: Failure, limiter: RateLimiter
     ) -> None:
         """Starts the back-off, or raises CallFailed when there will be no retry."""
-        cause = self._credentials.redact(failure.message).rstrip(". ")
+        cause = hidden(failure.message).rstrip(". ")
         what = f"A call to {pending.model_request.model} failed ({cause})."
         if failure.kind == "fatal":
             raise CallFailed(Fault("fatal", f"{what} No later call could work."))

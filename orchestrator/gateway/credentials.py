@@ -8,9 +8,9 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from orchestrator.config.project import Project
-from orchestrator.config.secrets import REDACTED, without_secrets
 from orchestrator.config.variables import dotenv_of
 from orchestrator.core.errors import BadInput
+from orchestrator.core.secrets import NO_SECRETS, Secrets
 from orchestrator.gateway.endpoints import custom_endpoints, default_endpoint
 from orchestrator.providers import registry
 from orchestrator.providers.failures import mentions_bad_key
@@ -34,7 +34,7 @@ def refused_our_token(output: str) -> bool:
 
 
 class Credentials:
-    """A project's real keys, to be removed from text and from a bot's environment."""
+    """A project's real keys, which neither a bot nor a model is given."""
 
     def __init__(self, project: Project) -> None:
         self._project = project
@@ -46,9 +46,9 @@ class Credentials:
         others = (n for p in registry.PROVIDERS for n in p.other_keys(custom_endpoints(project)))
         self.key_variables = (*self._always_set, *others, *MODEL_KEYS)
         self._own = {**project.environment, **project.settings.bot.env}
-        self._secrets = _secrets_in(
-            self.key_variables, project.environment, project.settings.bot.env
-        )
+        self.keys = NO_SECRETS
+        for variables in (project.environment, project.settings.bot.env):
+            self.keys |= Secrets.of({n: variables[n] for n in self.key_variables if n in variables})
 
     def note_on_access(self) -> str | None:
         """Names the variables left to the bot with which it could call a model unseen."""
@@ -60,20 +60,6 @@ class Credentials:
             f"The bot keeps {', '.join(left)}. A model call made that way may go round the "
             "gateway, and then no cap, total or --recorded-only covers it."
         )
-
-    def redact(self, text: str) -> str:
-        return _without(text, self._secrets, REDACTED)
-
-    def redact_error(self, text: str) -> str:
-        """Also blanks the project's other secrets, which a reply may have a right to hold."""
-        for variables in (self._project.environment, self._project.settings.bot.env):
-            text = without_secrets(text, variables)
-        return self.redact(text)
-
-    def redact_bytes(self, data: bytes) -> bytes:
-        for secret in self._secrets:
-            data = data.replace(secret.encode(errors="replace"), REDACTED.encode())
-        return data
 
     def environment(self, base: Mapping[str, str], url: str, token: str) -> dict[str, str]:
         """The variables for a bot process: `base`, with the gateway at `url` and no real key."""

@@ -86,9 +86,11 @@ class Gateway:
         self._shared_replayed: set[int] = set()
         self._credentials = credentials = Credentials(project)
         endpoints = endpoints_of(project)
-        self._requests = RequestBuilder(project, endpoints, stand_ins, prices, guard)
-        self.repeats = Repeats(project.settings.recordings, credentials.redact)
-        self._recorder = Recorder(cache, resume_log, self.repeats, credentials.redact, emit)
+        self._requests = RequestBuilder(
+            project, endpoints, stand_ins, prices, guard, credentials.keys
+        )
+        self.repeats = Repeats(project.settings.recordings)
+        self._recorder = Recorder(cache, resume_log, self.repeats, emit)
         sender = MeteredSender(project.settings.gateway, prices, guard, credentials, emit)
         self.caching = CachingSender(
             sender, prices, marks_bots=project.settings.gateway.cache_prompts
@@ -97,7 +99,7 @@ class Gateway:
         resolver = ReplyResolver(
             sender, self.caching, self._recorder, translator, upstream, stand_ins
         )
-        self._tracker = CallTracker(resolver.answer, credentials.redact, guard.fail)
+        self._tracker = CallTracker(resolver.answer, guard.fail)
         self._server = GatewayServer(
             self._tokens,
             endpoints,
@@ -128,10 +130,6 @@ class Gateway:
         """
         self._requests.rewrite = rewrite
         self._recorder.turn_off()
-
-    def redact(self, text: str) -> str:
-        """`text` without the providers' keys."""
-        return self._credentials.redact(text)
 
     def client_token(self, token: str | None = None) -> ClientToken:
         """A new token for a bot process, or the one that a running server was already given."""

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from decimal import Decimal
 
+from orchestrator.core.secrets import hidden
 from orchestrator.core.usage import Call, SpendBasis
 from orchestrator.gateway.attribution import Attribution, CallFailed, Fault, Slot
 from orchestrator.gateway.transport import ModelRequest
@@ -23,9 +24,9 @@ class Rejected(CallFailed):
         self.body = body
 
 
-def unforeseen(error: Exception, redact: Callable[[str], str]) -> CallFailed:
+def unforeseen(error: Exception) -> CallFailed:
     """A fatal fault for a bug of ours, so that a bot that swallows it gets no verdict."""
-    message = redact(f"The gateway failed with {type(error).__name__}: {error}")
+    message = hidden(f"The gateway failed with {type(error).__name__}: {error}")
     return CallFailed(Fault("fatal", message))
 
 

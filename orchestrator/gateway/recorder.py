@@ -1,15 +1,15 @@
 """One run's use of recordings. A failure to write one costs money later, never a verdict now."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
 
 from orchestrator.core.events import Emit, Notice
-from orchestrator.core.lenient_json import parse
 from orchestrator.core.reuse import ReuseMode
 from orchestrator.core.usage import Call
 from orchestrator.gateway.attribution import Attribution, CallLog, Slot
+from orchestrator.gateway.concealing import concealed
 from orchestrator.gateway.pending_call import PendingCall
 from orchestrator.gateway.repeats import Repeats
 from orchestrator.recordings.cache import RecordingCache
@@ -27,13 +27,11 @@ class Recorder:
         cache: RecordingCache | None,
         resume_log: ResumeLog | None,
         repeats: Repeats,
-        redact: Callable[[str], str],
         emit: Emit,
     ) -> None:
         self._cache = cache
         self._resume_log = resume_log
         self.repeats = repeats
-        self._redact = redact
         self._emit = emit
         self._kept: set[tuple[str | None, Slot]] = set()  # what this run recorded, by scenario
         self._has_warned = False
@@ -97,6 +95,9 @@ class Recorder:
             values=tuple(known or (value.text for value in pending.model_request.identity.values)),
             context=pending.attribution.supplied.context,
         )
+        recording = concealed(
+            recording, pending.read(recording.body), pending.model_request.secrets
+        )
         # A recording comes at once, so one that came too late would turn a time-out into a pass.
         pending.once_collected(lambda: self._add_to_cache(pending, recording))
         if self._resume_log:
@@ -122,10 +123,7 @@ class Recorder:
             accepts = self._query(pending).accepts
             identity = pending.model_request.identity
             written = identity.written()
-            whole = written[id(identity.document)]
-            redacted = self._redact(whole)
-            request = identity.document if redacted == whole else parse(redacted)
-            recording = replace(recording, request=request)
+            recording = replace(recording, request=identity.document)
             with self._writing():
                 if cache.keep(
                     recording, stays=lambda old: not replacing and accepts(old), written=written
@@ -146,6 +144,7 @@ class Recorder:
             unquoted=lambda: identity.unquoted_key,
             values=identity.values,
             supplied=pending.attribution.supplied,
+            secrets=pending.model_request.secrets.values,
         )
 
     def _cache_for(self, pending: PendingCall) -> RecordingCache | None:

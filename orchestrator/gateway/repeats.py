@@ -1,6 +1,6 @@
 """What one run learns about whether a repeat of it would be free."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from datetime import date
 
 from orchestrator.config.settings import RecordingSettings
@@ -15,8 +15,7 @@ _MOST_COMPARED = 20  # misses of one conversation; its clocks have shown by then
 class Repeats:
     """Watches the lookups of a run for requests that drift, and for masks that match nothing."""
 
-    def __init__(self, settings: RecordingSettings, redact: Callable[[str], str]) -> None:
-        self._redact = redact
+    def __init__(self, settings: RecordingSettings) -> None:
         self._settings = settings
         self._drifts: dict[str, Drift | None] = {}  # by scenario, from its first miss on
         self._misses: dict[str, int] = {}
@@ -57,7 +56,7 @@ class Repeats:
         """
         chosen = self.drifted if scenarios is None else scenarios
         drifts = [drift for scenario in chosen if (drift := self._drifts.get(scenario))]
-        return self._redact(explain(drifts, self._settings)) if drifts else None
+        return explain(drifts, self._settings) if drifts else None
 
     def size_notes(self) -> list[str]:
         """Says what `recordings.max_megabytes` has cost this run, and will cost the next."""

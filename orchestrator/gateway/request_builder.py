@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 
 from orchestrator.config.project import Project
+from orchestrator.core.secrets import Secrets
 from orchestrator.core.usage import Role
 from orchestrator.gateway.attribution import CallFailed, Fault
 from orchestrator.gateway.endpoints import Endpoint, unknown_provider
@@ -38,8 +39,11 @@ class RequestBuilder:
         stand_ins: Mapping[str, StandIn],
         prices: PriceBook,
         guard: Guard,
+        keys: Secrets,
     ) -> None:
         self.rewrite: Callable[[str], str] | None = None  # of each of the bot's instructions
+        self._keys = keys
+        self._secrets = project.secrets | keys
         self._project = project
         self._endpoints = endpoints
         self._stand_ins = stand_ins
@@ -55,6 +59,7 @@ class RequestBuilder:
         """The request for a body in one of the providers' formats. Raises Malformed."""
         if self.rewrite and role == "bot":
             body = _rewritten(api_format, body, self.rewrite)
+        secrets, holds_secret = self._secrets_for(body)
         endpoint, body = route.endpoint, requests.read(body)
         prepare = partial(
             api_format.prepare, route.path, route.query, body, base_url=endpoint.base_url
@@ -73,8 +78,23 @@ class RequestBuilder:
         source = stand_in.source if stand_in else endpoint.base_url
         masks = self._project.settings.recordings.mask
         headers = {n: route.headers[n] for n in registry.behavior_headers() if n in route.headers}
-        identity = identity_of(source, route.path, route.query, headers, prepared, masks)
-        return ModelRequest(route, api_format, prepared, role, identity)
+        identity = identity_of(
+            source,
+            route.path,
+            route.query,
+            headers,
+            prepared,
+            masks,
+            secrets if holds_secret else None,
+        )
+        return ModelRequest(route, api_format, prepared, role, identity, secrets=secrets)
+
+    def _secrets_for(self, body: bytes) -> tuple[Secrets, bool]:
+        """The project's secrets with the passwords of a request's URLs, and if it may hold any."""
+        secrets, text = self._secrets, body.decode(errors="replace")
+        if "@" in text and "://" in text:
+            secrets |= Secrets.in_urls(secrets.hide(text))
+        return secrets, secrets.may_be_in(text)
 
     def from_prompt(self, prompt: Prompt, role: Role) -> ModelRequest:
         """The request for a prompt. Raises CallFailed."""
@@ -95,12 +115,12 @@ class RequestBuilder:
         try:
             path, body = api_format.compose(prompt)
             route = Route(endpoint, path, "", api_format.headers)
-            request = self.from_body(route, api_format, body, role)
+            request = self.from_body(route, api_format, self._keys.hide_in_bytes(body), role)
             has_usual_limit = prompt.max_output == self._usual_limit
             if has_usual_limit and self._reasoning_limit(endpoint, request.prepared):
                 # It is sent with room for reasoning, which varies with the cap. Its key does not.
                 _, body = api_format.compose(replace(prompt, max_output=None))
-                with_room = self.from_body(route, api_format, body, role)
+                with_room = self.from_body(route, api_format, self._keys.hide_in_bytes(body), role)
                 request = replace(request, prepared=with_room.prepared)
         except Malformed as error:
             message = f"A request to {prompt.model} could not be made: {error}"

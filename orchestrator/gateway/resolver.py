@@ -13,6 +13,7 @@ from orchestrator.core.usage import ZERO
 from orchestrator.gateway import races
 from orchestrator.gateway.attribution import CallFailed, Fault, Slot
 from orchestrator.gateway.billing import MeteredSender
+from orchestrator.gateway.concealing import revealed
 from orchestrator.gateway.endpoints import Endpoint
 from orchestrator.gateway.pending_call import PendingCall
 from orchestrator.gateway.prompt_cache import CachingSender
@@ -111,7 +112,7 @@ class ReplyResolver:
             partial(self._cache_miss, pending, Miss("fresh")),
             for_another_date=is_for_another_date(recording, values),
         )
-        reply = pending.read(recording.body)
+        reply = revealed(recording, pending.read(recording.body), pending.model_request.secrets)
         if stand_in := self._stand_ins.get(pending.model_request.route.endpoint.name):
             stand_in.note_reused(pending.model_request, reply)
         reply = self._translator.for_bot(pending, recording.values, reply)

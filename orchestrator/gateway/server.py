@@ -8,6 +8,7 @@ from urllib.parse import parse_qsl, urlencode
 from aiohttp import web
 
 from orchestrator.core.reuse import ReuseMode
+from orchestrator.core.secrets import hidden
 from orchestrator.gateway import races
 from orchestrator.gateway.attribution import Attribution, CallFailed, ClientToken, Fault
 from orchestrator.gateway.billing import passed_back
@@ -85,7 +86,7 @@ class GatewayServer:
         except (ConnectionError, web.RequestPayloadError):
             failure = CallFailed(Fault("provider", "A request from the bot arrived in part."))
         except Exception as error:
-            failure = unforeseen(error, self.credentials.redact)
+            failure = unforeseen(error)
         attribution.add_fault(failure.fault)
         if failure.fault.kind == "fatal":
             self.on_fatal(failure.fault.message)
@@ -102,7 +103,7 @@ class GatewayServer:
             return web.json_response(cache)
         api_format = registry.format_for(http.method, path)
         if not is_plain(path) or not (api_format or registry.is_free(http.method, path)):
-            raise CallFailed(_unmeterable(http.method, self.credentials.redact(path), endpoint))
+            raise CallFailed(_unmeterable(http.method, hidden(path), endpoint))
         route = route_to(endpoint, path, query, http.headers)
         if http.headers.get("expect", "").lower() == "100-continue" and http.transport:
             http.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
@@ -113,9 +114,7 @@ class GatewayServer:
         try:
             model_request = self.requests.from_body(route, api_format, body, "bot")
         except Malformed as error:
-            fault = Fault(
-                "provider", self.credentials.redact(f"A request could not be metered: {error}")
-            )
+            fault = Fault("provider", hidden(f"A request could not be metered: {error}"))
             raise Rejected(
                 fault, 400, api_format.error_body(400, "malformed", fault.message)
             ) from error
@@ -159,7 +158,7 @@ class GatewayServer:
         what = f"{method} {route.path} at {endpoint.name} failed"
         try:
             async with self.resolver.transport(endpoint).send(method, route, body) as response:
-                reply = self.credentials.redact_bytes(await response.body())
+                reply = self.credentials.keys.hide_in_bytes(await response.body())
         except NoReply as error:
             raise CallFailed(Fault("provider", f"{what}: {error}.")) from error
         # "There is no such model" answers the bot's question.

@@ -20,11 +20,8 @@ STALL = 1.0
 class CallTracker:
     """Runs each call as a task of its own, so that it is metered even if its client leaves."""
 
-    def __init__(
-        self, answer: Answer, redact: Callable[[str], str], on_fatal: Callable[[str], None]
-    ) -> None:
+    def __init__(self, answer: Answer, on_fatal: Callable[[str], None]) -> None:
         self._answer = answer
-        self._redact = redact
         self._on_fatal = on_fatal
         self._closed = False
         self._tasks: dict[PendingCall, asyncio.Task[None]] = {}
@@ -143,7 +140,7 @@ class CallTracker:
         except CallFailed as failure:
             self._fail(pending, failure)
         except Exception as error:
-            self._fail(pending, unforeseen(error, self._redact))
+            self._fail(pending, unforeseen(error))
         else:
             pending.reply.end()
 

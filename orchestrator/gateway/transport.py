@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
 
+from orchestrator.core.secrets import NO_SECRETS, Secrets
 from orchestrator.core.usage import Role
 from orchestrator.gateway.endpoints import Endpoint
 from orchestrator.providers.conversation import Conversation
@@ -34,6 +35,7 @@ class ModelRequest:
     role: Role
     identity: Identity  # the same for requests that ask the same of the same source
     is_own: bool = False  # composed by our code, not by the user's
+    secrets: Secrets = NO_SECRETS  # those that its recording must not hold
 
     @cached_property
     def conversation(self) -> Conversation:

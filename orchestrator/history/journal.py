@@ -14,6 +14,7 @@ from orchestrator.core.events import Held, Notice, Released, Settled
 from orchestrator.core.lenient_json import loads
 from orchestrator.core.plan import Plan, Shard
 from orchestrator.core.result import Attempt, Result
+from orchestrator.core.secrets import hidden_in
 from orchestrator.core.serialization import FORMAT, fields_of, fingerprint, from_json, to_line
 from orchestrator.core.usage import ZERO
 from orchestrator.planning.measurements import Measurement
@@ -170,6 +171,12 @@ _EVENTS: dict[type, str] = {
 
 def encode(record: Record) -> bytes:
     """A record as one line of the journal."""
+    line = _written(record)
+    safe = hidden_in(record, line)
+    return line if safe is record else _written(safe)
+
+
+def _written(record: Record) -> bytes:
     line = {"format": FORMAT, "event": _EVENTS[type(record)], **fields_of(record)}
     if isinstance(record, Started | Confirmed | Finished):
         line["at"] = record.at.isoformat()  # stored with +00:00, where `to_line` would write Z

@@ -3,11 +3,13 @@
 `tests/released/` has a sample of each form.
 """
 
+import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from orchestrator.bots.describe import BotFacts
@@ -279,3 +281,23 @@ def lift_run(run: Any) -> None:
         "failing": [i for i, result in gates.items() if result["status"] == "failed"],
         "cover_usd": run.get("cover_usd") if len(gates) == corpus_gates else None,
     }
+
+
+# How each kind of report began and ended before reports had a mark.
+_UNMARKED_REPORT = (
+    r'<!doctype html>\n<html lang="en">\n.{,600}<title>[^<]* · orchestrator</title>.*</html>\s*'
+    r'|<\?xml [^>]*>\n<testsuites name="orchestrator" .*>\n'
+    r"|<!-- orchestrator:budget -->\n.*"
+    r"|### (Passed:|Blocked:|No verdict:|No gate failed).*"
+    r"\n\nRun \d{8}-\d{9}-[0-9a-f]+( at [0-9a-f]{7})?\.\n"
+    r"|### (Refused\.|Passed: nothing to run\.|No gate failed[^\n]*, but only \d[^\n]*)\n.*"
+)
+
+
+def is_unmarked_report(path: Path) -> bool:
+    """Whether an earlier release wrote this file as a report."""
+    with suppress(OSError), path.open(encoding="utf-8", errors="replace") as file:
+        start = file.read(3)
+        if start.startswith(("<", "###")):
+            return bool(re.fullmatch(_UNMARKED_REPORT, start + file.read(), re.DOTALL))
+    return False

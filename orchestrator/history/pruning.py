@@ -1,11 +1,14 @@
-"""Drops old transcripts and recordings. Journals stay, and with them all spend and results."""
+"""Drops old transcripts and recordings. Journals keep the spend and the verdicts."""
 
+import os
 from dataclasses import dataclass
 from datetime import datetime
 
+from orchestrator.core.files import write_whole
 from orchestrator.history.migrations import migrated_recordings
-from orchestrator.history.run_folder import COMPARISONS, REPLIES, TRANSCRIPT_FILES
+from orchestrator.history.run_folder import COMPARISONS, REPLIES, TRANSCRIPT_FILES, RunFolder
 from orchestrator.history.state_dir import StateDir, id_prefix
+from orchestrator.history.wordless import without_words
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,10 +29,24 @@ def prune(state_dir: StateDir, before: datetime) -> Pruned:
         paths = [
             state_dir.runs / run_id / name for name in (*TRANSCRIPT_FILES, REPLIES, COMPARISONS)
         ]
+        for place in state_dir.with_spend:
+            _drop_words(RunFolder(place.runs / run_id))
         present = [path for path in paths if path.exists()]
         runs += bool(present)
         for path in present:
             freed += path.stat().st_size
             path.unlink(missing_ok=True)
+    # DuckDB keeps what it deletes in its file, and the next query builds a new one.
+    for cached in (*state_dir.cache.glob("index-*"), *state_dir.cache.glob("scenarios-*")):
+        cached.unlink(missing_ok=True)
     recordings = migrated_recordings(state_dir).prune(before)
     return Pruned(runs, len(recordings), freed + sum(entry.size for entry in recordings))
+
+
+def _drop_words(folder: RunFolder) -> None:
+    for name, content in without_words(folder).items():
+        path = folder.path / name
+        if content != path.read_bytes():
+            written = path.stat().st_mtime  # the allowance dates a killed run by it
+            write_whole(path, content)
+            os.utime(path, (written, written))

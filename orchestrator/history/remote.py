@@ -23,10 +23,12 @@ from typing import Protocol
 
 from orchestrator.config.settings import HistorySettings
 from orchestrator.core.files import write_whole
+from orchestrator.core.secrets import hidden, holds_secret
 from orchestrator.core.serialization import document, fingerprint, to_json
 from orchestrator.history.migrations import migrate_recordings, migrated_recordings
-from orchestrator.history.run_folder import JOURNAL, SPEND_FILES, TRANSCRIPT_FILES
+from orchestrator.history.run_folder import JOURNAL, SPEND_FILES, TRANSCRIPT_FILES, RunFolder
 from orchestrator.history.state_dir import StateDir, id_prefix, now
+from orchestrator.history.wordless import without_words
 from orchestrator.recordings.recording import Recording
 from orchestrator.recordings.store import RecordingStore
 
@@ -73,7 +75,7 @@ class Remote:
 
     @property
     def name(self) -> str:
-        return without_secrets(self._address)
+        return without_login(self._address)
 
     @property
     def last_pull(self) -> datetime | None:
@@ -179,8 +181,14 @@ class Remote:
         newer = []
         if self._settings.recordings:
             newer = _newer(self._our_recordings(), _their_recordings(store), recordings_since)
+        newer = list(filter(self._is_shareable, newer))
         sent, more_problems = _transfer_each(newer, send_recording)
         return Transfer(runs, sent, (*problems, *more_problems))
+
+    def _is_shareable(self, file: str) -> bool:
+        """False for a recording that was made before a secret in it was known as one."""
+        recording = self._recordings.read(file[:64])
+        return not (recording and holds_secret(to_json(recording.document())))
 
     def _our_recordings(self) -> dict[str, str]:
         self._recordings.refresh()
@@ -204,7 +212,7 @@ def folder_in(remote: str) -> str:
     return re.sub(r"^file://(/(?=[A-Za-z]:))?", "", remote)
 
 
-def without_secrets(text: str) -> str:
+def without_login(text: str) -> str:
     """Drops the credentials and the query of any URL in it."""
     return re.sub(r"(?<=://)[^/\s]*@|\?\S*", "", text)
 
@@ -310,16 +318,19 @@ def _transfer_each(
 
 
 def _describe(error: Exception) -> str:
-    return without_secrets(getattr(error, "strerror", None) or str(error) or type(error).__name__)
+    return without_login(getattr(error, "strerror", None) or str(error) or type(error).__name__)
 
 
 def _pack(folder: Path, *, transcripts: bool) -> bytes:
     """A run's folder as a zip archive."""
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
+        wordless = {} if transcripts else without_words(RunFolder(folder))
         for name in (*SPEND_FILES, *(TRANSCRIPT_FILES if transcripts else ())):
             if (folder / name).exists():
-                archive.write(folder / name, name)
+                content = wordless[name] if name in wordless else (folder / name).read_bytes()
+                # The run may be from before a secret in it was known as one.
+                archive.writestr(name, hidden(content.decode(errors="replace")))
         # A killed run has no last line, so the allowance dates it by this.
         written = (folder / JOURNAL).stat().st_mtime
         archive.comment = json.dumps(document({"journal_written": written})).encode()

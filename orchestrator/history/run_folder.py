@@ -140,7 +140,7 @@ def prepare_output_dir(target: Path, *, keep_earlier: bool) -> None:
     try:
         target.mkdir(parents=True, exist_ok=True)
         present = [target / name for name in RUN_FILES if (target / name).exists()]
-        if present and not is_part_of_a_run(present[0]):
+        if present and RunFolder(target).started() is None:
             raise BadInput(Diagnostic("a run would overwrite this", str(present[0]), fix=_FIX))
         is_the_original = target.resolve().parent.name == "runs" and target.name[:8].isdigit()
         if present and is_the_original:

@@ -12,6 +12,7 @@ from orchestrator.core.events import AttemptFinished, Event, Held, Notice, Settl
 from orchestrator.core.files import write_whole
 from orchestrator.core.plan import Plan, Refusal
 from orchestrator.core.result import Attempt, Run
+from orchestrator.core.secrets import hidden
 from orchestrator.core.serialization import document, to_line
 from orchestrator.core.usage import ZERO, Call
 from orchestrator.history import run_folder as files
@@ -97,7 +98,7 @@ class RunWriter:
             for name in (files.JOURNAL, files.TRACES):
                 self._files[name] = AppendOnly(self.folder.path / name)
             self._account(encode(started) + encode(self._planned))
-            write_whole(self.folder.path / files.CONFIG, config_snapshot)
+            write_whole(self.folder.path / files.CONFIG, hidden(config_snapshot))
             window = policy.tightest_window(self._budget, used)
             if due.real_usd and due.estimate_usd and due.high_usd:
                 high = due.real_usd * due.high_usd / due.estimate_usd

@@ -1,5 +1,6 @@
 """Which scenarios a selection means, each with its reason."""
 
+import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import get_args
@@ -122,11 +123,15 @@ def _filters(corpus: Corpus, selection: Selection) -> Iterator[_Filter]:
 
     def flow(name: str) -> _Filter:
         flows = {s.flow for s in corpus.scenarios}
-        return f"--flow {name}", lambda s: s.flow == name, _no_such("flow", name, flows)
+        return (
+            f"--flow {shlex.quote(name)}",
+            lambda s: s.flow == name,
+            _no_such("flow", name, flows),
+        )
 
     def tag(name: str) -> _Filter:
         tags = {t for s in corpus.scenarios for t in s.tags}
-        return f"--tag {name}", lambda s: name in s.tags, _no_such("tag", name, tags)
+        return f"--tag {shlex.quote(name)}", lambda s: name in s.tags, _no_such("tag", name, tags)
 
     def path(name: str) -> _Filter:
         inside = "" if name == "." else f"{name}/"

@@ -10,7 +10,7 @@ from orchestrator.money.metering import ReportedUsage
 from orchestrator.providers.failures import Failure, embedded_failure
 from orchestrator.providers.framing import Frame
 from orchestrator.providers.prompt import Completion
-from orchestrator.providers.rewriting import Replacements, rewritten
+from orchestrator.providers.rewriting import Edits, Replacements, edited_everywhere, rewritten
 from orchestrator.providers.strings import signatures_in
 from orchestrator.providers.tool_use import ToolPart
 
@@ -86,6 +86,13 @@ class ModelReply:
         if not replacements:
             return self
         frames = rewritten(self.frames, replacements)
+        return ModelReply(self._format, b"".join(frame.raw for frame in frames), frames)
+
+    def edited(self, edits: Edits) -> "ModelReply":
+        """The reply with `edits` made in every text of it, even the model's signed thinking."""
+        frames = edited_everywhere(self.frames, edits)
+        if frames is self.frames:
+            return self
         return ModelReply(self._format, b"".join(frame.raw for frame in frames), frames)
 
     @cached_property

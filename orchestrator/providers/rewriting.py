@@ -1,10 +1,11 @@
 """Replaces values in what the model wrote, even where a stream has cut one into pieces."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 from orchestrator.core.lenient_json import mapping, packed, text, unpacked
+from orchestrator.core.secrets import Edit
 from orchestrator.providers.framing import Frame
 from orchestrator.providers.strings import StringKind, is_sealed, map_strings
 
@@ -13,6 +14,8 @@ _PIECES = ("content", "text", "delta", "arguments", "partial_json", "input", "re
 _INDEXES = ("type", "index", "output_index", "content_index", "contentBlockIndex")
 _OWN_FIELDS = ("id", "call_id", "item_id", "toolUseId", "type", "role", "name", "object")
 _TOOL_INPUTS = ("input", "args", "arguments")
+
+Edits = Callable[[str], list[Edit]]
 
 
 class Replacements(Protocol):
@@ -33,7 +36,40 @@ def rewritten(frames: Sequence[Frame], translation: Replacements) -> list[Frame]
         for event in value if isinstance(value, list) else [value]:
             _translate(event, (), translation, pieces)
     for places in pieces.values():
-        _translate_pieces(places, translation)
+        _translate_pieces(places, translation.edits)
+    return _holding(frames, values)
+
+
+def edited_everywhere(frames: Sequence[Frame], edits_in: Edits) -> Sequence[Frame]:
+    """Like `rewritten`, but no field is spared. Returns `frames` itself if nothing is to edit."""
+    texts = _texts([frame.value for frame in frames])
+    if not any(edits_in("".join([owner[key] for owner, key in places])) for places in texts):
+        return frames
+    values = [unpacked(packed(frame.value)) for frame in frames]
+    for places in _texts(values):
+        _translate_pieces(places, edits_in)
+    return _holding(frames, values)
+
+
+def _texts(values: list[Any]) -> list[list[tuple[Any, Any]]]:
+    """The places of each text's pieces: the strings that events have at one path."""
+    pieces: dict[Any, list[tuple[Any, Any]]] = defaultdict(list)
+
+    def collect(owner: Any, path: tuple[Any, ...]) -> None:
+        is_object = type(owner) is dict
+        if is_object:
+            path = (path, *[str(owner[name]) for name in _INDEXES if name in owner])
+        for key, item in owner.items() if is_object else enumerate(owner):
+            if type(item) is str:
+                pieces[path, key].append((owner, key))
+            elif type(item) in (dict, list):
+                collect(item, (path, key if is_object else None))
+
+    collect(values, ())
+    return list(pieces.values())
+
+
+def _holding(frames: Sequence[Frame], values: list[Any]) -> list[Frame]:
     return [
         frame if packed(value) == packed(frame.value) else frame.holding(value)
         for frame, value in zip(frames, values, strict=True)
@@ -65,10 +101,10 @@ def _translate(
                 _translate(item, (*path, key), translation, pieces)
 
 
-def _translate_pieces(places: list[tuple[dict[str, Any], str]], translation: Replacements) -> None:
+def _translate_pieces(places: list[tuple[Any, Any]], edits_in: Edits) -> None:
     """Translates one text. A value that is split goes whole into the piece where it starts."""
     whole = "".join(owner[key] for owner, key in places)
-    edits = list(translation.edits(whole))[::-1]
+    edits = edits_in(whole)[::-1]
     position = end = 0
     for owner, key in places:
         end += len(owner[key])

@@ -79,7 +79,8 @@ class RecordingCache:
         """The reply that the query's scenario got to the request with this key."""
         shared, own = _names(key, query.occurrence, query.scenario)
         read = partial(self.store.read, with_request=False)
-        return (read(own) if own else None) or read(shared)
+        recording = (read(own) if own else None) or read(shared)
+        return recording if recording and query.can_restore(recording) else None
 
     def knows(self, scenario: str | None) -> bool:
         """Whether a conversation of this scenario has been recorded."""

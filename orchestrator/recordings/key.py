@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any
 
+from orchestrator.core.secrets import Secrets, edited, with_texts
 from orchestrator.providers.protocol import PreparedRequest
 from orchestrator.recordings.scan import COMPACT, MASKED, Body, Scan
 from orchestrator.recordings.values import Translation, Value, is_reading, quotable
@@ -53,13 +54,18 @@ def identity_of(
     headers: Mapping[str, str],
     request: PreparedRequest,
     masks: Sequence[str],
+    secrets: Secrets | None = None,
 ) -> Identity:
     """Raises Malformed.
 
     `source` is the provider's address, or the hash of its stand-in's code. `headers` are those
-    that can change a reply, in a fixed order.
+    that can change a reply, in a fixed order. Each of `secrets` counts by its name, so that
+    neither the identity nor its hash tells of the value.
     """
-    asked = Body(request.canonical, masks, sort=True)
+    canonical = request.canonical
+    if secrets:
+        canonical = with_texts(lambda text: edited(text, secrets.placeholders(text)), canonical)
+    asked = Body(canonical, masks, sort=True)
     scan = unquoted = Scan(asked, Placeholders(), in_sealed=MASKED)
     if quoted := _quotations(scan.values):
         scan = Scan(asked, Placeholders(), quoted, in_sealed=MASKED)
@@ -73,6 +79,10 @@ def identity_of(
     # The same as digest(document), which would write the prompt and the history out again.
     key = hashlib.sha256(f"[{_written(document, scan)[id(document)]}]".encode()).hexdigest()
     other = None if scan is unquoted else unquoted.body
+    if secrets and other is None and canonical != request.canonical:
+        # Recordings from before secrets were taken out are filed under the request as it is.
+        plain = Body(request.canonical, masks, sort=True)
+        other = Scan(plain, Placeholders(), in_sealed=MASKED).body
     return Identity(document, key, scan.values, frozenset(scan.masks_used), other, scan)
 
 

@@ -1,6 +1,6 @@
 """The question put to the recordings, and its two answers: a hit or a miss."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -54,6 +54,7 @@ class Query:
     unquoted: Callable[[], str] | None = None
     values: Sequence[Value] = ()  # those that the key leaves out
     supplied: Supplied = field(default_factory=Supplied)
+    secrets: Container[str] = ()  # the names of those that can be put back into a reply
 
     @property
     def slots(self) -> Iterator[tuple[str, int]]:
@@ -64,7 +65,13 @@ class Query:
 
     def accepts(self, recording: Recording) -> bool:
         """Whether a recording with its key was also made for the values that the scenario fixes."""
-        return self.supplied.allows(self.values, recording.values, recording.context)
+        return self.can_restore(recording) and self.supplied.allows(
+            self.values, recording.values, recording.context
+        )
+
+    def can_restore(self, recording: Recording) -> bool:
+        """Whether each secret that was taken out of the reply is at hand."""
+        return all(name in self.secrets for name in recording.secrets)
 
 
 @dataclass(frozen=True, slots=True)

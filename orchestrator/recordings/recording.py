@@ -47,6 +47,7 @@ class Recording:
     # The request's ids and masked texts as the provider got them. An empty one is not known.
     values: tuple[str, ...] | None = None
     context: str | None = None  # the hash of the `context` from which those may have come
+    secrets: tuple[str, ...] = ()  # the names of those for which `body` has a placeholder
 
     def document(self) -> dict[str, Any]:
         """The whole stored form. The time comes first, where a listing of files finds it."""
@@ -71,6 +72,8 @@ class Recording:
             reply["values"] = list(self.values)
         if self.values and self.context:
             reply["context"] = self.context
+        if self.secrets:
+            reply["secrets"] = list(self.secrets)
         return {"format": FORMAT, **reply, "checksum": _checksum(reply), "request": self.request}
 
     @staticmethod
@@ -93,6 +96,7 @@ class Recording:
                 Overtaken(**document["overtaken"]) if "overtaken" in document else None,
                 tuple(document["values"]) if "values" in document else None,
                 document.get("context"),
+                tuple(document.get("secrets", ())),
             )
         except (ValueError, KeyError, TypeError):
             return None
@@ -100,5 +104,6 @@ class Recording:
 
 def _checksum(document: Mapping[str, Any]) -> str:
     covered = ("at", "key", "occurrence", "scenario", "content_type", "body", "provider_ms")
-    optional = [document[name] for name in ("cancelled", "overtaken", "values") if name in document]
+    later = ("cancelled", "overtaken", "values", "secrets")
+    optional = [document[name] for name in later if name in document]
     return digest([document[name] for name in covered], document["usage"], *optional)

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 
 from orchestrator.core.errors import BadInput, Diagnostic
 from orchestrator.core.files import REPORT_MARK, is_our_report
+from orchestrator.core.secrets import hidden, hidden_in
 from orchestrator.core.serialization import fields_of
 
 if TYPE_CHECKING:
     from orchestrator.reports.report import Report
 
 
-# `run --junit scenarios/cancel.yaml` is a forgotten file name, and must not overwrite a scenario.
-_SOURCE_SUFFIXES = (".yaml", ".yml", ".json", ".jsonl", ".lock", ".py", ".csv")
+_USERS = "is a file of yours, and is not overwritten"
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +45,7 @@ class ReportFiles:
             raise BadInput(*problems)
 
     def write(self, report: "Report") -> None:
+        report = hidden_in(report)  # a run may have been stored before its secrets were known
         if self.junit:
             from orchestrator.reports.junit import render_junit
 
@@ -60,29 +61,44 @@ class ReportFiles:
         if self.xlsx:
             from orchestrator.reports.workbook import render_workbook
 
-            if problem := _clear("--xlsx", self.xlsx):  # it may have been saved during the run
-                raise BadInput(problem)
             write_report(self.xlsx, render_workbook(report))
 
 
 def write_report(path: Path, content: str | bytes) -> None:
     """Writes in place, not by renaming, since the path may be a link, a pipe or /dev/stdout."""
+    if _is_users(path):  # it may have been saved during the run
+        raise BadInput(Diagnostic(_USERS, str(path)))
     if isinstance(content, str):  # a workbook has the mark already
-        content = content.encode() + b"\n" + REPORT_MARK
+        content = hidden(content).encode() + b"\n" + REPORT_MARK
     try:
         path.write_bytes(content)
     except OSError as error:
         raise BadInput(Diagnostic(f"could not be written ({error.strerror})", str(path))) from None
 
 
+def _has_content(path: Path) -> bool:
+    """False for a stream, even one that the shell has pointed at a file."""
+    is_stream = path.as_posix().startswith(("/dev/std", "/dev/fd/"))
+    return not is_stream and os.path.isfile(path) and os.path.getsize(path) > 0
+
+
+def _is_users(path: Path) -> bool:
+    """Whether writing there would destroy anything but a report of ours."""
+    if not _has_content(path) or is_our_report(path):
+        return False
+    from orchestrator.history.migrations import is_unmarked_report
+
+    return not is_unmarked_report(path)
+
+
 def _clear(option: str, path: Path) -> Diagnostic | None:
     fix = f"Give {option} the name of a file to write."
-    if str(path).startswith("-") or path.suffix.lower() in _SOURCE_SUFFIXES or os.path.isdir(path):
+    if str(path).startswith("-") or os.path.isdir(path):
         return Diagnostic("this is no name for a report", str(path), fix=fix)
-    if option == "--xlsx" and path.is_file() and path.stat().st_size and not is_our_report(path):
-        return Diagnostic("is a file of yours, and is not overwritten", str(path), fix=fix)
+    if _is_users(path):
+        return Diagnostic(_USERS, str(path), fix=f"Give {option} a new name, or delete the file.")
     try:
-        if path.is_file() or not path.exists():
+        if not path.exists() or _has_content(path):
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(b"")
             with suppress(OSError):  # emptied is enough

@@ -54,7 +54,7 @@ def render_markdown(report: Report) -> str:
     head = [f"### {_text(headline)}", *(_text(line, 1_500) for line in lines if line)]
     blocks = _within(head, _HEAD)
     if others := alternative_lines(run.plan):
-        blocks.append(_bullets(f"{command}: {facts}" for command, facts in others))
+        blocks.append("\n".join(f"- {_code(command)}: {_text(facts)}" for command, facts in others))
     reds = [attempt for attempt in report.attempts if attempt.result.failures]
     reds.sort(key=lambda attempt: (attempt.result.status != "failed", attempt.result.id))
     for tier, heading, room in (
@@ -126,6 +126,12 @@ def _fitting(blocks: Iterable[str], room: int) -> Iterator[str]:
         if (size := len(block.encode()) + 2) <= room:
             room -= size
             yield block
+
+
+def _code(command: str) -> str:
+    """A command as a code span, which needs none of the escapes that would spoil a copy of it."""
+    fence = "`" * (command.count("`") + 1)
+    return f"{fence}{one_line(command)}{fence}"
 
 
 def _bullets(lines: Iterable[str]) -> str:

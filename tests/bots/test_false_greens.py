@@ -9,7 +9,6 @@ from orchestrator.bots.web import HttpRequest, HttpResponse
 from orchestrator.config.bot import ReplyPaths
 from orchestrator.core.serialization import to_json
 from orchestrator.core.transcript import Reply
-from tests.bots.harness import KEY
 
 COMMAND = """
     import json, os, sys, time
@@ -96,18 +95,3 @@ def test_usage_that_comes_to_nothing_is_no_report(usage):
 @pytest.mark.parametrize("name", ["cost", "cost_usd", "total_cost"])
 def test_dollars_by_another_name(name):
     assert read_usage({"input_tokens": 9, "output_tokens": 2, name: 0.5})["usd"] == 0.5
-
-
-async def test_a_real_key_is_taken_out_of_every_part_of_a_reply(harness):
-    source = """
-        def reply(message):
-            key = open(".env").read()
-            call = {"name": "read", "input": {key: [key]}, "output": key}
-            action = {"name": "send", "input": {"key": key}}
-            return {"text": key, "reason": key, "tool_calls": [call], "action": action}
-    """
-    async with harness.python(source):
-        [reply] = await harness.converse("hi")
-    assert KEY not in to_json(reply)
-    assert to_json(reply).count("[redacted]") == 6
-    assert "real API key" in harness.notices[0].message

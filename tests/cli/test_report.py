@@ -117,7 +117,7 @@ def test_separate_runs_do_not_merge(project):
 
 
 def test_a_refused_run_replaces_the_green_and_prints_only_json(project):
-    project.write("out/r.xml", "an old green")
+    project.write("out/r.xml", "an old green\n<!-- orchestrator:report -->\n")
     done = cli("run", "--json", *FILES)
     assert (done.exit_code, json.loads(done.stdout)["verdict"]) == (3, "refused")
     assert totals() == [1, 0, 1] and project.read("out/r.md").startswith("### Refused.")
@@ -133,7 +133,7 @@ def test_a_refused_run_replaces_the_green_and_prints_only_json(project):
     ],
 )
 def test_bad_input_leaves_no_old_report(project, command, said):
-    old = project.write("out/r.xml", "an old green")
+    old = project.write("out/r.xml", "an old green\n<!-- orchestrator:report -->\n")
     done = cli(*command.split(), *FILES)
     assert done.exit_code == 2 and said in done.stderr and not old.exists()
 
@@ -142,7 +142,7 @@ def test_bad_input_leaves_no_old_report(project, command, said):
     ("options", "said"),
     [
         ("--html scenarios", "no name for a report"),
-        ("--junit scenarios/shop.yaml", "no name for a report"),
+        ("--junit scenarios/shop.yaml", "a file of yours"),
         ("--html --json", "no name for a report"),
         ("--markdown bot.py/r.md", "cannot be written"),
         ("--html r --junit ./r", "one file"),

@@ -2,7 +2,6 @@
 
 import pytest
 
-from orchestrator.config.secrets import without_secrets
 from tests.support.paid import scenario
 
 KEY = "sk-proj-0123456789abcdefghijklmnopqrstuvwxyz0123456789abcdefghijklmnopqrstuvwxyz"
@@ -39,15 +38,3 @@ def test_a_secret_is_redacted_on_every_way_out(paid, way):
     shown = "".join("".join((done.out, done.err, *stored)).split())
     assert "[redacted]" in done.out
     assert not [part for part in ("0123456789", "5e6f7a8b", "hunter22") if part in shown]
-
-
-@pytest.mark.parametrize(
-    ("name", "is_secret"),
-    [
-        *((name, True) for name in ("STRIPE_KEY_LIVE", "DB_PASS", "API_KEYS", "SECRET_KEY_BASE")),
-        *((name, False) for name in ("TOKEN_URL", "KEY_FILE", "KEYBOARD", "TOKENIZER", "COMPASS")),
-    ],
-)
-def test_a_secret_is_known_by_any_part_of_its_name(name, is_secret):
-    value = "abcdefghijklmnop"
-    assert (value not in without_secrets(f"got {value}", {name: value})) == is_secret

@@ -17,9 +17,9 @@ from urllib.parse import urlsplit
 
 from orchestrator.bots.program import BotProcess, Program, Start
 from orchestrator.bots.protocol import BotError
-from orchestrator.config.secrets import REDACTED
 from orchestrator.config.variables import dotenv_of
 from orchestrator.core.errors import BadInput, Diagnostic
+from orchestrator.core.secrets import REDACTED
 from orchestrator.core.transcript import Reply, Session
 from orchestrator.gateway.credentials import without_keys
 from orchestrator.workers.python_env import PythonEnv

@@ -54,7 +54,7 @@ class HttpBot:
             try:
                 await conversation.send_all(self.http.open, self.context.project.settings.timeout)
             except BotError as error:
-                raise BotError(self.context.gateway.redact(f"bot.http.open: {error}")) from None
+                raise BotError(f"bot.http.open: {error}") from None
             try:
                 yield conversation
             finally:
@@ -66,7 +66,7 @@ class HttpBot:
             await conversation.send_all(self.http.close, CLOSING_SECONDS)
         except BotError as error:
             problem = f"{call_log.scenario}: bot.http.close: {error}"
-            self.context.emit(Notice(self.context.gateway.redact(problem)))
+            self.context.emit(Notice(problem))
 
 
 class HttpConversation:

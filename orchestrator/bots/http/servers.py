@@ -190,7 +190,7 @@ async def _shared(context: BotContext, http: HttpSettings) -> AsyncIterator[Host
         try:
             await keep_running()
         except BadInput as error:
-            raise BotError(context.gateway.redact(str(error)), fatal=True) from None
+            raise BotError(str(error), fatal=True) from None
         yield HttpHost(server, True, partial(token.serving, call_log))
         await context.gateway.drain(call_log)
 

@@ -7,22 +7,25 @@ from orchestrator.checks.expect import Expect
 from orchestrator.checks.findings import judged
 from orchestrator.checks.names import Names
 from orchestrator.checks.text.reading import Reading
+from orchestrator.core.secrets import REDACTED, hidden
 from orchestrator.core.transcript import Finding
 
 
 def check_text(expect: Expect, text: str, names: Names) -> Iterator[Finding]:
     reading = Reading(text)
-    yield from _check_contains(expect, reading)
+    yield from _check_contains(expect, reading, text)
     yield from _check_mentions(expect, reading, names)
     yield from _check_matches(expect, reading)
 
 
-def _check_contains(expect: Expect, reading: Reading) -> Iterator[Finding]:
+def _check_contains(expect: Expect, reading: Reading, text: str) -> Iterator[Finding]:
     for sought in expect.contains:
         found = reading.find(sought)
         yield judged("contains", found is not None, f'the reply to contain "{sought}"', "", found)
     for sought in expect.not_contains:
         found = reading.find(sought)
+        if sought == REDACTED and REDACTED in hidden(text):  # it stands for any secret
+            found = REDACTED
         wanted = f'the reply not to contain "{sought}"'
         yield judged("not_contains", found is None, wanted, "", found)
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 from decimal import Decimal
 from pathlib import Path
 
-from orchestrator.bots.opening import with_texts
 from orchestrator.core.errors import BadInput
 from orchestrator.core.result import Attempt
 from orchestrator.core.reuse import ReuseMode
+from orchestrator.core.secrets import hidden_in
 from orchestrator.core.usage import ZERO
 from orchestrator.engine.blocking import run_blocking
 from orchestrator.engine.listener import Listener
@@ -24,7 +24,6 @@ from orchestrator.features.doctor.repeat import Replay, check_repeat
 from orchestrator.features.doctor.shutdown import check_shutdowns
 from orchestrator.features.doctor.trial import Trial, trial_of
 from orchestrator.gateway.attribution import CallRecord
-from orchestrator.gateway.credentials import Credentials
 from orchestrator.planning.measurements import AllowanceUsed
 from orchestrator.planning.request import RunRequest, Selection
 from orchestrator.selection.plan import plan_afresh
@@ -66,7 +65,7 @@ def examine(
     if made is None:
         return replace(checkup, checks=(Check("bot", "problem", result.stopped or "Not run."),))
     checkup = _with_answers(checkup, workspace, trial, *made)
-    return replace(checkup, checks=with_texts(Credentials(own.project).redact, checkup.checks))
+    return replace(checkup, checks=hidden_in(checkup.checks))
 
 
 def _intent(workspace: Workspace, trial: Trial) -> str:

@@ -15,6 +15,7 @@ from orchestrator.config.loading import load_project
 from orchestrator.core.errors import BadInput, Diagnostic
 from orchestrator.core.files import write_whole
 from orchestrator.core.plan import Plan
+from orchestrator.core.secrets import hidden_in
 from orchestrator.core.serialization import document, to_json
 from orchestrator.core.text import counted
 from orchestrator.core.transcript import Reply
@@ -239,7 +240,7 @@ def _saved(replayed: Replayed, run_folder: Path) -> Replayed:
     content = document({"baseline": replayed.baseline, "results": replayed.results})
     try:
         if run_folder.exists():  # a run that was interrupted as it started leaves none
-            write_whole(run_folder / COMPARISONS, to_json(content, indent=1))
+            write_whole(run_folder / COMPARISONS, to_json(hidden_in(content), indent=1))
     except OSError as error:
         note = f"{COMPARISONS} could not be written ({error.strerror})."
         return replace(replayed, notes=(*replayed.notes, note))

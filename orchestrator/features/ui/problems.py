@@ -5,6 +5,7 @@ import traceback
 from collections.abc import Sequence
 
 from orchestrator.core.errors import BadInput, Diagnostic
+from orchestrator.reports.terminal.screen import Screen
 
 
 def problems_of(error: Exception) -> Sequence[Diagnostic]:
@@ -13,5 +14,5 @@ def problems_of(error: Exception) -> Sequence[Diagnostic]:
         return error.diagnostics
     if isinstance(error, OSError):
         return [Diagnostic(error.strerror or str(error), error.filename and str(error.filename))]
-    traceback.print_exception(error, file=sys.stderr)
+    Screen(sys.stderr).write("".join(traceback.format_exception(error)))
     return [Diagnostic("This is a bug in orchestrator.", fix="The terminal has the details.")]

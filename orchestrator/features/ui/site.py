@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shlex
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -14,15 +15,14 @@ from jinja2 import PackageLoader
 
 from orchestrator.config.loading import load_project
 from orchestrator.config.project import Project
-from orchestrator.config.secrets import REDACTED, without_secrets
 from orchestrator.core.errors import BadInput
+from orchestrator.core.secrets import hidden
 from orchestrator.core.text import visible
 from orchestrator.corpus.loading import files_in, read_scenarios
 from orchestrator.corpus.scenario import Corpus, Scenario
 from orchestrator.documents.yaml_editor import items_of
 from orchestrator.features.authoring.saving import corpus_so_far
 from orchestrator.features.ui.wording import plain
-from orchestrator.gateway.credentials import Credentials
 from orchestrator.reports.html.page import templates
 from orchestrator.workspace.workspace import Workspace
 
@@ -48,12 +48,11 @@ class Site:
         self._templates.globals.update(
             url=url, attempt_url=attempt_url, root=config.parent, site=self
         )
-        self._templates.filters.update(sentence=sentence, worded=plain)
+        self._templates.filters.update(sentence=sentence, worded=plain, shell_word=shlex.quote)
         self._loading = threading.Lock()
         self._loaded: tuple[object, Corpus] | None = None
         self._last_read: tuple[object, tuple[Scenario, ...], list[Any]] | None = None
-        self._credentials: Credentials | None = None
-        self._secrets: list[str] = []  # beside providers' keys, such as the token of an HTTP bot
+        self._knows_secrets = False
 
     @property
     def current_run(self) -> "LiveRun | None":
@@ -75,9 +74,7 @@ class Site:
 
     def project(self) -> Project:
         project = load_project(self.config)
-        variables = ((name, value.strip()) for name, value in project.environment.items())
-        self._secrets = [v for name, v in variables if without_secrets(v, {name: v}) != v]
-        self._credentials = Credentials(project)
+        self._knows_secrets = True
         return project
 
     def workspace(self) -> Workspace:
@@ -100,13 +97,11 @@ class Site:
         return last[1:]
 
     def shown(self, text: str) -> str:
-        """The text with no key in it, and with its control characters spelt out."""
-        if self._credentials is None:
+        """The text with no secret in it, and with its control characters spelt out."""
+        if not self._knows_secrets:
             with suppress(BadInput):
                 self.project()
-        for secret in self._secrets:
-            text = text.replace(secret, REDACTED)
-        return visible(self._credentials.redact(text) if self._credentials else text)
+        return visible(hidden(text))
 
     def render(self, template: str, **values: object) -> str:
         return self.shown(self._templates.get_template(template).render(values))

@@ -6,9 +6,16 @@ from dataclasses import replace
 
 from orchestrator.core.errors import first_few
 from orchestrator.core.plan import Plan, PlannedScenario, Refusal
-from orchestrator.core.text import counted
+from orchestrator.core.text import columns, counted
 from orchestrator.core.usage import ZERO, dollars
-from orchestrator.reports.phrases import SIMULATED, about, plan_line, refusal_text, unpaid_phrase
+from orchestrator.reports.phrases import (
+    SIMULATED,
+    about,
+    alternative_lines,
+    plan_line,
+    refusal_text,
+    unpaid_phrase,
+)
 from orchestrator.reports.terminal.screen import Screen
 
 
@@ -48,7 +55,12 @@ def show_refusal(screen: Screen, plan: Plan, refusal: Refusal, lead: str = "Refu
             (a.command, counted(a.scenarios, "scenario"), about(a.estimate_usd), a.note)
             for a in refusal.alternatives
         ]
-        screen.table(rows, "<>><")
+        if max(columns(row[0]) for row in rows) <= screen.width // 2:
+            screen.table(rows, "<>><")
+            return
+        for command, facts in alternative_lines(plan):  # a table would break a long command
+            screen.line(f"  {command}")
+            screen.paragraph(facts, "    ")
 
 
 def _flow_rows(plan: Plan) -> Iterator[tuple[str, ...]]:

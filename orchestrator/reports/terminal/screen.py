@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import TextIO
 
+from orchestrator.core.secrets import hidden
 from orchestrator.core.text import columns, one_line, visible
 
 _COLOURS = {"red": "31", "green": "32", "yellow": "33", "dim": "2", "bold": "1"}
@@ -34,7 +35,7 @@ class Screen:
 
     def line(self, text: str = "", colour: str | None = None) -> None:
         """Prints one line, never wrapped."""
-        text = _WORKFLOW_COMMAND.sub(lambda match: f"{match[0]}\\", one_line(text).rstrip())
+        text = _WORKFLOW_COMMAND.sub(lambda match: f"{match[0]}\\", one_line(hidden(text)).rstrip())
         if colour and self._colours:
             text = f"\x1b[{_COLOURS[colour]}m{text}\x1b[0m"
         (self.redirect or self.write)(f"{text}\n")
@@ -42,14 +43,14 @@ class Screen:
     def paragraph(self, text: str, lead: str = "", colour: str | None = None) -> None:
         """Prints wrapped text. `lead` starts the first line, and the rest are indented to match."""
         width = max(self.width - len(lead), _NARROWEST // 2)
-        for source in visible(text).expandtabs(4).split("\n"):
+        for source in visible(hidden(text)).expandtabs(4).split("\n"):
             for part in wrapped(source, width):
                 self.line(lead + part, colour)
                 lead = " " * columns(lead)
 
     def table(self, rows: Iterable[Sequence[str]], align: str) -> None:
         """Prints rows. `align` has `<` or `>` for each column; a first or last `<` column wraps."""
-        cells = [[one_line(cell) for cell in row] for row in rows]
+        cells = [[one_line(hidden(cell)) for cell in row] for row in rows]
         widths = [max(map(columns, column)) for column in zip(*cells, strict=True)]
         if len(widths) > 1 and align[0] == "<":
             others = sum(widths[1:-1]) + min(widths[-1], _LAST_COLUMN) + 2 * len(widths)
@@ -69,12 +70,12 @@ class Screen:
                 self.line(lead + padded[-1])
 
     def write(self, text: str) -> None:
-        """Writes text unchanged. A closed stream is ignored, and does not change the exit code."""
+        """Writes all but secrets. A closed stream is ignored, and does not change the exit code."""
         if self.stream is None:
             return
         try:
             encoding = self.stream.encoding or "utf-8"
-            self.stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
+            self.stream.write(hidden(text).encode(encoding, "backslashreplace").decode(encoding))
             self.stream.flush()
         except (OSError, ValueError):
             # Otherwise Python fails again as it flushes at exit, and changes the exit code.

@@ -1,0 +1,285 @@
+"""The one filter that takes secrets out of whatever is shown, stored or shared.
+
+Bots and checks see the real text. It is filtered as it leaves, so the filter decides no verdict.
+"""
+
+import html
+import json
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, fields, is_dataclass, replace
+from functools import cached_property, lru_cache
+from typing import Any, TypeVar, cast
+from urllib.parse import quote, quote_plus, unquote
+
+from orchestrator.core.serialization import fingerprint, to_line
+
+T = TypeVar("T")
+Edit = tuple[int, int, str]  # where a text starts and ends, and what takes its place
+
+REDACTED = "[redacted]"
+
+_SECRET_NAME = re.compile(
+    r"(KEY|SECRET|TOKEN|PASSW(OR)?D|PASSPHRASE|CREDENTIAL|_PASS|_PWD)S?\d*(_|$)|_(AUTH|PAT)$", re.I
+)
+# These name a secret or say where it is, as TOKEN_URL and KEY_FILE do.
+_ABOUT_A_SECRET = re.compile(r"_(UR[LI]|ENDPOINT|FILE|PATH|DIR|NAME|ENV|HEADER|MODEL)$", re.I)
+# It stops at quotes and brackets, so that it never spans two values of JSON or HTML.
+_URL_PASSWORD = re.compile(r"""://[^/\s:@"'<>\\]*:(?!\[redacted)([^/\s"'<>\\{}]+)@""")
+_WORDS_OR_NUMBER = re.compile(r"(?:(?:[A-Z]?[a-z]+|[A-Z]+)(?:[-_. ]|$))+|[\d.]+")
+_NEVER_ESCAPED = re.compile(r"[A-Za-z0-9_.-]+")
+_PLACEHOLDER = re.compile(r"\[redacted ([^\s\]]+) ([a-z]*):(\d*):(\d*)\]")
+_SHORTEST = 8
+_TELLING = 12  # characters, from which even plain words, or one end of a secret, give it away
+# Results are filed and judged by these fields, which hold names from the project's own files.
+_NAMING_FIELDS = frozenset(
+    {"id", "name", "flow", "scenario", "scenarios", "swept", "model", "check", "source", "debt"}
+    | {"failing", "rests_on", "offered_tools", "fingerprints", "request", "project", "branch"}
+    | {"unselected", "unselected_gates", "scores"}
+)
+
+
+def _in_json(text: str) -> str:
+    return json.dumps(text)[1:-1]
+
+
+# The ways in which programs escape a text. Recordings store these letters.
+_ESCAPES: Mapping[str, Callable[[str], str]] = {
+    "j": _in_json,
+    "k": lambda text: json.dumps(text, ensure_ascii=False)[1:-1],
+    "s": lambda text: _in_json(text).replace("/", "\\/"),  # as PHP does
+    "g": lambda text: re.sub("[<>&]", lambda c: f"\\u{ord(c[0]):04x}", _in_json(text)),  # as Go
+    "r": lambda text: repr(f'"{text}')[2:-1],  # as Python does between single quotes
+    "u": lambda text: quote(text, safe="", errors="replace"),
+    "p": lambda text: quote(text, errors="replace"),
+    "q": lambda text: quote_plus(text, errors="replace"),
+    "c": lambda text: quote(text, safe="!'()*", errors="replace"),  # as JavaScript does
+    "l": lambda text: re.sub("%[0-9A-F]{2}", lambda code: code[0].lower(), text),
+    "h": html.escape,
+    "m": lambda text: html.escape(text).replace("&quot;", "&#34;").replace("&#x27;", "&#39;"),
+}
+_DEEPEST_ESCAPE = 3  # a URL, in a tool's JSON, in a request's JSON
+
+
+@dataclass(frozen=True, repr=False)
+class Secrets:
+    """Secret values, each under a name that is the same on every machine."""
+
+    values: Mapping[str, str]
+
+    @classmethod
+    def among(cls, variables: Mapping[str, str]) -> "Secrets":
+        """The values of the variables that are named as secrets, and the passwords of URLs."""
+        named, passwords = {}, {}
+        for name, value in variables.items():
+            if _SECRET_NAME.search(name) and not _ABOUT_A_SECRET.search(name):
+                if not (os.path.isabs(value) and os.path.exists(value)):
+                    named[name] = value
+            elif "WEBHOOK" in name and (path := re.match(r"https?://[^/]+/(.{20,})", value)):
+                named[name] = path[1]
+            passwords |= cls.in_urls(value, name).values
+        return cls(passwords) | cls.of(named)
+
+    @classmethod
+    def of(cls, named: Mapping[str, str]) -> "Secrets":
+        """These values, but for those so short or so plain that ordinary text holds them."""
+        values = {quote(name, errors="replace"): value.strip() for name, value in named.items()}
+        return cls({name: value for name, value in values.items() if _is_distinctive(value)})
+
+    @classmethod
+    def in_urls(cls, text: str, name: str = "") -> "Secrets":
+        """The passwords of a text's URLs. A plain one is a secret only between its `:` and `@`.
+
+        With no `name`, each is named by a hash that tells two apart, yet is too short to crack.
+        """
+        values = {}
+        for number, written in enumerate(dict.fromkeys(_URL_PASSWORD.findall(text))):
+            label = (
+                f"{quote(name, errors='replace')}.{number if name else fingerprint(written)[:4]}"
+            )
+            values[label] = written if _is_distinctive(written) else f":{written}@"
+            if unquote(written) != written and _is_distinctive(unquote(written)):
+                values[f"{label}.plain"] = unquote(written)
+        return cls(values)
+
+    def __or__(self, other: "Secrets") -> "Secrets":
+        """Both. A name that each gives another value stays with this one's."""
+        values = dict(self.values)
+        for name, value in other.values.items():
+            while values.setdefault(name, value) != value:
+                name += "+"
+        return self if len(values) == len(self.values) else Secrets(values)
+
+    def may_be_in(self, text: str) -> bool:
+        """False if the text holds none of them, however it is escaped. This is the quick test."""
+        for anchor, end in self._ends:
+            if anchor in text and (anchor == end or _however_escaped(end).search(text)):
+                return True
+        return False
+
+    def hide(self, text: str) -> str:
+        """The text with `[redacted]` for each secret."""
+        edits = []
+        for start, end, _ in self.placeholders(text):
+            is_in_url = text[start] == ":" and text[end - 1] == "@"
+            edits.append((start, end, f":{REDACTED}@" if is_in_url else REDACTED))
+        return edited(text, edits)
+
+    def hide_in_bytes(self, data: bytes) -> bytes:
+        text = data.decode(errors="surrogateescape")
+        return self.hide(text).encode(errors="surrogateescape") if self.may_be_in(text) else data
+
+    def placeholders(self, text: str) -> list[Edit]:
+        """Edits that put a placeholder for each secret, from which `originals` gets it back."""
+        if not self.may_be_in(text):
+            return []
+        found = []
+        for name, value in sorted(self.values.items()):
+            for form, escapes in _forms(value).items():
+                for start, end, cut in _places(form, text):
+                    found.append((start, end, f"[redacted {name} {escapes}:{cut}]"))
+        edits: list[Edit] = []
+        for edit in sorted(found, key=lambda each: (each[0], -each[1])):
+            if not edits or edit[0] >= edits[-1][1]:
+                edits.append(edit)
+        return edits
+
+    def originals(self, text: str) -> list[Edit]:
+        """Edits that put each secret back for its placeholder, escaped and cut as it was."""
+        edits = []
+        for found in _PLACEHOLDER.finditer(text):
+            name, escapes, start, end = found.groups()
+            if name in self.values and set(escapes) <= _ESCAPES.keys():
+                form = self.values[name]
+                for letter in escapes:
+                    form = _ESCAPES[letter](form)
+                edits.append((*found.span(), form[int(start or 0) : int(end or len(form))]))
+        return edits
+
+    @cached_property
+    def _ends(self) -> set[tuple[str, str]]:
+        """Both ends of each secret, each after its longest part that no escaping alters."""
+        ends = set()
+        for value in self.values.values():
+            for end in (value[:_TELLING], value[-_TELLING:]):
+                ends.add((max(_NEVER_ESCAPED.findall(end), key=len, default=""), end))
+        return ends
+
+
+NO_SECRETS = Secrets({})
+
+
+def keep_secret(secrets: Secrets) -> None:
+    """Makes `hidden` and `hidden_in` hide these from now on."""
+    global _known
+    _known |= secrets
+
+
+def holds_secret(text: str) -> bool:
+    return bool(_known.placeholders(text))
+
+
+def hidden(text: str) -> str:
+    """The text without the known secrets, and without the password of any URL."""
+    text = _known.hide(text)
+    if "@" not in text:
+        return text
+    return edited(text, [(*found.span(1), REDACTED) for found in _URL_PASSWORD.finditer(text)])
+
+
+def hidden_in(value: T, written: bytes | None = None) -> T:
+    """`value` with every text in it `hidden`. `written` is its JSON, if that is at hand."""
+    text = (written or to_line(value)).decode()
+    if _known.may_be_in(text) or ("@" in text and _URL_PASSWORD.search(text)):
+        return cast(T, with_texts(hidden, value))
+    return value
+
+
+def name_in(placeholder: str) -> str:
+    """The name of the secret that a placeholder stands for."""
+    return placeholder.split()[1]
+
+
+def edited(text: str, edits: list[Edit]) -> str:
+    if not edits:
+        return text
+    pieces, position = [], 0
+    for start, end, new in edits:
+        pieces += [text[position:start], new]
+        position = end
+    return "".join([*pieces, text[position:]])
+
+
+def with_texts(change: Callable[[str], str], value: Any) -> Any:
+    """A copy of `value` with `change` applied to every string in it, but for our own names."""
+    if isinstance(value, str):
+        return change(value)
+    if isinstance(value, Mapping):
+        return dict(with_texts(change, item) for item in value.items())
+    if isinstance(value, list | tuple):
+        items = [with_texts(change, item) for item in value]
+        return items if isinstance(value, list) else tuple(items)
+    if is_dataclass(value) and not isinstance(value, type):
+        names = (f.name for f in fields(value) if f.init and f.name not in _NAMING_FIELDS)
+        return replace(value, **{name: with_texts(change, getattr(value, name)) for name in names})
+    return value
+
+
+def _is_distinctive(value: str) -> bool:
+    if len(value) >= _TELLING or (value.startswith("sk-") and value != "sk-"):
+        return True
+    return len(value) >= _SHORTEST and not _WORDS_OR_NUMBER.fullmatch(value)
+
+
+@lru_cache(maxsize=256)
+def _forms(value: str) -> dict[str, str]:
+    """Each way to write the value, with the letters of the escapes that lead to it."""
+    forms = {value: ""}
+    for depth in range(_DEEPEST_ESCAPE):
+        for form, escapes in list(forms.items()):
+            if len(escapes) == depth:
+                for letter, escape in _ESCAPES.items():
+                    forms.setdefault(escape(form), escapes + letter)
+    return forms
+
+
+@lru_cache(maxsize=256)
+def _however_escaped(part: str) -> re.Pattern[str]:
+    spellings = ("|".join(map(re.escape, _forms(character))) for character in part)
+    return re.compile("".join(f"(?:{each})" for each in spellings))
+
+
+def _places(form: str, text: str) -> Iterator[tuple[int, int, str]]:
+    """Where the text holds a secret, whole or with one end cut off, and which slice of it."""
+    for start in _starts(form[:_TELLING], text):
+        size = _alike(form, text[start : start + len(form)])
+        if size == len(form):
+            yield start, start + size, ":"
+        elif _looks_random(form[:size]):
+            yield start, start + size, f":{size}"
+    for start in _starts(form[-_TELLING:], text) if len(form) > _TELLING else ():
+        end = start + _TELLING
+        size = _alike(form[::-1], text[max(end - len(form), 0) : end][::-1])
+        if size < len(form) and _looks_random(form[-size:]):
+            yield end - size, end, f"{len(form) - size}:"
+
+
+def _alike(one: str, other: str) -> int:
+    """How many characters two texts start with in common."""
+    return len(os.path.commonprefix([one, other]))  # noqa: RUF071
+
+
+def _starts(part: str, text: str) -> Iterator[int]:
+    start = -1
+    while (start := text.find(part, start + 1)) >= 0:
+        yield start
+
+
+def _looks_random(part: str) -> bool:
+    """False for words, such as those that open a passphrase or a PEM file."""
+    return bool(re.search(r"\d|[a-z][A-Z]", part))
+
+
+# A process has one terminal, so it hides the secrets of every project that it has read.
+_known: Secrets = Secrets.among(os.environ)

@@ -1,0 +1,64 @@
+import html
+import json
+from urllib.parse import quote, quote_plus
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from orchestrator.core.secrets import Secrets, edited, hidden
+
+ESCAPES = [str, quote, quote_plus, html.escape, json.dumps, repr]
+
+
+@pytest.mark.parametrize(
+    ("name", "is_secret"),
+    [
+        *((name, True) for name in ("STRIPE_KEY_LIVE", "DB_PASS", "API_KEYS", "SECRET_KEY_BASE")),
+        *((name, True) for name in ("PGPASSWORD", "MYSQL_PWD", "GITHUB_PAT")),
+        *((name, False) for name in ("TOKEN_URL", "KEY_FILE", "KEYBOARD", "TOKENIZER", "COMPASS")),
+    ],
+)
+def test_a_secret_is_known_by_any_part_of_its_name(name, is_secret):
+    value = "abcdefghijklmnop"
+    assert (value not in Secrets.among({name: value}).hide(f"got {value}")) == is_secret
+
+
+@pytest.mark.parametrize(
+    "value", ["", "true", "postgres", "1234", "10000000", "password", "not-needed", "created_at"]
+)
+def test_a_short_or_plain_value_leaves_ordinary_text_alone(value):
+    secrets = Secrets.among({"DB_PASSWORD": value, "DB": f"postgres://ana:{value}@db/shop"})
+    text = f"It is {value}: order {value}, on postgres://db/shop."
+    assert secrets.hide(text) == text
+
+
+def test_a_plain_password_is_hidden_in_its_url():
+    url = "postgres://postgres:postgres@db/shop"
+    safe = "postgres://postgres:[redacted]@db/shop"
+    assert Secrets.among({"DB": url}).hide(url) == hidden(url) == hidden(safe) == safe
+
+
+def test_a_port_and_a_later_address_are_no_password():
+    text = json.dumps({"at": "http://db:8000", "by": "ana@example.com"}, separators=(",", ":"))
+    assert hidden(text) == text
+
+
+def test_a_secret_that_was_cut_at_either_end_is_hidden():
+    value = "sk_live_51Hq8ZrT4mWc9XvB2nLp7KdY"
+    secrets = Secrets.among({"STRIPE_KEY": value})
+    assert secrets.hide(f"{value[:20]}... {value[-15:]}") == "[redacted]... [redacted]"
+
+
+@given(
+    st.text("aZ9 /\\\"'&<%+@:é価\n", min_size=6, max_size=20),
+    st.sampled_from(ESCAPES),
+    st.sampled_from([str, json.dumps]),
+)
+def test_a_secret_is_found_however_it_is_escaped_and_comes_back_the_same(middle, inner, outer):
+    secrets = Secrets.among({"SHOP_SECRET": f"Qx7{middle}Wk3"})
+    text = outer(inner(f"got Qx7{middle}Wk3 back"))
+    stored = edited(text, secrets.placeholders(text))
+    for safe in (stored, secrets.hide(text)):
+        assert "Qx7" not in safe and "Wk3" not in safe and "got" in safe and "back" in safe
+    assert edited(stored, secrets.originals(stored)) == text
