@@ -71,7 +71,8 @@ class Secrets:
     @classmethod
     def among(cls, variables: Mapping[str, str]) -> "Secrets":
         """The values of the variables that are named as secrets, and the passwords of URLs."""
-        named, passwords = {}, {}
+        named: dict[str, str] = {}
+        passwords: dict[str, str] = {}
         for name, value in variables.items():
             if _SECRET_NAME.search(name) and not _ABOUT_A_SECRET.search(name):
                 if not (os.path.isabs(value) and os.path.exists(value)):

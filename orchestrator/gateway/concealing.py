@@ -11,7 +11,7 @@ def concealed(recording: Recording, reply: ModelReply, secrets: Secrets) -> Reco
     """The recording of `reply`, with a placeholder for each secret."""
     if reply.document is not None and not secrets.may_be_in(reply.body.decode(errors="replace")):
         return recording
-    names = set()
+    names: set[str] = set()
 
     def placeholders(text: str) -> list[Edit]:
         edits = secrets.placeholders(text)

@@ -13,8 +13,20 @@ from orchestrator.history.run_folder import JOURNAL, SUMMARY, RunFolder
 
 _NOT_KEPT = "(the details are not kept)"
 # What a result keeps. Any other field may quote the bot, so a new one is left out until listed.
-_RESULT_FIELDS = ("id", "name", "flow", "kind", "tier", "iteration", "status", "spent_usd")
-_RESULT_FIELDS += ("reused", "swept", "duration_ms", "scores")
+_RESULT_FIELDS = (
+    "id",
+    "name",
+    "flow",
+    "kind",
+    "tier",
+    "iteration",
+    "status",
+    "spent_usd",
+    "reused",
+    "swept",
+    "duration_ms",
+    "scores",
+)
 _QUOTATION = re.compile(r'".*"', re.DOTALL)
 
 
@@ -55,7 +67,7 @@ def _stripped(value: Any, checks: dict[tuple[Any, Any], list[str]]) -> Any:
             ]
         kept = {name: value[name] for name in _RESULT_FIELDS if name in value}
         return {**kept, "failures": failures, "notes": []}
-    stripped = {}
+    stripped: dict[str, Any] = {}
     for key, item in value.items():
         if key == "notes" and isinstance(item, list):
             stripped[key] = []
