@@ -14,6 +14,9 @@ def coverage(
     prove: Annotated[
         bool, typer.Option("--prove", help="Pay to run gates without each unproven rule.")
     ] = False,
+    draft: Annotated[
+        bool, typer.Option("--draft", help="Pay a model to write a guard for each unguarded rule.")
+    ] = False,
     rule: Annotated[
         str | None,
         typer.Option(metavar="TEXT", help="Only the rules with this in their text or file name."),
@@ -23,30 +26,36 @@ def coverage(
     config: Config = None,
     as_json: AsJson = False,
 ) -> ExitCode:
-    """Show which rules of the prompt a gate guards. Free without --prove.
+    """Show which rules of the prompt a gate guards. Free without --prove or --draft.
 
     Proofs are kept in coverage.lock. An unguarded rule does not change the exit code.
 
     Examples:
         orchestrator coverage
         orchestrator coverage --prove
+        orchestrator coverage --draft
     """
     from orchestrator.api.options import amount
     from orchestrator.cli.feature_listeners import TerminalProofListener
+    from orchestrator.features.authoring.saving import open_for_writing
+    from orchestrator.features.coverage.draft import draft as draft_guards
+    from orchestrator.features.coverage.draft import prove_and_draft
     from orchestrator.features.coverage.prove import check_provable, priced
     from orchestrator.features.coverage.prove import prove as prove_rules
     from orchestrator.features.coverage.screen import show_coverage
     from orchestrator.features.coverage.survey import survey
     from orchestrator.reports.terminal.plan import show_refusal
-    from orchestrator.workspace.workspace import Workspace
 
     listener = TerminalProofListener(yes=yes, as_json=as_json)
-    workspace, cap = Workspace.open(config), amount(max_usd)
-    if prove:
+    workspace, cap = open_for_writing(config), amount(max_usd)
+    if prove or draft:
         check_provable(workspace)
     known = survey(workspace)
     wanted = known.rules_with(rule)
-    found = prove_rules(known, listener, cap, wanted) if prove else priced(known, wanted)
+    if draft:
+        found = (prove_and_draft if prove else draft_guards)(known, listener, cap, wanted)
+    else:
+        found = prove_rules(known, listener, cap, wanted) if prove else priced(known, wanted)
     found = replace(found, rules=tuple(each for each in found.rules if each.text in wanted))
     if found.refused and found.plan and found.plan.refusal:
         show_refusal(listener.screen, found.plan, found.plan.refusal)

@@ -54,7 +54,7 @@ class TerminalProofListener(TerminalListener, ProofListener):
     """For `coverage --prove`: shows the price, then a line for each rule."""
 
     def planned(self, plan: Plan) -> None:
-        coverage_screen.show_price(self.screen, plan)
+        coverage_screen.show_price(self.screen, plan, self.doing)
 
     def settled(self, rule: Rule) -> None:
         coverage_screen.show_progress(self.screen, rule)

@@ -10,4 +10,5 @@
   `trial.try_as_it_is(run, scenario)` with the whole prompt. Open the run with `command=COVERAGE`
   (`history/journal.py`), so that its attempts count as no result of the bot.
 - `prove.prove` is `coverage --prove`. `prove.Prover` confirms failures and writes the lock.
+- `draft.draft` is `coverage --draft`, with `ideas.py` and `candidates.py`.
 """

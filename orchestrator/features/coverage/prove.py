@@ -39,6 +39,8 @@ _ERRORS_IN_A_ROW = 3
 class ProofListener(Listener):
     """A listener that is also told of each rule as it is settled."""
 
+    doing = "Proving"  # what the plan is the price of
+
     def opened(self, run: ActiveRun) -> None:
         """Called with the run before it is entered, so that a front end can cancel it."""
 
@@ -163,16 +165,7 @@ class Prover:
         stopped = result.stopped
         if self._undecided and not stopped:
             stopped = f"An attempt reached no verdict: {next(iter(self._undecided.values()))}"
-        return replace(
-            found,
-            plan=result.plan,
-            run_id=result.run_id,
-            attempts=len(run.attempts),
-            spent_usd=result.spent_usd,
-            stopped=stopped,
-            refused=bool(result.plan.refusal),
-            interrupted=result.interrupted,
-        )
+        return replace(found.after(result, len(run.attempts)), stopped=stopped)
 
     async def _rounds(self, run: ActiveRun, listener: ProofListener) -> None:
         async with run:

@@ -1,11 +1,13 @@
 """What `coverage` reports. The fields are the keys of its JSON."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import Literal
 
 from orchestrator.core.errors import ExitCode
 from orchestrator.core.plan import Plan
+from orchestrator.core.result import Run
 from orchestrator.core.usage import ZERO
 
 Status = Literal["guarded", "unguarded", "unproven"]
@@ -34,6 +36,19 @@ class Tool:
 
 
 @dataclass(frozen=True, slots=True)
+class Drafted:
+    """The guard that `--draft` wrote for a rule, or why it kept none."""
+
+    rule: str
+    scenario: str | None = None
+    file: str | None = None
+    messages: tuple[str, ...] = ()  # none, if the check was added to a scenario that was there
+    expect: Mapping[str, str] = field(default_factory=dict)
+    turns: int = 0  # that it adds to a full run
+    why_not: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class Coverage:
     """The rules and the tools, and what proving would cost or has cost."""
 
@@ -48,6 +63,20 @@ class Coverage:
     stopped: str | None = None
     refused: bool = False
     interrupted: bool = False
+    drafts: tuple[Drafted, ...] = ()
+
+    def after(self, run: Run, attempts: int) -> "Coverage":
+        """With what a run of experiments cost, and how it ended."""
+        return replace(
+            self,
+            plan=run.plan,
+            run_id=run.run_id,
+            attempts=attempts,
+            spent_usd=run.spent_usd,
+            stopped=run.stopped,
+            refused=bool(run.plan.refusal),
+            interrupted=run.interrupted,
+        )
 
     def with_status(self, status: Status) -> list[Rule]:
         return [rule for rule in self.rules if rule.status == status]

@@ -5,7 +5,7 @@ from itertools import groupby
 from orchestrator.core.plan import Plan
 from orchestrator.core.text import clipped, counted
 from orchestrator.core.usage import dollars
-from orchestrator.features.coverage.result import Coverage, Rule
+from orchestrator.features.coverage.result import Coverage, Drafted, Rule
 from orchestrator.reports.phrases import about, cap_phrase, label_suffix
 from orchestrator.reports.terminal.screen import Screen
 
@@ -31,14 +31,14 @@ def evidence_for(rule: Rule) -> str:
     return "no scenario comes near it"
 
 
-def show_price(screen: Screen, plan: Plan) -> None:
+def show_price(screen: Screen, plan: Plan, doing: str) -> None:
     for note in plan.notes:
         screen.paragraph(note, "  Note      ")
     if plan.allowance and (plan.real_usd or not plan.simulated):
         screen.paragraph(plan.allowance, "  Allowance ")
     screen.paragraph(
-        f"Proving: {about(plan.estimate_usd)} (high {dollars(plan.high_usd)}), "
-        f"{cap_phrase(plan)}{label_suffix(plan)}. Stop at any time; the next --prove goes on.",
+        f"{doing}: {about(plan.estimate_usd)} (high {dollars(plan.high_usd)}), "
+        f"{cap_phrase(plan)}{label_suffix(plan)}. Stop at any time; the same command goes on.",
         colour="bold",
     )
     screen.line()
@@ -63,12 +63,14 @@ def show_coverage(screen: Screen, found: Coverage) -> None:
         rows = [(tool.name, _first_of(tool.gates) or "no gate checks it") for tool in found.tools]
         screen.table(rows, "<<")
         screen.line()
+    if found.drafts:
+        _show_drafts(screen, found.drafts)
     for note in found.notes:
         screen.paragraph(note)
     if found.with_status("unguarded"):
         screen.paragraph(UNGUARDED_MEANS)
     if found.stopped:
-        screen.paragraph(f"{found.stopped} `coverage --prove` goes on from here.", colour="yellow")
+        screen.paragraph(f"{found.stopped} The same command goes on from here.", colour="yellow")
     if found.rules:
         screen.paragraph(_summary(found), colour="bold")
     if found.run_id and found.plan:
@@ -76,6 +78,26 @@ def show_coverage(screen: Screen, found: Coverage) -> None:
             f"Spent {dollars(found.spent_usd)} of {about(found.plan.estimate_usd)} planned"
             f"{label_suffix(found.plan)}, on {counted(found.attempts, 'attempt')}. "
             "Commit coverage.lock."
+        )
+
+
+def _show_drafts(screen: Screen, drafts: tuple[Drafted, ...]) -> None:
+    screen.line("  Drafts", "bold")
+    for each in drafts:
+        if each.why_not:
+            screen.paragraph(clipped(each.rule, 240), f"{'not kept':>15}   ", "red")
+            screen.paragraph(each.why_not, _INDENT)
+            continue
+        what = "new scenario" if each.messages else "added check"
+        screen.paragraph(f"{each.scenario} ({each.file})", f"{what:>15}   ", "green")
+        for key, value in (*(("say", text) for text in each.messages), *each.expect.items()):
+            screen.paragraph(f"{key}: {value}", _INDENT)
+    screen.line()
+    if kept := [each for each in drafts if each.scenario]:
+        turns = counted(sum(each.turns for each in kept), "turn")
+        screen.paragraph(
+            f"Kept {len(kept)} of {counted(len(drafts), 'draft')}, adding {turns} to a full run. "
+            "Read the changed files before you commit them."
         )
 
 

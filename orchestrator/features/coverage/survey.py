@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from orchestrator.core.errors import BadInput, Diagnostic
-from orchestrator.corpus.scenario import Scenario, Script
+from orchestrator.corpus.scenario import Scenario, Script, Step
 from orchestrator.engine.blocking import run_blocking
 from orchestrator.features.coverage.instructions import Stated, agents_in, rules_in
 from orchestrator.features.coverage.result import Coverage, Rule, Status, Tool
@@ -27,6 +27,8 @@ from orchestrator.workspace.gates import gate_states
 from orchestrator.workspace.workspace import Workspace
 
 FEW = 3  # gates that must pass without a rule before it is called unguarded
+# A project with no scenario yet shows its prompt when it is greeted.
+_GREETING = Scenario("general", "greeting", Script((Step("Hello"),)), "", 1, "observation")
 
 
 def survey(workspace: Workspace, *, replay: bool = True) -> "Survey":
@@ -36,9 +38,9 @@ def survey(workspace: Workspace, *, replay: bool = True) -> "Survey":
     `replay`, they are the requests that were last recorded.
     """
     lock = read_proofs(workspace.root)
-    scripts = [s for s in workspace.corpus.scenarios if s.kind == "scripted"]
+    scripts = [s for s in workspace.corpus.scenarios if s.kind == "scripted"] or [_GREETING]
     outcomes: Mapping[str, Outcome] = {}
-    if replay and scripts and workspace.can_run_for_free:
+    if replay and workspace.can_run_for_free:
         # A server's calls are tied to a conversation only while it has no other.
         alone = 1 if workspace.project.settings.bot.http else None
         request = RunRequest(Selection(all=True), parallel=alone)
@@ -131,16 +133,16 @@ class Survey:
         by_id = self.workspace.corpus.by_id
         ids = dict.fromkeys([*self.ranked(rule), *self._sample])
         few = [i for i in ids if self._is_given(i, rule) and i not in self.failing][:FEW]
-        return [by_id[i] for i in sorted(few, key=self._is_flaky)]
+        return [by_id[i] for i in sorted(few, key=self.is_flaky)]
 
     @cached_property
     def failing(self) -> set[str]:
         """The gates that fail on this bot, other than by chance."""
         states = gate_states(self.workspace, scenarios=self.gates)
         failed = {i for i, state in states.items() if state.status == "failed"}
-        return {i for i in failed if not self._is_flaky(i)}
+        return {i for i in failed if not self.is_flaky(i)}
 
-    def _is_flaky(self, gate_id: str) -> bool:
+    def is_flaky(self, gate_id: str) -> bool:
         history = self.workspace.histories.get(gate_id)
         return bool(history and flaky_record(history.attempts))
 

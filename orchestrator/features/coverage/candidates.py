@@ -1,0 +1,104 @@
+"""A conversation that may come to guard a rule, and how it is written into the project."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from orchestrator.config.project import Project
+from orchestrator.core.errors import BadInput
+from orchestrator.corpus.scenario import Scenario, Script
+from orchestrator.features.authoring.draft import DEFAULT_FLOW, Draft, non_empty
+from orchestrator.features.authoring.editing import Entry, edited
+from orchestrator.features.authoring.saving import corpus_so_far, save, write_file
+from orchestrator.features.coverage.ideas import Check
+from orchestrator.features.coverage.result import Drafted
+from orchestrator.selection.proofs import Proof, read_proofs, write_proofs
+from orchestrator.selection.rules import Change
+
+_TAG = "drafted"
+_NAME_WORDS = 8
+
+Placed = tuple[int, Check]  # with the turn whose reply it checks
+
+
+@dataclass(slots=True)
+class Candidate:
+    """A scenario to run, and the checks on it that no attempt has yet ruled out, best first."""
+
+    rule: str
+    scenario: Scenario
+    draft: Draft | None  # None if the scenario is a gate of the corpus
+    checks: list[Placed]
+    change: Change = "removed"
+    replies: dict[str, str] = field(default_factory=dict)  # the first seen, for the next idea
+
+
+def draft_for(rule: str, messages: Sequence[str], neighbour: Scenario | None) -> Draft:
+    """A scenario with no check, in the flow and the setting of one that is given the rule."""
+    name = " ".join(rule.replace("/", " ").split()[:_NAME_WORDS]).strip(" .,:;")
+    if neighbour is None or not isinstance(neighbour.body, Script):
+        return Draft(tuple(messages), name, DEFAULT_FLOW, {"tags": [_TAG]})
+    setting = neighbour.body.setting
+    keys = {"tags": [_TAG], "page": setting.page, "intent": setting.intent}
+    keys = non_empty({**keys, "context": setting.context})
+    return Draft(tuple(messages), name, neighbour.flow, keys)
+
+
+def can_take(project: Project, gate: Scenario, placed: Placed) -> bool:
+    try:
+        edited(project, gate, partial(_with_check, gate, placed))
+    except BadInput:
+        return False
+    return True
+
+
+class Keeper:
+    """Writes proved candidates into the scenario files, and their proofs into the lock."""
+
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._extended: dict[str, Scenario] = {}  # one gate may take checks for several rules
+
+    def keep(self, candidate: Candidate, model: str, failures: int) -> Drafted:
+        placed = _, check = candidate.checks[0]
+        lock = read_proofs(self._project.root)
+        if candidate.draft:
+            gate = self._save(replace(candidate.draft, expect={check.key: check.value}))
+        else:
+            old = self._extended.get(candidate.scenario.id, candidate.scenario)
+            content, gate = edited(self._project, old, partial(_with_check, old, placed))
+            write_file(self._project, gate.file, content)
+            self._extended[gate.id] = gate
+            # With one more check it still fails wherever it failed.
+            for proof in lock.proofs:
+                if (proof.fingerprint, proof.finding) == (old.fingerprint, "guards"):
+                    lock = lock.with_proof(replace(proof, fingerprint=gate.fingerprint))
+        rule, change = candidate.rule, candidate.change
+        proof = Proof(rule, gate.id, "guards", change, failures, model, gate.fingerprint)
+        write_proofs(self._project.root, lock.with_proof(proof))
+        said = candidate.draft.messages if candidate.draft else ()
+        return Drafted(rule, gate.id, gate.file, said, {check.key: check.value}, len(said))
+
+    def _save(self, draft: Draft) -> Scenario:
+        taken = {each.name.casefold() for each in corpus_so_far(self._project).scenarios}
+        names = (draft.name, *(f"{draft.name} {n}" for n in range(2, len(taken) + 3)))
+        name = next(name for name in names if name.casefold() not in taken)
+        saved = save(self._project, replace(draft, name=name))
+        return corpus_so_far(self._project).by_id[saved.id]
+
+
+def _with_check(gate: Scenario, placed: Placed, entry: Entry) -> Entry:
+    turn, check = placed
+    if turn == gate.turns:
+        return _expecting(entry, check)
+    steps = list(entry["messages"])
+    step = steps[turn - 1]
+    steps[turn - 1] = _expecting(step if isinstance(step, dict) else {"say": step}, check)
+    return entry | {"messages": steps}
+
+
+def _expecting(holder: Entry, check: Check) -> Entry:
+    expect = holder.get("expect", {})
+    had = expect.get(check.key, [])
+    values = [*(had if isinstance(had, list) else [had]), check.value]
+    return holder | {"expect": expect | {check.key: values if had else check.value}}
