@@ -3,10 +3,11 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from orchestrator.core.errors import first_few
-from orchestrator.core.text import counted
+from orchestrator.core.text import counted, first_words
 from orchestrator.selection.changes import Change
 from orchestrator.selection.due import DueEdits
 from orchestrator.selection.edits import Edit, Edits
+from orchestrator.selection.guards import EditedRule
 from orchestrator.selection.order import Ranker
 from orchestrator.selection.replay import Outcome
 from orchestrator.workspace.places import Places, sentences_in, stands_in, text_of
@@ -21,6 +22,22 @@ def removed_gates(change: Change) -> Iterator[str]:
         yield (
             f"{counted(len(gone), 'gate')} {verb} removed, renamed or made an observation since "
             f"{change.base.ref}: {first_few(gone, 20)}."
+        )
+
+
+def unguarded(rules: Sequence[EditedRule], places: Places) -> Iterator[str]:
+    lacking = list({rule.text: rule for rule in rules if not rule.guards}.values())
+    named = []
+    for rule in lacking[:3]:
+        place = places.of(rule.edit.hunk) if rule.edit.hunk else None
+        words = f'"{first_words(rule.text, 60)}"{" (removed)" if rule.is_removed else ""}'
+        named.append(f"{place} {words}" if place else words)
+    if named:
+        these = "this edited rule" if len(lacking) == 1 else "these edited rules"
+        more = f"; and {len(lacking) - len(named)} more" if len(lacking) > len(named) else ""
+        yield (
+            f"No guard is known for {these}: {'; '.join(named)}{more}. So a pass may say nothing "
+            "of the edit. `orchestrator coverage --prove` looks for a gate that would notice."
         )
 
 

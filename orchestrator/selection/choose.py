@@ -20,11 +20,14 @@ from orchestrator.selection.basket import Basket
 from orchestrator.selection.changes import Change
 from orchestrator.selection.due import FEWEST_GATES, DueEdits, due_edits
 from orchestrator.selection.edits import Edit, edits_in_files, lines_edited_in_flows
+from orchestrator.selection.guards import Guards
 from orchestrator.selection.order import Pick, Ranker
 from orchestrator.selection.replay import Outcome
 from orchestrator.workspace.gates import GateState, gate_states
 from orchestrator.workspace.places import Places
 from orchestrator.workspace.workspace import Workspace
+
+_COUPLE = 2
 
 
 def declared(workspace: Workspace, request: RunRequest, change: Change) -> dict[str, Reason]:
@@ -65,12 +68,17 @@ class Chooser:
         for i, why in (*self._reds(), *self._failing_on_older_replies()):
             basket.require(by_id[i], self._reason(i, why), from_change=False)
 
-        # From usd.change: the required gates, then the next-ranked, then observations.
-        picks = self._ranker.picks(self._due.edits, self._gates)
+        # From usd.change: guards, other required gates, the next-ranked, and then observations.
+        for i, why in self._guarding():
+            basket.require(by_id[i], self._reason(i, why), from_change=True)
+        unguarded = self._due.edits.without(self._guards.guarded_edits)
+        picks = self._ranker.picks(unguarded, self._gates)
+        picks = [*picks, *self._beside_guards({pick.id for pick in picks if pick.is_best})]
+        picks.sort(key=lambda pick: (not pick.is_best, pick.edit.id in unguarded.by_id))
         for i, why in (*self._best_ranked(picks), *self._fewest_gates(picks)):
             basket.require(by_id[i], self._reason(i, why), from_change=True)
         observations = {scenario.id for scenario in self._scripts} - self._gates
-        for pick in (*picks, *self._ranker.picks(self._due.edits, observations)):
+        for pick in (*picks, *self._ranker.picks(unguarded, observations)):
             if self._is_wanted(pick.id) and pick.id not in basket.chosen:
                 basket.offer(by_id[pick.id], self._reason(pick.id, self._why(pick)))
             else:
@@ -126,6 +134,25 @@ class Chooser:
             outcome = self.outcomes.get(scenario_id)
             if outcome and outcome.fails_on_older_replies and self._is_unchecked(scenario_id):
                 yield scenario_id, "it fails on its older replies"
+
+    def _guarding(self) -> Iterator[tuple[str, str]]:
+        for rule in self._guards.rules:
+            for guard in rule.guards if rule.edit.id in self._due.edits.by_id else ():
+                if guard in self._gates and self._is_wanted(guard):
+                    yield guard, f"{rule.edit.described(self._places)}, and it guards that rule"
+
+    def _beside_guards(self, required: set[str]) -> list[Pick]:
+        """A couple more for each passage whose rules have guards, as an edit can reach further."""
+        due = self._due.edits
+        guarded = due.without(due.by_id.keys() - self._guards.guarded_edits)
+        guards = {guard for rule in self._guards.rules for guard in rule.guards}
+        others = self._gates - guards - required
+        picks = self._ranker.picks(guarded, others)
+        for edit in guarded.by_id.values():
+            spread = self._ranker.spread(due.reach[edit.id] & others - {p.id for p in picks})
+            picks += [Pick(i, edit, is_best=False, is_sample=True) for i in spread[:_COUPLE]]
+        wanted = _COUPLE * len({edit.passage for edit in guarded.by_id.values()})
+        return [replace(pick, is_best=False) for pick in picks[:wanted]]
 
     def _best_ranked(self, picks: Sequence[Pick]) -> Iterator[tuple[str, str]]:
         for pick in picks:
@@ -236,6 +263,10 @@ class Chooser:
         )
 
     @cached_property
+    def _guards(self) -> Guards:
+        return Guards(self.workspace, self.outcomes, list(self._due.in_place.values()))
+
+    @cached_property
     def _ranker(self) -> Ranker:
         histories = self.workspace.histories
         last_run = {i: history.risk.last_run or " " for i, history in histories.items()}
@@ -272,6 +303,7 @@ class Chooser:
             base=change.base.commit,
             caveats=(
                 *caveats.removed_gates(change),
+                *caveats.unguarded(self._guards.rules, self._places),
                 *caveats.weak_ranking(workspace, self._due.edits, self.outcomes, self._ranker),
                 *caveats.unexercised(self._due.edits, self._ranker, self._places),
                 *caveats.unpaid_conversations(

@@ -22,7 +22,7 @@ class DueEdits:
     """The edits that need a sample, and what earlier runs saw with today's edits in place."""
 
     edits: Edits
-    in_place: Set[str]  # the ids of all the edits, due or not
+    in_place: Mapping[str, Edit]  # all the edits by their ids, due or not
     passed: Set[str]  # the scenarios that have passed with every due edit in place
     failed: Mapping[str, Edit]  # those that failed or crashed when they last ran with an edit
 
@@ -72,7 +72,7 @@ def due_edits(
             passed.add(scenario.id)
     for edit_id in shared:  # they no longer differ, but are still a part of the edit's sample
         due.reach[edit_id] |= passed
-    return DueEdits(due, set(in_place), passed, failed)
+    return DueEdits(due, in_place, passed, failed)
 
 
 def _an_edit_of_each(runs: Sequence[RunRecord], in_place: Mapping[str, Edit]) -> dict[str, Edit]:

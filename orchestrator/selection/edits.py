@@ -86,6 +86,9 @@ class Edits:
         self.by_id.setdefault(edit.id, edit)
         self.reach.setdefault(edit.id, set()).update(scenario_ids)
 
+    def without(self, ids: Set[str]) -> "Edits":
+        return Edits({i: edit for i, edit in self.by_id.items() if i not in ids}, self.reach)
+
 
 def edits_in_requests(outcomes: Mapping[str, Outcome], flow_lines: Set[str]) -> Edits:
     """How the requests differ from those that were recorded.
@@ -214,8 +217,8 @@ def _paired(removed: Sequence[str], added: Sequence[str]) -> Iterator[tuple[str,
     old, new = list(removed), list(added)
     if len(old) * len(new) <= _MOST_PAIRED:
         for line in added:
-            likest = max(old, key=lambda other: _likeness(line, other), default="")
-            if _likeness(line, likest) >= 0.5:
+            likest = max(old, key=lambda other: likeness(line, other), default="")
+            if likeness(line, likest) >= 0.5:
                 old.remove(likest)
                 new.remove(line)
                 yield likest, line
@@ -226,7 +229,8 @@ def _paired(removed: Sequence[str], added: Sequence[str]) -> Iterator[tuple[str,
         yield from ((line, "") for line in old)
 
 
-def _likeness(one: str, other: str) -> float:
+def likeness(one: str, other: str) -> float:
+    """The share of their words that two lines have in common."""
     ours: Set[str] = set(one.split())
     theirs = set(other.split())
     return len(ours & theirs) / max(len(ours), len(theirs))

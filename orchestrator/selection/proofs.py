@@ -13,6 +13,7 @@ from orchestrator.corpus.scenario import Scenario
 from orchestrator.selection.rules import Change
 
 NAME = "coverage.lock"
+_STAND_IN = " (stand-in)"
 _REWRITE = "Keep either side of a merge conflict or delete the file, then run `coverage --prove`."
 
 # guards: it fails without the rule, by more than chance. passes: it does not notice.
@@ -35,6 +36,12 @@ class Proof:
     @property
     def key(self) -> tuple[str, str, str, str]:
         return self.rule, self.model, self.fingerprint, self.change
+
+    def holds_on(self, models: Collection[str], *, simulated: bool) -> bool:
+        """Whether it was made on some of the bot's models, or may have been if none is known."""
+        names = self.model.removesuffix(_STAND_IN).split(", ")
+        is_alike = self.model.endswith(_STAND_IN) == simulated
+        return is_alike and (not models or all(name in models for name in names))
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,7 +76,7 @@ def guards_among(proofs: Iterable[Proof], scenarios: Collection[Scenario]) -> li
 def model_name(models: Iterable[str], *, simulated: bool) -> str | None:
     """How a proof names the models that are given its rule. None if there are none."""
     names = ", ".join(sorted(set(models)))
-    return f"{names} (stand-in)" if names and simulated else names or None
+    return names + _STAND_IN if names and simulated else names or None
 
 
 def read_proofs(root: Path) -> CoverageLock:

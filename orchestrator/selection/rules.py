@@ -14,7 +14,7 @@ _HEADING = re.compile(r"#+\s.*|</?[\w -]+>|.*[:：]\**|\*\*[^*.!?]+\*\*|\[[^\]]+
 _TAG = re.compile(r"</?[A-Za-z_][\w-]*>")
 _END = re.compile(r"""[.!?؟।۔]["'”’»)*]*(?=\s|$)|[。！？][」』”）]*""")
 _ABBREVIATION = re.compile(r"\b(?:[^\W\d]\.[^\W\d]|ej|z\. ?B|[DMS]ra?|Mrs|Ms|St|Ud|vs|No|Nr|Av)\.$")
-_NUMBER = re.compile(r"(?<![\w/#])(?<!\d[.,:])\d+")
+_NUMBER = re.compile(r"(?<![A-Za-z\d_/#])(?<!\d[.,:])\d+")
 _WRAPPED = 60  # a line this long may have been broken only to fit an editor
 
 

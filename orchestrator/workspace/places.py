@@ -52,7 +52,7 @@ class Places:
 
     def lines_with(self, text: str) -> dict[str, int]:
         """Each file that has all of the text's words in a row, and the line where they start."""
-        phrase = _joined(_NOT_WORDS.sub(" ", text))
+        phrase = words_in(text)
         for names in self._groups if phrase else ():
             if found := {n: lines[0] for n in names if (lines := self._lines_with(n, phrase))}:
                 return found
@@ -81,14 +81,19 @@ class Places:
     def _lines_with(self, name: str, phrase: str) -> list[int]:
         if name not in self._words:
             lines = text_of(self._root / name).split("\n")
-            self._words[name] = [_joined(_NOT_WORDS.sub(" ", line)) for line in lines]
+            self._words[name] = [words_in(line) for line in lines]
             self._wholes[name] = "".join(self._words[name]) + " "
         lines, whole = self._words[name], self._wholes[name]
-        starts = [found.start() for found in re.finditer(re.escape(f"{phrase} "), whole)]
-        if not starts:
+        if f"{phrase} " not in whole:
             return []
+        starts = [found.start() for found in re.finditer(re.escape(f"{phrase} "), whole)]
         ends = list(accumulate(map(len, lines)))
         return [bisect_right(ends, start) + 1 for start in starts]
+
+
+def words_in(text: str) -> str:
+    """The text's words, each after a space, without the quotes and escapes that code adds."""
+    return _joined(_NOT_WORDS.sub(" ", text))
 
 
 def sentences_in(texts: Iterable[str]) -> str:

@@ -7,13 +7,13 @@ from functools import cached_property
 from orchestrator.core.errors import BadInput, Diagnostic
 from orchestrator.corpus.scenario import Scenario, Script, Step
 from orchestrator.engine.blocking import run_blocking
-from orchestrator.features.coverage.instructions import Stated, agents_in, rules_in
 from orchestrator.features.coverage.result import Coverage, Rule, Status, Tool
 from orchestrator.history.flakiness import flaky_record
 from orchestrator.planning.ranking import Index, taking_turns, values_in, words_of
 from orchestrator.planning.request import RunRequest, Selection
 from orchestrator.recordings.briefs import Brief, recorded_briefs
 from orchestrator.recordings.index import RequestIndex
+from orchestrator.selection.instructions import Stated, agents_in, rules_in
 from orchestrator.selection.proofs import (
     CoverageLock,
     Proof,

@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import PurePosixPath
 
 from orchestrator.history.state_dir import now
@@ -66,9 +67,10 @@ class _Agent:
         texts = [_texts(brief) for brief in briefs]
         self._steady = set.intersection(*texts)
         self._labels = set.intersection(*({_label_of(text) for text in each} for each in texts))
-        self._lines = {text: places.lines_with(text) for text in set.union(*texts)}
+        self._lines = cache(places.lines_with)
+        self._place = cache(self._find)
         # A rule that a README quotes is in two files. The prompt's has more of them.
-        self._weights = Counter(name for text in self._steady for name in self._lines[text])
+        self._weights = Counter(name for text in self._steady for name in self._lines(text))
         self._home = max(sorted(self._weights), key=self._weights.__getitem__, default=None)
 
     def rules(self) -> Iterator[tuple[Brief, str, tuple[str | None, int | None]]]:
@@ -95,15 +97,15 @@ class _Agent:
     def _is_rule(self, text: str, *, is_filled_in: bool) -> bool:
         if text in self._steady:
             return True
-        return not is_filled_in and any(map(self._holds_prompts, self._lines[text]))
+        return not is_filled_in and any(map(self._holds_prompts, self._lines(text)))
 
     def _holds_prompts(self, name: str) -> bool:
         path, home = PurePosixPath(name), PurePosixPath(self._home or "")
         is_beside = (path.parent, path.suffix) == (home.parent, home.suffix)
         return is_beside or path.suffix in _CODE or bool(_NAMES_RULES.search(name))
 
-    def _place(self, text: str) -> tuple[str | None, int | None]:
-        lines = self._lines[text] or self._places.lines_with_part(text)
+    def _find(self, text: str) -> tuple[str | None, int | None]:
+        lines = self._lines(text) or self._places.lines_with_part(text)
         name = max(lines, key=lambda n: (self._weights[n], self._holds_prompts(n)), default=None)
         return (name, lines[name]) if name else (None, None)
 

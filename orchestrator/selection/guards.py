@@ -1,0 +1,150 @@
+"""Which rules each edit changes, and the gates that guard them as they were worded before."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from orchestrator.core.hunks import Hunk
+from orchestrator.recordings.briefs import Brief, recorded_briefs
+from orchestrator.recordings.index import RequestIndex
+from orchestrator.selection.edits import Edit, likeness
+from orchestrator.selection.instructions import rules_in
+from orchestrator.selection.proofs import Proof, guards_among, read_proofs
+from orchestrator.selection.replay import Outcome
+from orchestrator.selection.rules import sentences_of
+from orchestrator.workspace.places import sentences_in, stands_in, words_in
+from orchestrator.workspace.workspace import Workspace
+
+_CODE = re.compile(r"=|\w\(|^\s*(?:import|from|return|def)\b")
+_RECORDINGS_READ = 50
+
+
+@dataclass(frozen=True, slots=True)
+class EditedRule:
+    """A rule that an edit has reworded, added or removed."""
+
+    text: str  # as it is worded now, unless it is removed
+    edit: Edit
+    guards: tuple[str, ...]
+    is_removed: bool = False
+
+
+@dataclass
+class Guards:
+    """Matches edited lines to rules by their words, since a line of code quotes and wraps them."""
+
+    workspace: Workspace
+    outcomes: Mapping[str, Outcome]
+    edits: Sequence[Edit]  # all that are in place, in the requests and in the files
+
+    @cached_property
+    def rules(self) -> list[EditedRule]:
+        """A rule that is edited twice has the guards of each earlier wording that is known."""
+        found = []
+        for edit in self.edits:
+            if edit.hunk and not edit.tool:
+                found += self._rules_of(edit, edit.hunk)
+        guards: dict[str, dict[str, None]] = defaultdict(dict)
+        for rule in found:
+            guards[rule.text].update(dict.fromkeys(rule.guards))
+        return [EditedRule(r.text, r.edit, tuple(guards[r.text]), r.is_removed) for r in found]
+
+    @cached_property
+    def guarded_edits(self) -> set[str]:
+        """The ids of the edits that change rules, all of which have guards."""
+        unguarded = {rule.edit.id for rule in self.rules if not rule.guards}
+        return {rule.edit.id for rule in self.rules} - unguarded
+
+    def _rules_of(self, edit: Edit, hunk: Hunk) -> Iterator[EditedRule]:
+        old, new = _sentences(hunk.removed), _sentences(hunk.added)
+        gone, came = [s for s in old if s not in new], [s for s in new if s not in old]
+        for sentence in came:
+            before = max(gone, key=lambda other: likeness(sentence, other), default=None)
+            is_only_one = len(gone) == len(came) == 1
+            if before and (is_only_one or likeness(sentence, before) >= 0.5):
+                gone.remove(before)
+            else:
+                before = None
+            earlier = self._proofs_of(before) if before else []
+            for text in self._as_stated(sentence, hunk) or ([sentence] if earlier else []):
+                proofs = [*earlier, *self._proofs.get(words_in(text), ())]
+                yield EditedRule(text, edit, self._guards(proofs))
+        for sentence in gone:
+            proofs = self._proofs_of(sentence)
+            if proofs or (not came and self._was_a_rule(sentence, hunk)):
+                yield EditedRule(sentence, edit, self._guards(proofs), is_removed=True)
+
+    def _as_stated(self, sentence: str, hunk: Hunk) -> list[str]:
+        """Today's rules that this part of a line belongs to."""
+        if self.outcomes:
+            words = words_in(sentence)
+            if words in self._today:
+                return [self._today[words]]
+            return [text for known, text in self._today.items() if _overlap(words, known)][:1]
+        was_sent = stands_in(Hunk("", (), hunk.removed, hunk.beside), self._sent_before)
+        return [sentence] if was_sent and (hunk.removed or not _CODE.search(sentence)) else []
+
+    def _was_a_rule(self, sentence: str, hunk: Hunk) -> bool:
+        if not self.outcomes:
+            return stands_in(Hunk("", (), (sentence,)), self._sent_before)
+        was_moved = self._as_stated(sentence, hunk)
+        is_among_rules = any(self._as_stated(s, hunk) for s in _sentences([hunk.beside]))
+        return is_among_rules and not (was_moved or _CODE.search(sentence))
+
+    def _proofs_of(self, sentence: str) -> list[Proof]:
+        """Those of the rule that this part of an old line belonged to."""
+        words = words_in(sentence)
+        if words in self._proofs:
+            return self._proofs[words]
+        found = []
+        for known, proofs in self._proofs.items():
+            if _overlap(words, known) and known not in self._today:
+                found += proofs
+        return found
+
+    def _guards(self, proofs: Sequence[Proof]) -> tuple[str, ...]:
+        return tuple(guards_among(proofs, self.workspace.corpus.scenarios))
+
+    @cached_property
+    def _proofs(self) -> dict[str, list[Proof]]:
+        """Those that hold on the bot's model, by their rule's words."""
+        is_seen_whole = not any(outcome.is_unrecorded for outcome in self.outcomes.values())
+        models = {brief.model for brief in self._briefs} if is_seen_whole else set()
+        proofs = defaultdict(list)
+        for proof in read_proofs(self.workspace.root).proofs:
+            if proof.holds_on(models, simulated=self.workspace.project.simulated):
+                proofs[words_in(proof.rule)].append(proof)
+        return dict(proofs)
+
+    @cached_property
+    def _today(self) -> dict[str, str]:
+        """The rules that the replay saw, by their words."""
+        sent = {i: outcome.briefs for i, outcome in self.outcomes.items()}
+        return {words_in(text): text for text in rules_in(sent, self.workspace.places)}
+
+    @cached_property
+    def _briefs(self) -> set[Brief]:
+        return {brief for outcome in self.outcomes.values() for brief in outcome.briefs}
+
+    @cached_property
+    def _sent_before(self) -> str:
+        """What is known of the instructions of a bot that cannot be replayed."""
+        workspace, texts = self.workspace, set(self._proofs)
+        if workspace.state_dir.recordings.is_dir():
+            index = RequestIndex(workspace.recordings, workspace.project_key)
+            for scenario_id in list(workspace.histories)[:_RECORDINGS_READ]:
+                texts.update(brief.instructions for brief in recorded_briefs(index, scenario_id))
+        return sentences_in(texts)
+
+
+def _sentences(lines: Sequence[str]) -> list[str]:
+    parts = sentences_of("\n".join(lines).replace("\\n", "\n"))
+    return [part.text for part in parts if not part.is_heading]
+
+
+def _overlap(part: str, rule: str) -> bool:
+    """Whether either has all the words of the other, which has more than one."""
+    shorter, longer = sorted((part, rule), key=len)
+    return shorter.count(" ") > 1 and f"{shorter} " in f"{longer} "
