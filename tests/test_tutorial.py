@@ -46,9 +46,9 @@ def model(request):
     if "order" in request.said:
         return "What is your order number?"
     if "return" in request.said:
-        return re.search("A bicycle may be returned.*", system["content"])[0]
-    if "cancel" in request.said:
-        return "You can cancel at {}.".format(*re.findall(r"example.com/\w+", system["content"]))
+        return re.search(".*[Rr]eturn.*|$", system["content"])[0] or "Please ask in the shop."
+    if "cancel" in request.said and (page := re.search(r"example.com/\w+", system["content"])):
+        return f"You can cancel at {page[0]}."
     return "I can help with orders, returns and cancellations."
 
 
