@@ -133,6 +133,8 @@ async def _run_conversation(
         if raised.fatal:
             run_context.guard.fail(error)
     await run_context.gateway.drain(call_log)
+    if error:
+        run_context.watch.after_failure(call_log)
     call_record = call_log.record()
     if (
         call_record.timed_out

@@ -15,6 +15,7 @@ from orchestrator.config.project import Project
 from orchestrator.core.errors import BadInput, Diagnostic
 from orchestrator.core.serialization import fingerprint
 from orchestrator.documents.text import MAX_BYTES
+from orchestrator.gateway.credentials import Credentials
 from orchestrator.workers.process import Command, Process, ProcessFailed
 from orchestrator.workers.python_env import PythonEnv
 
@@ -105,7 +106,7 @@ class FrozenCatalog:
         from orchestrator.catalog.reading import read_csv
 
         project, printed = self._project, bytearray()
-        environment = self._environment or own_environment(project)
+        environment = Credentials(project).keyless(self._environment or own_environment(project))
 
         def collect(data: bytes) -> None:
             if len(printed) <= MAX_BYTES:  # which is then refused as too large

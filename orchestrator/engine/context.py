@@ -52,7 +52,7 @@ class RunContext:
 
     @property
     def spent_usd(self) -> Decimal | None:
-        return None if self.is_unmetered else self.guard.spent
+        return None if self.watch.spend_is_unknown else self.guard.spent
 
     @property
     def stop_reason(self) -> str | None:

@@ -398,7 +398,7 @@ class ActiveRun:
             [each.result for each in (*(resumed.attempts if resumed else ()), *self.attempts)],
             totals,
             stopped=INTERRUPTED if interrupted else self.stopped,
-            unmetered=bool(context and context.is_unmetered),
+            unmetered=bool(context and context.spent_usd is None),
         )
         if self._is_shortened:
             made = tuple(r for r in run.results if r.status != "not_run" or r.spent_usd)

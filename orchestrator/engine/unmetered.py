@@ -24,8 +24,8 @@ _SAME_DOLLARS = Decimal("0.02")  # a bot's own arithmetic rounds
 _SILENT_TURNS_ALLOWED = 10
 _SILENT_TURNS_OF_ONE_FLOW = 30  # in a run of several flows, as one may need no model
 BYPASS_ADVICE = (
-    "It may be paying a provider directly, outside the cap: a base URL set in its code wins over "
-    "our variables. Let its SDK read them, or report `usage`, or set bot.usd_per_turn (0 if free)."
+    "It may be paying a provider directly, outside the cap, with a base URL in its code and no "
+    "proxy. Let its SDK read our variables, or report `usage`, or set bot.usd_per_turn (0 if free)."
 )
 
 
@@ -126,6 +126,7 @@ class UnmeteredWatch:
     _dearest_turn: Decimal = ZERO
     _reported: bool = False
     _owes_report: bool = False
+    _failed_unseen: bool = False
 
     @property
     def saw_nothing(self) -> bool:
@@ -134,6 +135,19 @@ class UnmeteredWatch:
             return False
         # A call that no recording answered has reached the gateway too.
         return not any(call_log.cache_miss for call_log in self._recorded_only)
+
+    @property
+    def spend_is_unknown(self) -> bool:
+        """True if the bot has had a turn, even one that failed, and there is no figure for it."""
+        return self.saw_nothing or (
+            self._failed_unseen and not (self._reported or self.metered.any)
+        )
+
+    def after_failure(self, call_log: CallLog) -> None:
+        """Notes a turn that ended in an error, before which the bot may have paid a provider."""
+        is_known = self.facts.usd_per_turn is not None or call_log.scenario in self.needs_no_model
+        if self.model and call_log.turn and not (is_known or call_log.bot_faults):
+            self._failed_unseen = True
 
     async def before_turn(self, call_log: CallLog) -> None:
         """Charges `usd_per_turn`. Raises CallFailed if the turn's likely cost may not be spent."""

@@ -481,7 +481,7 @@ class ClientToken:
         # A bot that swallowed a failed call while it loaded is not the bot that was to be tested,
         # so the faults of that time pass to every attempt that it serves.
         self._start_up = CallLog(scenario="")
-        self._has_served = False
+        self.has_served = False
 
     def environment(self, base: Mapping[str, str], *, is_worker: bool = False) -> dict[str, str]:
         """The whole environment of a process: `variables`, and what leads it to the proxy."""
@@ -494,7 +494,7 @@ class ClientToken:
     @contextmanager
     def serving(self, call_log: CallLog) -> Iterator[None]:
         """In this block, calls that carry the token go on `call_log`."""
-        self._has_served = True
+        self.has_served = True
         state = call_log._state
         state.faults += [fault for fault in self._start_up.faults if fault not in state.faults]
         state.cache_miss = state.cache_miss or self._start_up.cache_miss
@@ -508,4 +508,4 @@ class ClientToken:
         """Whom a call that arrives now is for."""
         if self._call_logs:
             return Attribution.of(*dict.fromkeys(self._call_logs))
-        return Attribution(() if self._has_served else (self._start_up,), None, 0, default_mode, 0)
+        return Attribution(() if self.has_served else (self._start_up,), None, 0, default_mode, 0)

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from orchestrator.config.project import Project
 from orchestrator.config.variables import dotenv_of
 from orchestrator.core.errors import BadInput
-from orchestrator.core.secrets import NO_SECRETS, Secrets
+from orchestrator.core.secrets import NO_SECRETS, REDACTED, Secrets, keep_secret
 from orchestrator.gateway.endpoints import custom_endpoints, default_endpoint
 from orchestrator.providers import registry
 from orchestrator.providers.failures import mentions_bad_key
@@ -61,12 +61,21 @@ class Credentials:
             "gateway, and then no cap, total or --recorded-only covers it."
         )
 
+    def add_keys(self, named: Mapping[str, str]) -> None:
+        """Treats as real keys, from now on, credentials that the bot got by itself."""
+        secrets = Secrets.of(named)
+        self.keys |= secrets
+        keep_secret(secrets)
+
+    def keyless(self, base: Mapping[str, str], token: str = REDACTED) -> dict[str, str]:
+        """`base`, with `token` for each model key that it holds or that a .env file could add."""
+        loadable = (self._project.environment, self._project.settings.bot.env, *self._other_dotenvs)
+        return without_keys(base, self.key_variables, token, *loadable)
+
     def environment(self, base: Mapping[str, str], url: str, token: str) -> dict[str, str]:
         """The variables for a bot process: `base`, with the gateway at `url` and no real key."""
         project = self._project
-        loadable = (project.environment, project.settings.bot.env, *self._other_dotenvs)
-        result = without_keys(base, self.key_variables, token, *loadable)
-        result |= dict.fromkeys(self._always_set, token)
+        result = self.keyless(base, token) | dict.fromkeys(self._always_set, token)
         setup = BotSetup(
             url,
             token,
@@ -74,10 +83,12 @@ class Credentials:
             default_endpoint(project),
             {**self._own, **base},
             project.settings.bot.metered,
+            project.settings.gateway.intercept,
+            {name for dotenv in self._other_dotenvs for name in dotenv if dotenv[name]},
         )
         for provider in reversed(registry.PROVIDERS):  # so that the first row wins
             result |= provider.bot_variables(setup)
-            for name in provider.unset_variables(setup.base_urls):
+            for name in provider.unset_variables(setup):
                 result.pop(name, None)
         return result | _no_proxy(base, urlsplit(url).hostname or "")
 

@@ -9,6 +9,7 @@ from orchestrator.config.project import Project
 from orchestrator.config.settings import ProviderSettings
 from orchestrator.core.errors import Diagnostic, did_you_mean
 from orchestrator.providers import registry
+from orchestrator.providers.hosts import VENDORS
 from orchestrator.providers.protocol import Provider
 
 
@@ -21,6 +22,8 @@ class Endpoint:
     key: str | None = field(default=None, repr=False)
     simulated: bool = False
     problem: Diagnostic | None = None  # why nothing can be sent to it
+    # The headers with which the bot signed in by itself, to be sent in place of a key.
+    own_credentials: tuple[tuple[str, str], ...] = field(default=(), repr=False)
 
     @property
     def provider(self) -> Provider:
@@ -40,6 +43,11 @@ def endpoints_of(project: Project) -> dict[str, Endpoint]:
     return {name: _endpoint(project, name) for name in names}
 
 
+def endpoint_at_host(project: Project, name: str, host: str) -> Endpoint:
+    """The endpoint of a provider with no base URL, for a call that the bot has made to `host`."""
+    return Endpoint(name, f"https://{host}", problem=_kept_offline(project, name))
+
+
 def custom_endpoints(project: Project) -> dict[str, str]:
     """The configured endpoints that are not built in, each with its `base_url` if it has one."""
     configured = project.settings.providers.items()
@@ -57,12 +65,23 @@ def default_endpoint(project: Project) -> str:
 def missing_keys(project: Project, models: Iterable[str]) -> list[Diagnostic]:
     """Why these models (as provider:model) could not be called."""
     endpoints = endpoints_of(project)
-    names = dict.fromkeys(model.partition(":")[0] for model in models)
+    names = dict.fromkeys(
+        model.partition(":")[0] for model in models if not _bot_signs_in(project, model)
+    )
     problems = (
         endpoints[name].problem if name in endpoints else unknown_provider(name, endpoints)
         for name in names
     )
     return [problem for problem in problems if problem]
+
+
+def _bot_signs_in(project: Project, model: str) -> bool:
+    """Whether this is the bot's model, at a vendor to which the bot brings address and key."""
+    settings, name = project.settings, model.partition(":")[0]
+    if model != settings.bot.model or settings.bot.chat or not settings.gateway.intercept:
+        return False
+    has_own = any(vendor.signs_in for vendor in VENDORS if vendor.name == name)
+    return has_own and not custom_endpoints(project).get(name)
 
 
 def unknown_provider(name: str, known: Iterable[str]) -> Diagnostic:

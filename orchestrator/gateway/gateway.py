@@ -2,7 +2,8 @@
 
 One model call passes through these modules, in this order:
 
-1. `server` takes the bot's HTTP request. Calls of our own enter at `Gateway.complete`.
+1. `server` takes the bot's HTTP request. One to a vendor's own host comes by way of `proxy`.
+   Calls of our own enter at `Gateway.complete`.
 2. `attribution` tells from the request's token which attempt it is for.
 3. `request_builder` makes it a `ModelRequest`, with an output limit and a recording key.
 4. `tracker` runs it as a `PendingCall`, which goes on even if its client leaves.
@@ -41,6 +42,7 @@ from orchestrator.gateway.endpoints import default_endpoint, endpoints_of
 from orchestrator.gateway.prompt_cache import CachingSender
 from orchestrator.gateway.proxy import sends
 from orchestrator.gateway.proxy.proxy import Proxy
+from orchestrator.gateway.proxy.vendors import VendorCalls
 from orchestrator.gateway.recorder import Recorder
 from orchestrator.gateway.repeats import Repeats
 from orchestrator.gateway.request_builder import RequestBuilder
@@ -113,6 +115,7 @@ class Gateway:
         )
         self.proxy = Proxy(project, self._tokens)
         self.proxy.claim(sends.PLATFORMS, sends.withhold)
+        VendorCalls(project, self._server, prices).claim_hosts(self.proxy)
 
     @property
     def fatal(self) -> str | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import aclosing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from urllib.parse import parse_qsl, urlencode
 
 from aiohttp import web
@@ -29,12 +29,9 @@ _NO_RETRY = {"x-should-retry": "false", "content-type": "application/json"}
 _WRONG_KEY = (
     "A model call reached the gateway with a key that is not this run's token, so the bot has "
     "replaced the key that it was given. Look for load_dotenv(override=True), a key set in code, "
-    "or a client that fetches its own token, as with azure_ad_token_provider."
+    "or a client that fetches its own token while a key for it is set too."
 )
-_UNLISTED = (
-    "The bot called {0}, which is not a provider of this project, so the call was not sent. "
-    "To meter it, add to orchestrator.yaml:  providers: {{{0}: {{}}}}"
-)
+_OWN_CREDENTIALS = ("authorization", "api-key", "x-api-key", "x-goog-api-key")
 
 _NOT_PASSED_ON = (
     *(provider.key_header for provider in registry.PROVIDERS),
@@ -71,16 +68,44 @@ class GatewayServer:
     caches: GeminiCaches = field(default_factory=GeminiCaches)
 
     async def handle(self, http: web.BaseRequest) -> web.StreamResponse:
-        query = http.rel_url.raw_query_string
-        tokens = tokens_in(http.headers, query)
-        client = next((self.clients[token] for token in tokens if token in self.clients), None)
-        if any(tokens) and (unlisted := self._unlisted_provider(http.path)):
-            return self._stop_run(http.path, _UNLISTED.format(unlisted))
-        if client is None:
-            return self._unauthorized(http, had_key=any(tokens))
+        has_key = any(tokens_in(http.headers, http.rel_url.raw_query_string))
+        if has_key and (name := self._unlisted_provider(http.path)):
+            return self.stop_run(http.path, unlisted(name))
+        # A client that brings credentials of its own has the token at the start of its path.
+        first = http.path.removeprefix("/").partition("/")[0]
+        path = http.path.removeprefix(f"/{first}") if first in self.clients else http.path
+        endpoint, path = endpoint_at(http.method, path, self.endpoints, self.default_endpoint)
+        if client := self.client_of(http):
+            return await self.serve(http, client, endpoint, path)
+        if client := self.clients.get(first):
+            return await self.serve(http, client, self.with_own_credentials(endpoint, http), path)
+        # With no key at all it is more likely a passer-by, such as a health check, than the bot.
+        if has_key and registry.format_for(http.method, path):
+            return self.stop_run(http.path, _WRONG_KEY)
+        return _error(http.path, 401, "invalid_api_key", "The gateway needs this run's token.")
+
+    def client_of(self, http: web.BaseRequest) -> ClientToken | None:
+        """The process whose token a request offers as its key."""
+        tokens = tokens_in(http.headers, http.rel_url.raw_query_string)
+        return next((self.clients[token] for token in tokens if token in self.clients), None)
+
+    def with_own_credentials(self, endpoint: Endpoint, http: web.BaseRequest) -> Endpoint:
+        """The endpoint, with the credentials in the bot's request if it has no key of its own."""
+        if endpoint.key:
+            return endpoint
+        own = {name: http.headers[name] for name in _OWN_CREDENTIALS if name in http.headers}
+        if key := http.query.get("key"):
+            own["x-goog-api-key"] = key
+        self.credentials.add_keys({name: own[name].removeprefix("Bearer ") for name in own})
+        return replace(endpoint, own_credentials=tuple(own.items()))
+
+    async def serve(
+        self, http: web.BaseRequest, client: ClientToken, endpoint: Endpoint, path: str
+    ) -> web.StreamResponse:
+        """Answers a client's request for `path`, which is under the endpoint's base URL."""
         attribution = client.attribution(self.default_mode())
         try:
-            return await self._serve(http, query, client, attribution)
+            return await self._serve(http, client, attribution, endpoint, path)
         except CallFailed as error:
             failure = error
         except (ConnectionError, web.RequestPayloadError):
@@ -93,9 +118,13 @@ class GatewayServer:
         return _refusal(http.path, failure)
 
     async def _serve(
-        self, http: web.BaseRequest, query: str, client: ClientToken, attribution: Attribution
+        self,
+        http: web.BaseRequest,
+        client: ClientToken,
+        attribution: Attribution,
+        endpoint: Endpoint,
+        path: str,
     ) -> web.StreamResponse:
-        endpoint, path = endpoint_at(http.method, http.path, self.endpoints, self.default_endpoint)
         if self.caches.serves(path):
             cache = self.caches.answer(http.method, path, await http.content.read())
             if cache is None:
@@ -104,7 +133,7 @@ class GatewayServer:
         api_format = registry.format_for(http.method, path)
         if not is_plain(path) or not (api_format or registry.is_free(http.method, path)):
             raise CallFailed(_unmeterable(http.method, hidden(path), endpoint))
-        route = route_to(endpoint, path, query, http.headers)
+        route = route_to(endpoint, path, http.rel_url.raw_query_string, http.headers)
         if http.headers.get("expect", "").lower() == "100-continue" and http.transport:
             http.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         body = await http.content.read()
@@ -170,25 +199,25 @@ class GatewayServer:
             self.resolver.note_unbilled(route, body, reply)
         return web.Response(status=response.status, body=reply, headers=passed_back(response))
 
-    def _unauthorized(self, http: web.BaseRequest, had_key: bool) -> web.Response:
-        """Refuses a request with no known token. A model call with another key ends the run."""
-        # With no key at all it is more likely a passer-by, such as a health check, than the bot.
-        _, path = endpoint_at(http.method, http.path, self.endpoints, self.default_endpoint)
-        if not had_key or registry.format_for(http.method, path) is None:
-            return _error(http.path, 401, "invalid_api_key", "The gateway needs this run's token.")
-        return self._stop_run(http.path, _WRONG_KEY)
-
     def _unlisted_provider(self, path: str) -> str | None:
         """The provider that a path starts with, if it must be configured and is not."""
         name = path.removeprefix("/").partition("/")[0]
         return name if name not in self.endpoints and registry.named(name) else None
 
-    def _stop_run(self, path: str, message: str) -> web.Response:
+    def stop_run(self, path: str, message: str) -> web.Response:
         fault = Fault("fatal", message)
         for client in self.clients.values():
             client.attribution(self.default_mode()).add_fault(fault)
         self.on_fatal(message)
         return _error(path, 401, "invalid_api_key", message)
+
+
+def unlisted(name: str, entry: str = "") -> str:
+    """What to say of a call to a provider that must be configured, as with `entry`, and is not."""
+    return (
+        f"The bot called {name}, which is not a provider of this project, so the call was not "
+        f"sent. To meter it, add to orchestrator.yaml:  providers: {{{name}: {{{entry}}}}}"
+    )
 
 
 def _unmeterable(method: str, path: str, endpoint: Endpoint) -> Fault:

@@ -97,7 +97,9 @@ class Upstream(Network):
             request = OutgoingRequest(
                 method, str(url), route.headers, body, endpoint.base_url, route.path
             )
-            headers |= registry.authorize(endpoint.name, request, endpoint.key, self._environment)
+            headers |= endpoint.own_credentials or registry.authorize(
+                endpoint.name, request, endpoint.key, self._environment
+            )
             if url.user or url.password:  # as in the SDKs, these take the place of a bearer key
                 headers = {k: v for k, v in headers.items() if k.lower() != "authorization"}
             async with self.session.request(

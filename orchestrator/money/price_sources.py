@@ -27,6 +27,9 @@ _REGIONAL_PREMIUM = Decimal("1.1")
 _REGIONAL_HOST = re.compile(r"https://[a-z]+\.api\.(openai\.com|x\.ai)(?=[:/]|$)")
 # OpenAI charges it for the models that came out from 5 March 2026 on.
 _SINCE_GPT_5_4 = re.compile(r"(ft:)?gpt-(5\.[4-9]|[6-9]|chat-latest)")
+# Claude has it at each of Vertex's hosts but the global one, from Sonnet 4.5 and Haiku 4.5 on.
+_REGIONAL_VERTEX = re.compile(r"https://([a-z0-9-]+-aiplatform|aiplatform\.\w+\.rep)\.googleapis\.")
+_SINCE_CLAUDE_4_5 = re.compile(r"claude-[a-z]+-(4-[5-9]|[5-9])")
 # Gemini's tiers as multiples of the standard rates, for the models whose entries leave them out.
 # Google's flex rates are its batch rates, so those are taken where they are listed.
 _GEMINI_TIERS = {"flex": Decimal("0.5"), "priority": Decimal("1.8")}
@@ -274,6 +277,8 @@ def _edition() -> str:
 
 def premium_at(base_url: str, name: str) -> Decimal:
     """The factor by which a model costs more at this host than its listed price."""
+    if _REGIONAL_VERTEX.match(base_url) and _SINCE_CLAUDE_4_5.match(name.lower()):
+        return _REGIONAL_PREMIUM
     host = _REGIONAL_HOST.match(base_url)
     is_dearer = host and (host[1] == "x.ai" or _SINCE_GPT_5_4.match(name.lower()))
     return _REGIONAL_PREMIUM if is_dearer else Decimal(1)

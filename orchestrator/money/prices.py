@@ -82,7 +82,7 @@ class PriceBook:
         base_urls: Mapping[str, str] = MappingProxyType({}),
     ) -> None:
         """An override is a name's rates, a markup, or the model that the name stands for."""
-        self._base_urls = base_urls
+        self._base_urls = dict(base_urls)
         self._aliases: dict[str, str] = {}
         self._factors: dict[str, Decimal] = {}
         self._price_sources: dict[str, PriceSource | None] = {}
@@ -93,6 +93,12 @@ class PriceBook:
                 self._aliases[name], self._factors[name] = given.model or name, given.factor
             else:
                 self._price_sources[name] = ConfiguredPrice(given)
+
+    def note_address(self, provider: str, base_url: str) -> None:
+        """Takes in where a provider with no base URL is being called, since regions cost more."""
+        if self._base_urls.get(provider) != base_url:
+            self._base_urls[provider] = base_url
+            self._factors.clear()
 
     def model_behind(self, name: str) -> str:
         """The model that `name` is priced and counted as, which is usually itself."""

@@ -7,7 +7,7 @@ text after the "?".
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pkgutil import resolve_name
@@ -221,6 +221,8 @@ class BotSetup:
     default: str  # the name of the endpoint for a client that names none
     environment: Mapping[str, str]  # the user's own variables
     metered: bool = True  # False if the user counts the bot's spend some other way
+    proxied: bool = False  # its calls to a vendor's own host reach the gateway too
+    in_dotenv: Container[str] = ()  # the variables that load_dotenv() would set if they were not
 
     def unless_set(self, variable: str, value: str) -> dict[str, str]:
         """A variable with the user's value if there is one, and with `value` if not."""
@@ -275,7 +277,7 @@ class Provider:
         """The further secrets to keep from the bot, given the project's own endpoints."""
         return self.other_key_variables
 
-    def unset_variables(self, base_urls: Mapping[str, str]) -> tuple[str, ...]:
+    def unset_variables(self, setup: BotSetup) -> tuple[str, ...]:
         """The variables whose mere presence would keep its SDKs from reaching the gateway."""
         return ()
 
@@ -283,8 +285,8 @@ class Provider:
         """Joins a base URL and a path, without repeating a part that both of them have."""
         if path.startswith("/openai/"):  # Azure's and Groq's clients start from the host
             base = re.sub(r"/openai(/v1|/deployments/.*)?$", "", base)
-        elif re.match(r"/v1(alpha|beta)?/", path):
-            base = re.sub(r"/v1(alpha|beta)?(/openai|/messages)?$", "", base)
+        elif re.match(r"/v1(alpha|beta1?)?/", path):
+            base = re.sub(r"/v1(alpha|beta1?)?(/openai|/messages)?$", "", base)
         return f"{base}{path}"
 
     def hosts(self, request: OutgoingRequest) -> bool:

@@ -99,13 +99,13 @@ async def test_an_entra_token_goes_to_azure_as_a_bearer_token(provider, variable
     assert {"authorization", "api-key"} & set(request.headers) == {header}
 
 
-async def test_a_token_provider_stops_the_run_with_the_cause(provider):
-    from openai import AuthenticationError
-
+async def test_a_token_providers_own_token_is_sent_and_its_call_metered(provider):
+    provider.key = "its-own"
     async with open_bench(provider, providers={"azure": {"base_url": provider.url}}) as bench:
-        with bench.conversation() as (_, env), pytest.raises(AuthenticationError):
+        with bench.conversation() as (call_log, env):
             await asyncio.to_thread(ask_azure, env, azure_ad_token_provider=lambda: "its-own")
-    assert "azure_ad_token_provider" in bench.gateway.fatal
+        await bench.gateway.drain(call_log)
+    assert [call.usd for call in call_log.calls] == [provider.bill]
 
 
 def ask_claude(url, key):

@@ -22,6 +22,7 @@ from orchestrator.core.errors import BadInput, Diagnostic
 from orchestrator.core.secrets import REDACTED
 from orchestrator.core.transcript import Reply, Session
 from orchestrator.gateway.credentials import without_keys
+from orchestrator.gateway.proxy.environment import Bundles, with_preloads
 from orchestrator.workers.python_env import PythonEnv
 
 HANDLER = "orchestrator_host"
@@ -37,6 +38,7 @@ class HostSetup:
     gateway: str  # its URL
     sources: Mapping[str, str | None]  # what `hashes` must give here too
     key_variables: Sequence[str]  # those of the worker's own that the bot must not get
+    authority: bytes = b""  # the certificate of the run's proxy, if it has one
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,6 +104,7 @@ class DaskHost:
         self._busy: dict[int, asyncio.Task[Any] | None] = {}
         self._start: Start
         self._own_variables: dict[str, str] = {}
+        self._bundles: Bundles | None = None
 
     async def answer(self, request: bytes) -> bytes:
         try:
@@ -131,10 +134,17 @@ class DaskHost:
         await _check_reach(setup.gateway)
         own, dotenv = setup.python_env.activated(os.environ), dotenv_of(setup.python_env.root)
         self._own_variables = without_keys(own, setup.key_variables, REDACTED, dotenv)
+        if setup.authority:
+            self._bundles = Bundles(setup.python_env.cwd)
+            self._bundles.add(setup.authority)
+            self._stack.callback(self._bundles.close)
         self._start = await self._stack.enter_async_context(setup.program.opened())
 
     async def start(self, process_id: int, variables: Mapping[str, str]) -> None:
-        self._environments[process_id] = {**self._own_variables, **variables}
+        environment = {**self._own_variables, **variables}
+        if self._bundles:
+            environment = with_preloads(environment) | self._bundles.variables(environment)
+        self._environments[process_id] = environment
         self._processes[process_id] = await self._start(self._environments[process_id])
 
     async def begin(self, process_id: int) -> None:

@@ -18,6 +18,7 @@ from orchestrator.core.errors import BadInput, Diagnostic
 from orchestrator.core.serialization import to_json
 from orchestrator.core.transcript import Reply, Session
 from orchestrator.gateway.credentials import Credentials
+from orchestrator.gateway.proxy.environment import LOCAL_VARIABLES
 from orchestrator.workers.process import despite_cancellation
 from orchestrator.workers.worker import IMPORT_SECONDS
 
@@ -138,7 +139,11 @@ class DaskProgram:
         context, token = self.context, self.context.gateway.client_token()
         sources = host.hashes(context.python_env.root, self.sources)
         keys = Credentials(context.project).key_variables
-        setup = host.HostSetup(self.program, context.python_env, context.gateway.url, sources, keys)
+        gateway, intercept = context.gateway, context.project.settings.gateway.intercept
+        authority = gateway.proxy.authority().certificate if intercept else b""
+        setup = host.HostSetup(
+            self.program, context.python_env, gateway.url, sources, keys, authority
+        )
         # A worker has a machine's variables of its own, and ours may hold other secrets.
         chosen = {*context.project.settings.bot.env, *token.variables({})}
         own = context.python_env.activated(os.environ).items()
@@ -155,7 +160,12 @@ class DaskProgram:
             )
 
             async def start(environment: Mapping[str, str]) -> BotProcess:
-                return await processes.start(dict(environment.items() - withheld))
+                variables = dict(environment)
+                for name in LOCAL_VARIABLES if intercept else ():  # the worker adds its own files
+                    variables.pop(name, None)
+                    if name in context.environment:
+                        variables[name] = context.environment[name]
+                return await processes.start(dict(variables.items() - withheld))
 
             yield start
 

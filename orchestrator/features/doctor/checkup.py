@@ -8,7 +8,9 @@ from orchestrator.core.errors import ExitCode
 from orchestrator.core.plan import Plan
 from orchestrator.core.usage import ZERO
 
-Topic = Literal["bot", "gateway", "prices", "shutdown", "hold", "tools", "repeat", "cache", "cost"]
+Topic = Literal[
+    "bot", "gateway", "prices", "shutdown", "hold", "tools", "hosts", "repeat", "cache", "cost"
+]
 # advice: runs work, and could cost less or show more. problem: they will not work as they should.
 Status = Literal["ok", "advice", "problem", "skipped"]
 

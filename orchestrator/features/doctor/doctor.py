@@ -64,7 +64,10 @@ def examine(
         return checkup
     if made is None:
         return replace(checkup, checks=(Check("bot", "problem", result.stopped or "Not run."),))
-    checkup = _with_answers(checkup, workspace, trial, *made)
+    attempt, record, other_hosts = made
+    checkup = _with_answers(checkup, workspace, trial, attempt, record)
+    if hosts := questions.check_hosts(workspace, other_hosts):
+        checkup = replace(checkup, checks=(*checkup.checks, hosts))
     return replace(checkup, checks=hidden_in(checkup.checks))
 
 
@@ -80,11 +83,12 @@ def _can_replay(workspace: Workspace) -> bool:
     return workspace.bot.calls_pass_gateway and workspace.project.settings.recordings.enabled
 
 
-async def _converse(run: ActiveRun) -> tuple[Attempt, CallRecord] | None:
+async def _converse(run: ActiveRun) -> tuple[Attempt, CallRecord, set[str]] | None:
+    """The attempt, its model calls and the other hosts that the bot contacted."""
     made = []
 
     def finished(attempt: Attempt, call_record: CallRecord) -> None:
-        made.append((attempt, call_record))
+        made.append((attempt, call_record, run.context.gateway.proxy.other_hosts))
         add_attempt(run, attempt, call_record)
 
     async with run:

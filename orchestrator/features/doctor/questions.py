@@ -1,6 +1,6 @@
 """What one conversation shows of the bot, its metering, its tools and its cost."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from decimal import Decimal
 
 from orchestrator.core.result import Attempt
@@ -8,7 +8,7 @@ from orchestrator.core.text import counted
 from orchestrator.core.usage import ZERO, Call, dollars
 from orchestrator.corpus.scenario import Dialogue
 from orchestrator.engine.unmetered import BYPASS_ADVICE
-from orchestrator.features.doctor.checkup import Check
+from orchestrator.features.doctor.checkup import Check, Status
 from orchestrator.gateway.attribution import CallRecord
 from orchestrator.gateway.output_limit import fitted, least_limit, with_limit
 from orchestrator.gateway.prompt_cache import saving_when_warm
@@ -149,6 +149,16 @@ def check_tools(workspace: Workspace, attempt: Attempt, record: CallRecord) -> C
             fix += " For a tool that only code calls, return `tool_calls` with the reply."
         return Check("tools", "advice", message, fix)
     return Check("tools", "ok", message)
+
+
+def check_hosts(workspace: Workspace, hosts: Collection[str]) -> Check | None:
+    """Which other hosts did it contact? None if the run's proxy saw none."""
+    if not hosts:
+        return None
+    message = f"It contacted {counted(len(hosts), 'other host')}, as it will on every replay."
+    fix = "Set bot.repeatable only if these calls cost nothing and change nothing that matters."
+    status: Status = "advice" if workspace.project.settings.bot.repeatable else "ok"
+    return Check("hosts", status, message, fix, tuple(sorted(hosts)))
 
 
 def check_cache(workspace: Workspace, record: CallRecord, again: Sequence[ModelRequest]) -> Check:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import ssl
 import tempfile
 from collections.abc import Collection, Mapping, Sequence
@@ -22,6 +23,9 @@ _WHOLE_BUNDLES = (
     "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
 )
 _EXTRA_BUNDLES = ("NODE_EXTRA_CA_CERTS", "DENO_CERT")
+# The variables that name files of this machine.
+LOCAL_VARIABLES = (*_WHOLE_BUNDLES, *_EXTRA_BUNDLES, "PYTHONPATH", "NODE_OPTIONS")
+_CERTIFICATE = re.compile(rb"-----BEGIN [A-Z ]*CERTIFICATE-----[^-]+-----END [A-Z ]+-----")
 
 
 def with_preloads(base: Mapping[str, str]) -> dict[str, str]:
@@ -87,7 +91,7 @@ class Bundles:
             variables[name] = self._copy_of((own,) if own else (*usual, *fallbacks))
         for name in _EXTRA_BUNDLES:
             variables[name] = self._copy_of((base.get(name, ""),))
-        return variables | {"ORCHESTRATOR_BUNDLE": variables["SSL_CERT_FILE"]}
+        return variables
 
     @cached_property
     def _folder(self) -> tempfile.TemporaryDirectory[str]:
@@ -101,7 +105,10 @@ class Bundles:
                 for file in path.glob("*.[0-9]") if path.is_dir() else [path]:
                     with suppress(OSError):  # a stale variable matters only if a check then fails
                         texts.append(file.read_bytes())
-            bundle = Path(self._folder.name, f"authorities-{len(self._files)}.pem")
-            bundle.write_bytes(b"\n".join([*dict.fromkeys(texts), self._ours]))
+            # The lists overlap, and each certificate takes a client time to read.
+            certificates = dict.fromkeys(_CERTIFICATE.findall(b"".join(texts)))
+            # preload/sitecustomize.py knows a bundle by this ending.
+            bundle = Path(self._folder.name, f"{len(self._files)}.orchestrator.pem")
+            bundle.write_bytes(b"\n".join([*certificates, self._ours]))
             self._files[sources] = bundle
         return str(self._files[sources])

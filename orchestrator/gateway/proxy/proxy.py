@@ -100,7 +100,7 @@ class Proxy:
     """Takes the HTTPS connections of a run's processes, each known by the token in its URL."""
 
     def __init__(self, project: Project, clients: Mapping[str, ClientToken]) -> None:
-        self.other_hosts: set[str] = set()  # those to which something was passed on
+        self._passed_on: set[tuple[ClientToken, str]] = set()  # with the host
         self._project = project
         self._clients = clients
         self._address = ""  # empty while it is not listening
@@ -110,6 +110,11 @@ class Proxy:
         self._bundles = Bundles(project.root / (project.settings.bot.cwd or "."))
         self._servers: dict[tuple[ClientToken, str | None], web.Server] = {}
         self._tasks: set[asyncio.Task[None]] = set()
+
+    @property
+    def other_hosts(self) -> set[str]:
+        """The hosts to which something was passed on for the bot, as against its setup."""
+        return {host for client, host in self._passed_on if client.has_served}
 
     def claim(self, domains: Collection[str], answer: Answer) -> None:
         """Has `answer` asked about each request to these domains."""
@@ -199,7 +204,7 @@ class Proxy:
                 if self._answers_for(host):
                     await self._open(connection, client, host, url)
                 else:
-                    await self._tunnel(connection, url)
+                    await self._tunnel(connection, client, url)
             else:  # axios, for one, sends the whole URL in place of asking for a tunnel
                 server = self._server_for(client, None)
                 _, protocol = await loop.connect_accepted_socket(server, connection.dup())
@@ -212,9 +217,9 @@ class Proxy:
             if any(is_under(host, domain) for domain in domains)
         ]
 
-    async def _tunnel(self, connection: socket.socket, url: URL) -> None:
+    async def _tunnel(self, connection: socket.socket, client: ClientToken, url: URL) -> None:
         send = partial(asyncio.get_running_loop().sock_sendall, connection)
-        self.other_hosts.add(_host_of(url))
+        self._passed_on.add((client, _host_of(url)))
         try:
             far = await outside.connect(self._network, url)
         except (OSError, EOFError) as error:
@@ -261,7 +266,7 @@ class Proxy:
         for answer in self._answers_for(call.host):
             if (response := await answer(call)) is not None:
                 return response
-        self.other_hosts.add(call.host)
+        self._passed_on.add((client, call.host))
         return await outside.pass_on(self._network, url, http, await call.body())
 
 

@@ -28,6 +28,7 @@ _GUARDRAIL = re.compile(r"/guardrail/(.+)/version/([^/]+)/apply")
 _BEARER_KEY = "AWS_BEARER_TOKEN_BEDROCK"
 _KEY_PAIR = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
 _SESSION_TOKEN = "AWS_SESSION_TOKEN"
+_BY_WAY_OF_THE_PROXY = "https://bedrock-runtime.us-east-1.amazonaws.com"  # any region would do
 _INVOKE = "/model/.+/invoke(-with-response-stream)?"
 
 
@@ -87,9 +88,10 @@ class Bedrock(Provider):
     def other_keys(self, base_urls: Mapping[str, str]) -> tuple[str, ...]:
         return (*_KEY_PAIR, _SESSION_TOKEN) if self._is_used(base_urls) else ()
 
-    def unset_variables(self, base_urls: Mapping[str, str]) -> tuple[str, ...]:
+    def unset_variables(self, setup: BotSetup) -> tuple[str, ...]:
         # botocore prefers a bearer key, even an empty one, and sends it only over HTTPS.
-        return (_BEARER_KEY,) if self._is_used(base_urls) else ()
+        is_removed = self._is_used(setup.base_urls) and _BEARER_KEY not in setup.in_dotenv
+        return (_BEARER_KEY,) if is_removed else ()
 
     def bot_variables(self, setup: BotSetup) -> dict[str, str]:
         if self.name not in setup.base_urls and setup.metered:
@@ -97,7 +99,11 @@ class Bedrock(Provider):
             return super().bot_variables(setup)
         if not self._is_used(setup.base_urls):
             return {}
-        return super().bot_variables(setup) | dict.fromkeys(_KEY_PAIR, setup.token)
+        variables = super().bot_variables(setup) | dict.fromkeys(_KEY_PAIR, setup.token)
+        if _BEARER_KEY in setup.in_dotenv and setup.proxied:
+            # The token has to stay in that key's place, so botocore needs an HTTPS address.
+            variables[self.url_variables[0]] = _BY_WAY_OF_THE_PROXY
+        return variables
 
     def prompt_format(self, name: str, base_url: str, prompt: Prompt | None) -> PromptFormat | None:
         return (

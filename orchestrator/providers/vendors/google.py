@@ -10,7 +10,9 @@ from orchestrator.providers.protocol import BotSetup, PromptFormat, Provider, ow
 
 _VERTEX = r"(/projects/[^/]+/locations/[^/]+)?(/publishers/google)?"
 _GENERATE = rf"{_VERTEX}/models/[^/:]+:(generateContent|streamGenerateContent)"
-_EMBED = "/models/[^/:]+:(embedContent|batchEmbedContents)"
+_CLAUDE = "/projects/[^/]+/locations/[^/]+/publishers/anthropic/models/"
+_PREDICT = _CLAUDE + "(?!count-tokens)[^/:]+:(raw|streamRaw)Predict"
+_EMBED = _VERTEX + "/models/[^/:]+:(embedContent|batchEmbedContents)"
 
 
 class Google(Provider):
@@ -28,10 +30,11 @@ class Google(Provider):
         "/interactions": "orchestrator.providers.interactions:Interactions",
         _GENERATE: "orchestrator.providers.gemini:GenerateContent",
         _EMBED: "orchestrator.providers.gemini:EmbedContent",
+        _PREDICT: "orchestrator.providers.vertex:RawPredict",
     }
     free_routes: ClassVar[Mapping[str, str]] = {
         "GET": "/interactions/[^/]+",
-        "POST": rf"{_VERTEX}/models/[^/:]+:countTokens",
+        "POST": rf"{_VERTEX}/models/[^/:]+:countTokens|{_CLAUDE}count-tokens:rawPredict",
     }
 
     def lays_out(self, body: Json, model: str) -> bool:

@@ -101,6 +101,11 @@ class Azure(Provider):
         if not (configured or uses_sdk or own.get("AZURE_API_BASE")):
             return {}
         address = f"{setup.gateway_url}/{self.name if configured else setup.default}"
+        if not any(map(own.get, self.other_key_variables)):  # it signs in with Entra ID
+            if configured:
+                address = f"{setup.gateway_url}/{setup.token}/{self.name}"
+            elif setup.proxied and ".azure.com" in own.get("AZURE_OPENAI_ENDPOINT", ""):
+                return {}
         # The openai module's own client refuses to choose when it sees the variables of both.
         api_type = "azure" if uses_sdk and not own.get("OPENAI_API_KEY") else "openai"
         return {

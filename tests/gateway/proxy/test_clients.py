@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import shutil
+import ssl
 import sys
 
 import pytest
@@ -71,3 +72,71 @@ async def test_a_send_is_kept_and_the_rest_goes_out_through_the_company(bench, c
     assert [path for _, path, _ in company.seen] == ["/stock", "/v21.0/1/media?a=%26"]
     assert bench.gateway.proxy.other_hosts == {"shop.test", "graph.facebook.com"}
     assert not call_log.faults
+
+
+@pytest.mark.parametrize("client", CLIENTS)
+async def test_a_vendors_host_is_metered(bench, company, client):
+    url = "https://api.openai.com/v1/chat/completions"
+    is_worker = not client.startswith("node")
+    call_log, output = await call(bench, company, client, url, is_worker=is_worker, NO_PROXY="*")
+    assert "You said: hi" in output
+    assert [call.model for call in call_log.calls] == ["openai:gpt-4.1"]
+    assert not company.seen
+
+
+async def test_a_whole_url_sent_to_the_proxy_is_taken_too(bench, company):
+    code = """import base64, http.client, os, urllib.parse
+    proxy = urllib.parse.urlsplit(os.environ["HTTPS_PROXY"])
+    login = base64.b64encode(f"{proxy.username}:x".encode()).decode()
+    for headers in ({}, {"proxy-authorization": f"Basic {login}"}):
+        connection = http.client.HTTPConnection(proxy.hostname, proxy.port)
+        connection.request("POST", url, body, headers)
+        print(connection.getresponse().status)"""
+    call_log, output = await call(
+        bench, company, code, "https://api.openai.com/v1/chat/completions"
+    )
+    assert (output.split(), len(call_log.calls)) == (["407", "200"], 1)
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "https://api.telegram.org/bot1:x/SENDMESSAGE",
+        "https://api.twilio.com/2010-04-01/Accounts/AC1/Messages.json",
+    ],
+)
+async def test_no_platform_is_sent_a_message(bench, company, url):
+    _, output = await call(bench, company, "urllib", url)
+    assert json.loads(output).keys() & {"ok", "sid"}
+    assert not company.seen
+
+
+async def test_the_users_own_sitecustomize_still_runs(bench, company, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("print('mine')")
+    _, output = await call(bench, company, "pass", PYTHONPATH=str(tmp_path))
+    assert output == "mine\n"
+
+
+async def test_node_with_authorities_of_its_own_is_told_the_cause(bench, company):
+    code = "node: require('https').get(url, {ca: require('tls').rootCertificates[0]})"
+    call_log, _ = await call(bench, company, code, "https://api.openai.com/v1/models")
+    assert "refused the run's certificate" in call_log.faults[0].message
+
+
+async def test_the_authority_can_vouch_for_no_other_host(bench):
+    authority = bench.gateway.proxy.authority()
+    trusting = ssl.create_default_context(cadata=authority.certificate.decode())
+    trusting.verify_flags |= ssl.VERIFY_X509_STRICT
+
+    async def shake_hands(host):
+        tls = authority.context_for(host)
+        async with await asyncio.start_server(
+            lambda _, w: w.close(), "127.0.0.1", ssl=tls
+        ) as server:
+            address = server.sockets[0].getsockname()
+            _, writer = await asyncio.open_connection(*address, ssl=trusting, server_hostname=host)
+            writer.close()
+
+    await shake_hands("us-east5-aiplatform.googleapis.com")
+    with pytest.raises(ssl.SSLCertVerificationError, match="permitted subtree"):
+        await shake_hands("storage.googleapis.com")

@@ -42,6 +42,10 @@ function tunnelTo(host) {
 
 const connect = tls.connect;
 function connectThroughProxy(options, ...rest) {
+  if (typeof rest[0] === "string" && typeof rest[1] === "object") {
+    // The form that http2 uses: a port, a host and then the options.
+    return connectThroughProxy({ ...rest[1], port: options, host: rest[0] }, ...rest.slice(2));
+  }
   // Other ports are databases and the like, which no proxy would have carried.
   const isHttps = options?.host && Number(options.port) === 443 && !options.socket;
   if (!isHttps || options.path || isExempt(options.host)) return connect(options, ...rest);

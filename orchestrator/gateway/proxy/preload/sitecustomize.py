@@ -42,22 +42,21 @@ def fit_ssl(ssl: Any) -> None:
     def load_verify_locations(
         self: Any, cafile: Any = None, capath: Any = None, cadata: Any = None
     ) -> None:
-        ours = os.path.dirname(os.environ.get("ORCHESTRATOR_BUNDLE", ""))
-        if ours and cafile and not (capath or cadata) and os.path.dirname(cafile) == ours:
+        if str(cafile).endswith(".orchestrator.pem") and not (capath or cadata):
             self._unread = [*getattr(self, "_unread", ()), cafile]
         else:
             load(self, cafile, capath, cadata)
 
     def set_default_verify_paths(self: Any) -> None:
-        load_usual(self)
         self._unread = [*getattr(self, "_unread", ()), None]
 
     def reading_first(method: Any) -> Any:
         def wrapped(self: Any, *args: Any, **kwargs: Any) -> Any:
             for file in getattr(self, "_unread", ()):
                 ask_for_authority()
-                file = file or os.environ.get("ORCHESTRATOR_BUNDLE")
-                if file and os.path.exists(file):
+                if file is None:
+                    load_usual(self)
+                elif os.path.exists(file):  # it is gone if this process has outlived the run
                     load(self, file)
             self._unread = ()
             return method(self, *args, **kwargs)
