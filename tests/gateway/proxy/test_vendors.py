@@ -29,6 +29,7 @@ require("http").createServer(async (request, response) => {{
   const messages = [{{role: "user", content: JSON.parse(text).message}}];
   const body = JSON.stringify({{model: "gpt-4.1", messages}});
   const reply = await (await fetch("{OPENAI}", {{method: "POST", body}})).json();
+  response.setHeader("content-type", "text/plain");
   response.end(reply.choices[0].message.content);
 }}).listen(process.argv[2], "127.0.0.1");
 """
@@ -41,7 +42,7 @@ def bot(paid, *lines):
 
 
 def errors(run):
-    return " ".join(finding.message for result in run.results for finding in result.findings)
+    return f"{run.stopped} " + " ".join(text for result in run.results for text in result.failures)
 
 
 @pytest.fixture
@@ -65,7 +66,7 @@ def test_each_call_is_billed_to_its_scenario_and_a_repeat_is_free(paid, kind):
     run = paid.run(flow="a")
     assert set(statuses(run).values()) == {"passed"}, errors(run)
     assert run.spent_usd == paid.provider.bill > 0
-    assert [len(result.calls) for result in run.results] == [1, 1, 1]
+    assert [result.spent_usd for result in run.results] == [run.spent_usd / 3] * 3
     assert {request.key for request in paid.provider.requests} == {"sk-real-0123456789"}
     assert paid.run(flow="a").spent_usd == 0
     assert len(paid.provider.requests) == 3
@@ -162,7 +163,6 @@ def test_a_client_that_refuses_the_certificate_is_told_the_cause_even_if_it_fall
 
 
 def test_grpc_is_refused_at_once_with_the_fix(paid):
-    pytest.importorskip("grpc")
     host = "generativelanguage.googleapis.com:443"
     channel = f"grpc.secure_channel({host!r}, grpc.ssl_channel_credentials())"
     bot(paid, "import grpc", f"{channel}.unary_unary('/a.B/C')(b'', wait_for_ready=True)")

@@ -42,8 +42,10 @@ def fit_ssl(ssl: Any) -> None:
     def load_verify_locations(
         self: Any, cafile: Any = None, capath: Any = None, cadata: Any = None
     ) -> None:
-        if str(cafile).endswith(".orchestrator.pem") and not (capath or cadata):
+        if str(cafile).endswith(".orchestrator.pem"):
             self._unread = [*getattr(self, "_unread", ()), cafile]
+            if capath or cadata:
+                load(self, None, capath, cadata)
         else:
             load(self, cafile, capath, cadata)
 
