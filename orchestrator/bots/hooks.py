@@ -84,6 +84,7 @@ class Fixture:
                 await process.stop()
             stdout = printed.decode("utf-8", "replace")
             self.variables |= {key: _unquoted(value) for key, value in ASSIGNMENT.findall(stdout)}
+            context.gateway.learn_secrets(self.variables)
         if problem is None:
             return None
         # The assignments stay out of the message, as they may hold passwords.

@@ -27,6 +27,8 @@ from orchestrator.config.project import Project
 from orchestrator.core.errors import BadInput, Diagnostic
 from orchestrator.core.events import Emit
 from orchestrator.core.reuse import ReuseMode
+from orchestrator.core.secrets import Secrets, keep_secret
+from orchestrator.core.serialization import fingerprint
 from orchestrator.core.usage import Role
 from orchestrator.gateway.attribution import (
     Attribution,
@@ -133,6 +135,14 @@ class Gateway:
         """
         self._requests.rewrite = rewrite
         self._recorder.turn_off()
+
+    def learn_secrets(self, variables: Mapping[str, str]) -> None:
+        """Keeps the secrets among variables that are made during the run, as by `setup`."""
+        # Each scenario may have its own value under one name, so a short hash tells them apart.
+        found = Secrets.among(variables).values.items()
+        made = Secrets({f"{name}.{fingerprint(value)[:4]}": value for name, value in found})
+        keep_secret(made)
+        self._requests.secrets |= made
 
     def client_token(self, token: str | None = None) -> ClientToken:
         """A new token for a bot process, or the one that a running server was already given."""

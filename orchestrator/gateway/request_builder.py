@@ -43,7 +43,7 @@ class RequestBuilder:
     ) -> None:
         self.rewrite: Callable[[str], str] | None = None  # of each of the bot's instructions
         self._keys = keys
-        self._secrets = project.secrets | keys
+        self.secrets = project.secrets | keys  # those that no recording may hold
         self._project = project
         self._endpoints = endpoints
         self._stand_ins = stand_ins
@@ -91,7 +91,7 @@ class RequestBuilder:
 
     def _secrets_for(self, body: bytes) -> tuple[Secrets, bool]:
         """The project's secrets with the passwords of a request's URLs, and if it may hold any."""
-        secrets, text = self._secrets, body.decode(errors="replace")
+        secrets, text = self.secrets, body.decode(errors="replace")
         if "@" in text and "://" in text:
             secrets |= Secrets.in_urls(secrets.hide(text))
         return secrets, secrets.may_be_in(text)

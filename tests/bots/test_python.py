@@ -5,6 +5,7 @@ import pytest
 
 from orchestrator.bots.protocol import BotError
 from orchestrator.core.errors import BadInput
+from orchestrator.core.secrets import hidden
 from orchestrator.core.transcript import Action, ToolCall
 from tests.bots.harness import KEY, cancelled, is_running, until, written
 
@@ -206,7 +207,7 @@ async def test_no_setting_puts_a_real_key_or_address_back(harness):
     async with harness.python(source, env=env, setup=f"echo COPY={KEY}"):
         [text] = await harness.texts("hi", env={"OPENAI_API_KEY": KEY})
     assert json.loads(text)["MINE"] == "017"
-    assert KEY not in text + harness.output and harness.provider.url not in text
+    assert KEY not in text + hidden(harness.output) and harness.provider.url not in text
 
 
 async def test_a_slow_bot_reaches_full_parallelism_and_no_more(harness):

@@ -7,6 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orchestrator.core.secrets import Secrets, edited, hidden
+from orchestrator.providers.framing import Frame
+from orchestrator.providers.rewriting import edited_everywhere
 
 ESCAPES = [str, quote, quote_plus, html.escape, json.dumps, repr]
 
@@ -62,3 +64,18 @@ def test_a_secret_is_found_however_it_is_escaped_and_comes_back_the_same(middle,
     for safe in (stored, secrets.hide(text)):
         assert "Qx7" not in safe and "Wk3" not in safe and "got" in safe and "back" in safe
     assert edited(stored, secrets.originals(stored)) == text
+
+
+def test_a_secret_that_is_split_across_signed_thinking_is_taken_out_and_put_back():
+    secrets = Secrets.among({"SHOP_KEY": "Qx7Lm2Wk3Tb9Vn5"})
+    frames = [
+        Frame(b"", {"index": 0, "delta": {"type": "thinking_delta", "thinking": piece}})
+        for piece in ("I saw Qx7L", "m2Wk3", "Tb9Vn5 there")
+    ]
+
+    def thought(frames):
+        return "".join(frame.value["delta"]["thinking"] for frame in frames)
+
+    stored = edited_everywhere(frames, secrets.placeholders)
+    assert thought(stored) == "I saw [redacted SHOP_KEY ::] there"
+    assert thought(edited_everywhere(stored, secrets.originals)) == thought(frames)

@@ -4,6 +4,7 @@ import io
 import json
 import random
 import string
+import sys
 import zipfile
 from urllib.parse import quote
 
@@ -163,6 +164,20 @@ def test_a_password_that_only_the_request_knows_is_neither_stored_nor_mixed_up(p
     for _ in range(2):
         assert paid.run(flow="a").verdict == "passed" and len(paid.provider.requests) == 2
     assert not places_of(["Zqfirst81x", "Zqother81x"], everything_written(paid))
+
+
+def test_a_secret_that_setup_prints_is_kept_from_a_stopped_run_and_its_resume_log(paid):
+    paid.write("bot.py", BOT)
+    paid.write("login.py", "print('SESSION_TOKEN=Hn4Rt8' + 'Wq2Zc6')")
+    paid.configure(bot={"setup": {"scenario": f"{sys.executable} login.py"}}, parallel=1)
+    check = {"not_matches": "Hn4.*"}
+    paid.flow("a", *(scenario(name, "whole SESSION_TOKEN plain", expect=check) for name in "ab"))
+    for _ in range(2):
+        assert paid.run(flow="a", fail_fast=True).verdict == "failed"
+    contents = everything_written(paid)
+    assert len(paid.provider.requests) == 1
+    assert any(name.endswith("replies.jsonl") and data for name, data in contents.items())
+    assert not places_of(["Hn4Rt8Wq2Zc6"], contents)
 
 
 @pytest.mark.parametrize("check", [{"not_matches": r"sk-\w+"}, {"not_contains": "[redacted]"}])
