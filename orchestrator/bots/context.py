@@ -1,8 +1,10 @@
 """What every kind of bot is opened with."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from orchestrator.bots.channels.known_turns import KnownTurns
+from orchestrator.bots.channels.platforms import Platforms
 from orchestrator.config.project import Project
 from orchestrator.core.events import Emit
 from orchestrator.gateway.gateway import Gateway
@@ -25,3 +27,5 @@ class BotContext:
     awaits_environment: bool = False
     mock_tools: bool = False  # only the chat bot has tools that can be mocked
     fork_parent: ForkParent | None = None  # one that was started ahead of the run
+    platforms: Platforms = field(kw_only=True)
+    known_turns: KnownTurns | None = field(default=None, kw_only=True)

@@ -5,6 +5,8 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
+from orchestrator.bots.channels.known_turns import KnownTurns
+from orchestrator.bots.channels.platforms import Platforms
 from orchestrator.bots.context import BotContext
 from orchestrator.bots.hooks import setup_and_teardown
 from orchestrator.bots.program import Program, open_program_bot
@@ -43,9 +45,10 @@ def _open_command(context: BotContext, command: Command, executor: Executor) -> 
 
 
 def _open_http(context: BotContext, http: HttpSettings, executor: Executor) -> OpenBot:
+    from orchestrator.bots.channels.bot import open_webhook_bot
     from orchestrator.bots.http.bot import open_http_bot
 
-    return open_http_bot(context, http)
+    return (open_webhook_bot if http.is_webhook else open_http_bot)(context, http)
 
 
 def _open_chat(context: BotContext, chat: ChatSettings, executor: Executor) -> OpenBot:
@@ -74,6 +77,7 @@ async def open_bot(
     emit: Emit = lambda event: None,
     awaits_environment: bool = False,
     executor: Executor = run_locally,
+    known_turns: KnownTurns | None = None,
     fork_parent: ForkParent | None = None,
 ) -> AsyncIterator[Bot]:
     """Runs the run's setup and yields the started bot. Raises BadInput if it cannot start.
@@ -94,7 +98,10 @@ async def open_bot(
         awaits_environment,
         mock_tools,
         fork_parent,
+        platforms=Platforms(settings.http and settings.http.channel, emit),
+        known_turns=known_turns,
     )
+    context.platforms.claim(gateway.proxy)
     async with setup_and_teardown(context, "run", {}, BadInput) as variables:
         context = replace(context, environment={**environment, **variables})
         (kind,) = (kind for kind in BOT_KINDS if getattr(settings, kind))

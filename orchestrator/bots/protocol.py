@@ -1,11 +1,13 @@
 """What the conversation loop needs of any kind of bot."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
-from orchestrator.core.transcript import Reply, Session
+from orchestrator.core.transcript import Part, Reply, Session
 from orchestrator.gateway.attribution import CallLog
+
+NO_IMAGES = "an `image` can be sent only to a bot with bot.http.channel"
 
 
 class BotError(Exception):
@@ -14,6 +16,10 @@ class BotError(Exception):
     def __init__(self, message: str, *, fatal: bool = False) -> None:
         super().__init__(message)
         self.fatal = fatal  # no later scenario can do better, so the run should stop
+
+
+class NotOffered(BotError):
+    """The script taps a button that the bot has not shown. Unlike other errors, it is a failure."""
 
 
 class HostLost(BotError):
@@ -28,6 +34,23 @@ class Conversation(Protocol):
 
     def output(self) -> str:
         """The end of what the bot has printed in this conversation, tracebacks included."""
+
+
+@runtime_checkable
+class TakesParts(Protocol):
+    """A conversation to which a turn can be more than one text."""
+
+    async def send(self, parts: Sequence[Part], session: Session) -> Reply:
+        """Runs one turn, like `Conversation.say`."""
+
+
+async def send_parts(conversation: Conversation, parts: Sequence[Part], session: Session) -> Reply:
+    """Runs one turn. A bot that takes only text gets a burst as lines, and a tap as its label."""
+    if isinstance(conversation, TakesParts):
+        return await conversation.send(parts, session)
+    if any(part.image for part in parts):
+        raise BotError(NO_IMAGES)
+    return await conversation.say("\n".join(part.text for part in parts), session)
 
 
 class Bot(Protocol):

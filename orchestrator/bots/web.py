@@ -101,6 +101,7 @@ class HttpResponse:
     status: int
     content_type: str
     text: str
+    full_type: str = ""  # with its parameters
 
     @property
     def ok(self) -> bool:
@@ -210,7 +211,11 @@ class Web:
                     response.get_encoding() if response.charset else "utf-8", "replace"
                 )
                 return HttpResponse(
-                    request, response.status, response.content_type, text.lstrip("\ufeff")
+                    request,
+                    response.status,
+                    response.content_type,
+                    text.lstrip("\ufeff"),
+                    response.headers.get("Content-Type", ""),
                 )
         except (aiohttp.InvalidURL, aiohttp.NonHttpUrlClientError):
             raise BotError(f"{request}: that is not an http:// or https:// address") from None

@@ -240,7 +240,8 @@ class OutboxSettings(Model):
 
     @model_validator(mode="after")
     def _is_an_address(self) -> Self:
-        if not re.fullmatch(r"https?://[\w.-]+(:\d+)?(/\S*)?", self.url):
+        refuse_unknown(self.url, ("env",))
+        if not self.url.startswith(("http://", "https://", "{")):
             fix = "Write it like https://chat.example.com/v1/*/send, with * for a part that varies."
             raise Invalid("must be the address that the bot sends replies to", fix, "url")
         return self

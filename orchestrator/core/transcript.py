@@ -44,6 +44,22 @@ class Reply:
 
 
 @dataclass(frozen=True, slots=True)
+class Part:
+    """One thing that a customer sends in a turn: words, a tap or a picture."""
+
+    text: str = ""  # the words, the button's label or the picture's caption
+    is_tap: bool = False
+    image: str | None = None  # a file of the project
+    image_hash: str | None = None
+
+    def __str__(self) -> str:
+        """As a transcript shows it."""
+        if self.image:
+            return f"[image: {self.image}] {self.text}".rstrip()
+        return f"[tap] {self.text}" if self.is_tap else self.text
+
+
+@dataclass(frozen=True, slots=True)
 class Session:
     """What a bot knows when a message arrives. `history` holds the earlier turns only."""
 

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from orchestrator.checks.expect import Expect, Filled, Given, ScenarioPart
 from orchestrator.core.plan import Tier
+from orchestrator.core.transcript import Part
 from orchestrator.corpus.scenario import (
     Body,
     ContractCase,
@@ -108,9 +109,11 @@ Context = Annotated[dict[str, Data], BeforeValidator(_no_checks)]
 
 
 class WrittenStep(ScenarioPart):
-    """One item of `messages`: what the customer says, and the checks on the reply."""
+    """One item of `messages`: what the customer sends, and the checks on the reply."""
 
-    say: Message
+    say: Many[Message] = ()  # several are a burst
+    tap: Given | None = None
+    image: Given | None = None
     expect: Expect | None = None
 
     @model_validator(mode="before")
@@ -121,10 +124,29 @@ class WrittenStep(ScenarioPart):
             if key == "expect":
                 fix = "Remove its `- ` and line it up with `messages`, or with a `say` above it."
                 raise Invalid("has `expect` but no `say`", fix)
-            if key != "say" and isinstance(value, str):
+            if key not in ("say", "tap", "image") and isinstance(value, str):
                 fix = "Put a message that holds `: ` in quotes, or write `say: ...`."
                 raise Invalid(f"is read as a map with the key `{key}`", fix)
-        return {"say": given} if isinstance(given, str | list) else given
+        if isinstance(given, list):
+            fix = "Put a message that starts with [ in quotes, or write a burst as `say: [a, b]`."
+            raise Invalid("expected text, got a list", fix)
+        return {"say": given} if isinstance(given, str) else given
+
+    @model_validator(mode="after")
+    def _sends_something(self) -> Self:
+        if not (self.say or self.tap or self.image):
+            raise Invalid("needs `say`, `tap` or `image`")
+        if self.tap and (self.say or self.image):
+            raise Invalid("is a turn by itself", "Give it an item of its own.", "tap")
+        return self
+
+    def build(self) -> Step:
+        parts = [Part(self.tap, is_tap=True)] if self.tap else [Part(text) for text in self.say]
+        if self.image:  # the first words are its caption
+            parts[:1] = [Part(self.say[0] if self.say else "", image=self.image)]
+        is_plain = len(parts) == 1 and not (self.tap or self.image)
+        shown = "\n".join(map(str, parts))
+        return Step(shown, _if_any(self.expect), () if is_plain else tuple(parts))
 
 
 class WrittenHistory(ScenarioPart):
@@ -228,7 +250,7 @@ class ScriptedEntry(DialogueEntry):
         if self.message is not None:
             steps: tuple[Step, ...] = (Step(self.message),)
         else:
-            steps = tuple(Step(step.say, _if_any(step.expect)) for step in self.messages)
+            steps = tuple(step.build() for step in self.messages)
         return Script(steps, *self.context_and_checks(), self.rubric, self.check_catalog)
 
     def warnings(self) -> list[str]:

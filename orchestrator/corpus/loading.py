@@ -30,6 +30,7 @@ from orchestrator.corpus.formats.translation import (
     note_on_lines,
     one_spelling,
 )
+from orchestrator.corpus.images import with_images
 from orchestrator.corpus.scenario import Corpus, Scenario
 from orchestrator.documents.text import read_bytes
 from orchestrator.documents.tree import Located, Problems, describe, is_null
@@ -101,7 +102,9 @@ class ScenarioReader:
         self._first_seen: dict[str, Located] = {}
         self._warned: dict[tuple[str, str], tuple[int, list[int]]] = {}  # its index, and its lines
 
-    def add_entry(self, source: Located, default_flow: str, default_name: str) -> None:
+    def add_entry(
+        self, source: Located, default_flow: str, default_name: str, root: Path = Path()
+    ) -> None:
         """Validates and adds one entry in our own shape, whichever format it came from."""
         if not isinstance(source.value, dict):
             message = f"expected a scenario, got {describe(source.value)}"
@@ -112,7 +115,7 @@ class ScenarioReader:
         self._register_id(f"{flow}/{name}", source)
         kind = next((kind for key, kind in KINDS.items() if key in source.value), ScriptedEntry)
         entry = validate(kind, source)
-        body = entry.body()
+        body = with_images(entry.body(), source, root)
         tier = entry.tier if body.can_gate else "observation"
         self.scenarios.append(
             Scenario(
@@ -257,7 +260,7 @@ class Loader:
         self.reading.warnings += translation.warnings
         for number, entry in enumerate(translation.entries, 1):
             try:
-                self.reading.add_entry(entry, flow, f"case {number}")
+                self.reading.add_entry(entry, flow, f"case {number}", self.root)
             except BadInput as error:
                 self.reading.problems += error.diagnostics
         if translation.not_a_test is None:

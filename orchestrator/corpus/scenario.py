@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 from orchestrator.checks.expect import Expect
 from orchestrator.core.plan import Kind, Tier
 from orchestrator.core.serialization import fingerprint
+from orchestrator.core.transcript import Part
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,8 +36,9 @@ class ScenarioContext:
 class Step:
     """One customer message, and the checks on the reply to it."""
 
-    say: str
+    say: str  # with `parts`, how they are shown
     expect: Expect | None = None
+    parts: tuple[Part, ...] = ()  # a tap, a picture or a burst; none for one plain message
 
 
 @dataclass(frozen=True, slots=True)
@@ -203,7 +205,7 @@ def _fingerprinted(body: Body | Fetch | FunctionCall) -> dict[str, Any]:
     """
     match body:
         case Script():
-            steps = [{"say": step.say, "expect": step.expect} for step in body.steps]
+            steps = [_fingerprinted_step(step) for step in body.steps]
             return {"steps": steps, **_shared_by_dialogues(body)}
         case Simulation():
             customer = {"persona": body.persona, "goal": body.goal, "turns": body.turns}
@@ -218,6 +220,13 @@ def _fingerprinted(body: Body | Fetch | FunctionCall) -> dict[str, Any]:
         case Fetch():
             sent = {"headers": body.headers, "body": body.body}
             return {"url": body.url, "method": body.method, **sent}
+
+
+def _fingerprinted_step(step: Step) -> dict[str, Any]:
+    keys: dict[str, Any] = {"say": step.say, "expect": step.expect}
+    if step.parts:
+        keys["parts"] = [[part.text, part.is_tap, part.image_hash] for part in step.parts]
+    return keys
 
 
 def _shared_by_dialogues(body: Dialogue) -> dict[str, Any]:

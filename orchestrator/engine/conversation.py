@@ -1,5 +1,6 @@
 """The conversation loop: say, check, and stop paying at the first failed turn."""
 
+from orchestrator.bots.protocol import NotOffered
 from orchestrator.checks.expect import Expect
 from orchestrator.core.transcript import Finding, Reply
 from orchestrator.corpus.scenario import Dialogue, Script
@@ -22,6 +23,8 @@ async def converse(
         await _run_turns(body, _customer(body, driver, run_context), driver, grader, state)
     except Unanswered as error:
         state.findings.append(error.finding("customer"))
+    except NotOffered as error:
+        state.findings.append(Finding("tap", "failed", str(error), len(driver.turns)))
     except CustomerError as error:
         turn = len(driver.turns) + 1
         state.findings.append(Finding("customer", "errored", str(error), turn, error.said))
@@ -38,7 +41,7 @@ async def _run_turns(
 ) -> None:
     """Passes the customer's messages to the bot, and checks each reply."""
     while step := await customer.speak(driver.turns):
-        reply = await driver.say(step.say)
+        reply = await driver.say(step.say, step.parts)
         if driver.call_log.bot_faults:
             return
         final = (

@@ -3,14 +3,14 @@
 import asyncio
 import time
 import uuid
-from collections.abc import AsyncIterator, Set
+from collections.abc import AsyncIterator, Sequence, Set
 from contextlib import asynccontextmanager
 from dataclasses import replace
 
 from orchestrator.bots.agent_reply import AgentReply
-from orchestrator.bots.protocol import BotError, Conversation
+from orchestrator.bots.protocol import BotError, Conversation, send_parts
 from orchestrator.checks.behaviour import coerce
-from orchestrator.core.transcript import Reply, Session, ToolsSeen, Turn
+from orchestrator.core.transcript import Part, Reply, Session, ToolsSeen, Turn
 from orchestrator.corpus.scenario import PageAction, ScenarioContext
 from orchestrator.engine.context import RunContext
 from orchestrator.gateway.attribution import CallLog
@@ -58,17 +58,18 @@ class ConversationDriver:
                 finally:
                     self.output = conversation.output()
 
-    async def say(self, message: str) -> Reply:
+    async def say(self, message: str, parts: Sequence[Part] = ()) -> Reply:
         """Sends one message and returns the reply. Raises BotError or CallFailed.
 
-        A fault that the bot swallowed is only in the call log.
+        A fault that the bot swallowed is only in the call log. With `parts`, those are sent, and
+        `message` is how the transcript shows them.
         """
         call_log = self.call_log
         number = len(self.turns) + 1
         call_log.start_turn(number)
         await self._run_context.watch.before_turn(call_log)
         self.turns.append(Turn(number, message, None))
-        reply, seconds = await self._timed_reply(message)
+        reply, seconds = await self._timed_reply(parts or [Part(message)])
         call_log.end_turn()
         reply, tools_seen = self._with_tool_calls(reply, number)
         offered = self._offered_action(reply)
@@ -85,7 +86,7 @@ class ConversationDriver:
         self._run_context.watch.after_turn(call_log, reply)
         return reply
 
-    async def _timed_reply(self, message: str) -> tuple[Reply, float]:
+    async def _timed_reply(self, parts: Sequence[Part]) -> tuple[Reply, float]:
         """The reply and its seconds, less the gateway's waits. Raises BotError at `timeout`."""
         limit = self._run_context.project.settings.timeout
         start = time.monotonic() - self.call_log.waited
@@ -93,7 +94,7 @@ class ConversationDriver:
         def elapsed() -> float:
             return max(time.monotonic() - self.call_log.waited - start, 0)
 
-        answer = asyncio.ensure_future(self._conversation.say(message, self.session))
+        answer = asyncio.ensure_future(send_parts(self._conversation, parts, self.session))
         try:
             while not answer.done() and elapsed() < limit:
                 await asyncio.wait([answer], timeout=max(limit - elapsed(), 0.02))

@@ -8,6 +8,7 @@ from importlib.util import find_spec
 from pathlib import PurePath
 from typing import Any
 
+from orchestrator.bots.channels.known_turns import KnownTurns
 from orchestrator.bots.opening import BotWithHooks, Executor, open_bot, run_locally
 from orchestrator.config.project import Project
 from orchestrator.core.errors import BadInput, Diagnostic
@@ -194,6 +195,9 @@ async def open_context(
                     project,
                     gateway,
                     parallel=parallel,
+                    known_turns=KnownTurns(
+                        workspace.state_dir.cache / "turns", lambda: workspace.files.bot_version
+                    ),
                     mock_tools=request.mock_tools,
                     emit=publishing.record,
                     awaits_environment=project.settings.catalog.copy_per_scenario,

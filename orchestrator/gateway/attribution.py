@@ -141,6 +141,9 @@ class _WaitTimer:
     def seconds(self) -> float:
         return self._total + (time.monotonic() - self._since if self._waiters else 0.0)
 
+    def add(self, seconds: float) -> None:
+        self._total += seconds
+
     @contextmanager
     def running(self) -> Iterator[None]:
         if not self._waiters:
@@ -274,6 +277,10 @@ class CallLog:
         object.__setattr__(self, "mode", ReuseMode.FRESH)
         object.__setattr__(self, "tools", ToolLog())
         object.__setattr__(self, "_state", _LogState(calls=paid))
+
+    def excuse(self, seconds: float) -> None:
+        """Adds time that has passed to `waited`. A negative figure takes some back."""
+        self._state.wait_timer.add(seconds)
 
     def mark_timed_out(self) -> None:
         self._state.timed_out = True

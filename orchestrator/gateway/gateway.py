@@ -150,6 +150,10 @@ class Gateway:
         client = ClientToken(token, self.url, self._credentials, self.proxy.environment)
         return self._tokens.setdefault(token, client)
 
+    def is_busy(self, call_log: CallLog) -> bool:
+        """Whether one of an attempt's model calls is under way."""
+        return self._tracker.is_busy(call_log)
+
     async def drain(self, call_log: CallLog) -> None:
         """Waits for an attempt's calls to end, which makes its log final.
 

@@ -79,6 +79,11 @@ class CallTracker:
             if may_retry:
                 self._unanswered.setdefault((caller, pending.model_request.key), []).append(pending)
 
+    def is_busy(self, call_log: CallLog) -> bool:
+        """Whether a call that may be this attempt's is still being answered or read."""
+        under_way = (*self._tasks, *self._awaited)
+        return any(call_log in pending.attribution.call_logs for pending in under_way)
+
     async def drain(self, call_log: CallLog, seconds: float) -> None:
         """Waits up to `seconds` for an attempt's calls, then cancels those that it pays for."""
         await asyncio.sleep(0)  # lets a call that has only just arrived be sent

@@ -15,7 +15,8 @@ Span = tuple[int, int, int]
 _MASK_TIME_LIMIT = 1.0
 _UUID = re.compile(
     r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
-    r"|(?<![0-9a-f])[0-9a-f]{12}[47][0-9a-f]{3}[89ab][0-9a-f]{15}(?![0-9a-f])",
+    r"|(?<![0-9a-f])[0-9a-f]{12}[47][0-9a-f]{3}[89ab][0-9a-f]{15}(?![0-9a-f])"
+    r"|(?<!\d)9990\d{7}0100(?!\d)",  # the number of a channel's customer, which counts as one
     re.IGNORECASE,
 )
 # Every UUID ends in twelve hex digits, which are found far sooner than the pattern is.

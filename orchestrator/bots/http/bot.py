@@ -11,7 +11,7 @@ from orchestrator.bots.context import BotContext
 from orchestrator.bots.http.formats import FORMATS
 from orchestrator.bots.http.reading import documents_in, last_match, reply_in
 from orchestrator.bots.http.servers import Hosts, HttpHost, open_hosts
-from orchestrator.bots.protocol import Bot, BotError, Conversation
+from orchestrator.bots.protocol import BotError
 from orchestrator.bots.web import HttpRequest, HttpResponse, Web, build_request, sent_session
 from orchestrator.config.bot import HttpSettings, RequestSettings
 from orchestrator.core.events import Notice
@@ -23,7 +23,7 @@ CLOSING_SECONDS = 10
 
 
 @asynccontextmanager
-async def open_http_bot(context: BotContext, http: HttpSettings) -> AsyncIterator[Bot]:
+async def open_http_bot(context: BotContext, http: HttpSettings) -> AsyncIterator["HttpBot"]:
     async with open_hosts(context, http) as hosts:
         yield HttpBot(
             context,
@@ -45,7 +45,7 @@ class HttpBot:
     @asynccontextmanager
     async def conversation(
         self, session: Session, call_log: CallLog, env: Mapping[str, str]
-    ) -> AsyncIterator[Conversation]:
+    ) -> AsyncIterator["HttpConversation"]:
         async with self.hosts(call_log, env) as host, Web(cookies=True) as web:
             values = {"session": sent_session(session), "env": {**self.environment, **env}}
             conversation = HttpConversation(
@@ -84,7 +84,8 @@ class HttpConversation:
         self._unmatched = call_log.unmatched
         self._model = model and model.partition(":")[2]
         self._http = http
-        self._host = host
+        self.host = host
+        self.environment: Mapping[str, str] = values["env"]
         self._web = web
         # What the turn's own request keeps, such as a thread's id, is null on the first turn.
         self._values: dict[str, Any] = {**dict.fromkeys(http.keep), **values, "turn": 0}
@@ -92,6 +93,11 @@ class HttpConversation:
             self._values["port"] = host.server.port
 
     async def say(self, message: str, session: Session) -> Reply:
+        response = await self.exchange(self._http, self.request_for(message, session))
+        return reply_in(response, self._http.reply, self._unmatched)
+
+    def request_for(self, message: str, session: Session) -> HttpRequest:
+        """The request that carries the customer's next message."""
         turn = {"message": message, "session": sent_session(session)}
         messages = [*session.history, {"role": "user", "content": message}]
         self._values |= {**turn, "messages": messages, "turn": self._values["turn"] + 1}
@@ -99,24 +105,30 @@ class HttpConversation:
         known = FORMATS[paths.format] if paths and paths.format else None
         body = known.body(session.id, messages, self._model) if known else turn
         self._unmatched.clear()
-        return reply_in(await self._send(self._http, body), paths, self._unmatched)
+        return self._built(self._http, body)
 
     def output(self) -> str:
-        return self._host.server.process.output() if self._host.server else ""
+        return self.host.server.process.output() if self.host.server else ""
 
     async def send_all(self, templates: Sequence[RequestSettings], seconds: float) -> None:
         try:
             async with asyncio.timeout(seconds):
                 for template in templates:
-                    await self._send(template)
+                    await self.exchange(template, self._built(template))
         except TimeoutError:
             raise BotError(f"no answer within {seconds:g} s") from None
 
-    async def _send(self, template: RequestSettings, default_body: Any = None) -> HttpResponse:
-        request = build_request(template, {**self._values, "uuid": str(uuid4())}, default_body)
+    def _built(self, template: RequestSettings, default_body: Any = None) -> HttpRequest:
+        return build_request(template, {**self._values, "uuid": str(uuid4())}, default_body)
+
+    async def exchange(self, template: RequestSettings, request: HttpRequest) -> HttpResponse:
+        """Sends a request, and keeps what its template asks for. Raises BotError."""
         response = await self._deliver(request)
         if not response.ok:
-            raise BotError(f"{request} answered {response.status}: {response.start}")
+            problem = f"{request} answered {response.status}: {response.start}"
+            if self._http.channel and response.status in (401, 403):
+                problem += '. If it checks a signature, set bot.http.secret: "{env.ITS_VARIABLE}"'
+            raise BotError(problem)
         for name, path in template.keep.items():
             if (value := last_match(path, documents_in(response))) is not None:
                 self._values[name] = value
@@ -125,15 +137,15 @@ class HttpConversation:
         return response
 
     async def _deliver(self, request: HttpRequest) -> HttpResponse:
-        server = self._host.server
+        server = self.host.server
         try:
-            with self._host.serving():
+            with self.host.serving():
                 return await self._web.send(request)
         except BaseException as error:
             # A dying server's connection drops a moment before we hear of its exit.
             if server and isinstance(error, BotError) and await server.process.ends_within(0.5):
                 raise BotError(f"the bot's server {server.process.ending}") from None
-            if server and not self._host.is_shared:
+            if server and not self.host.is_shared:
                 # It may still be at work on this request, and would bill the next conversation.
                 await server.process.stop()
             raise

@@ -9,6 +9,8 @@ import jsonpath
 from jsonpath.segments import JSONPathChildSegment
 from jsonpath.selectors import NameSelector
 
+from orchestrator.bots.channels.chat import reply_of
+from orchestrator.bots.channels.twilio import twiml_messages
 from orchestrator.bots.http.formats import FORMATS
 from orchestrator.bots.http.shapes import shapes_of, speaks_of_tools
 from orchestrator.bots.http.tool_calls import tool_calls_in
@@ -68,6 +70,11 @@ def reply_in(
 
     `unmatched` gets an explanation for each key of the reply whose path found nothing.
     """
+    if paths is None and (messages := twiml_messages(response.text, "")) is not None:
+        if not any(message.is_visible for message in messages):
+            fix = "If the bot sends its reply to Twilio's API, set bot.http.channel: twilio"
+            raise BotError(f"the TwiML holds no message: {response.start}. {fix}")
+        return reply_of([message for message in messages if not message.to] or messages)
     documents = documents_in(response)
     errors = _all(paths.error, documents) if paths and paths.error else map(_error, documents)
     if failures := list(filter(None, errors)):

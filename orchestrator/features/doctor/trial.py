@@ -36,7 +36,7 @@ def trial_of(corpus: Corpus, name: str | None) -> Trial:
     if not isinstance(chosen.body, Script):
         problem = f"{chosen.id} has no written messages to send to the bot"
         raise BadInput(Diagnostic(problem, fix="Name a scripted scenario, or none."))
-    steps = tuple(Step(step.say) for step in chosen.body.steps)
+    steps = tuple(Step(step.say, parts=step.parts) for step in chosen.body.steps)
     body = Script(steps, chosen.body.setting, check_catalog=False)
     return Trial(chosen.flow, DOCTOR, body, DOCTOR, 0, "observation", source=chosen.id)
 

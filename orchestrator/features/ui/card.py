@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
 from orchestrator.core.errors import BadInput, Diagnostic
+from orchestrator.core.transcript import Part
 from orchestrator.documents.merging import Merger
 from orchestrator.documents.tree import Bare
 from orchestrator.documents.yaml_editor import items_of
@@ -292,7 +293,20 @@ def _edited_steps(steps: Sequence[Any], was: Card, now: Card) -> Iterator[Any]:
         elif text == was.messages[origin]:
             yield steps[origin]
         else:
-            yield {**steps[origin], "say": text} if isinstance(steps[origin], dict) else text
+            yield _reworded(steps[origin], text) if isinstance(steps[origin], dict) else text
+
+
+def _reworded(step: Mapping[str, Any], text: str) -> dict[str, Any]:
+    """The step that `_said` would show as `text`. A burst has a message on each line."""
+    rest = {key: value for key, value in step.items() if key not in ("say", "tap", "image")}
+    if "tap" in step and text.startswith("[tap] "):
+        return {"tap": text.removeprefix("[tap] ").strip(), **rest}
+    sent: dict[str, Any] = {}
+    if "image" in step and (found := re.match(r"\[image: (.+?)\](\s+|$)", text)):
+        sent["image"], text = found[1], text[found.end() :]
+    if text:
+        sent["say"] = _parts(text.split("\n")) if isinstance(step.get("say"), list) else text
+    return {**sent, **rest}
 
 
 def _edited_items(key: str, items: list[Any], labels: list[str], shown: Shown) -> list[Any]:
@@ -305,7 +319,10 @@ def _edited_items(key: str, items: list[Any], labels: list[str], shown: Shown) -
 
 
 def _said(step: Any) -> str:
-    return str(step["say"] if isinstance(step, dict) else step)
+    if not isinstance(step, dict):
+        return str(step)
+    words = "\n".join(map(str, many(step.get("tap", step.get("say")))))
+    return str(Part(words, "tap" in step, step.get("image")))
 
 
 def _label(item: Any, shown: Shown) -> str:

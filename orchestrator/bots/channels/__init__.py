@@ -1,0 +1,1 @@
+"""The messaging platforms that a run plays for a bot behind a webhook."""

@@ -1,0 +1,181 @@
+"""Telegram's Bot API."""
+
+import html
+import itertools
+import re
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from orchestrator.bots.channels.bodies import fields_in, nested, words
+from orchestrator.bots.channels.protocol import (
+    CUSTOMER_NAME,
+    Account,
+    Answer,
+    ApiCall,
+    Button,
+    Incoming,
+    Sent,
+    Webhook,
+)
+from orchestrator.core.images import Image
+from orchestrator.core.lenient_json import Json, compact, mapping, mappings, parse
+
+_SECRET = r"WEBHOOK_SECRET(_TOKEN)?$|^(TELEGRAM|TG|BOT)_(\w+_)?SECRET(_TOKEN)?$|^SECRET_TOKEN$"
+_METHOD = re.compile(r"/+bot[^/]*/+(?:test/)?(\w+)/*")
+_SENDING = ("send", "editmessage", "forwardmessage", "copymessage", "deletemessage", "answer")
+_ONLY_SIGNS_OF_LIFE = ("sendchataction", "sendmessagedraft")
+_BOT = {"id": 999100000000, "is_bot": True, "first_name": "Bot", "username": "under_test_bot"}
+_ABILITIES = ("can_join_groups", "can_read_all_group_messages", "supports_inline_queries")
+# A bot may drop an id that is not above the last that it saw, even in an earlier run.
+_IDS = itertools.count(int(time.time() * 10) % 2_000_000_000)
+
+
+class Telegram:
+    """Posts updates with the bot's secret token, and takes calls at /botTOKEN/METHOD."""
+
+    name = "Telegram"
+    domains: tuple[str, ...] = ("api.telegram.org",)
+    replies_in_response = True
+
+    def webhook(self, incoming: Incoming, account: Account) -> Webhook:
+        headers = {"Content-Type": "application/json"}
+        if secret := account.secret or account.variable(_SECRET):
+            headers["X-Telegram-Bot-Api-Secret-Token"] = secret
+        return Webhook(headers, compact({"update_id": next(_IDS), **_update(incoming)}).encode())
+
+    def read_response(self, content_type: str, body: str, customer: str) -> Answer | None:
+        fields = fields_in(content_type, body.encode(errors="replace"))
+        return self.send(ApiCall("POST", f"/bot/{words(fields.get('method'))}", fields))
+
+    def send(self, call: ApiCall) -> Answer | None:
+        method, fields = _method_of(call), call.fields
+        if not method.startswith(_SENDING):
+            return None
+        if method.startswith("answer"):  # the text shows as a notice above the chat
+            to = words(fields.get("callback_query_id")).partition("-")[0]
+            return _ok(True, Sent(to, text=words(fields.get("text"))))
+        to, message_id = words(fields.get("chat_id")), words(fields.get("message_id"))
+        if method in _ONLY_SIGNS_OF_LIFE or method.startswith("delete"):
+            return _ok(True, Sent(to, message_id))
+        try:
+            sent = _message_in(method, fields)
+        except ValueError as error:
+            return _error(400, f"Bad Request: {error}")
+        result = _as_message(sent, int(time.time()))
+        return _ok([result] if method.endswith(("group", "messages")) else result, sent)
+
+    def serve(self, call: ApiCall, images: Mapping[str, Image]) -> Answer | None:
+        method, fields = _method_of(call), call.fields
+        if call.path.startswith("/file/"):
+            image = images.get(call.path.rpartition("/")[2].partition(".")[0])
+            return Answer(image) if image else None
+        if method == "getfile" and (image := images.get(words(fields.get("file_id")))):
+            return _ok({**_file(image), "file_path": f"photos/{image.id}.{image.extension}"})
+        if method == "getme":
+            return _ok({**_BOT, **dict.fromkeys(_ABILITIES, False)})
+        if method == "getwebhookinfo":
+            return _ok({"url": "", "has_custom_certificate": False, "pending_update_count": 0})
+        if method == "getmycommands":
+            return _ok([])
+        if method == "getupdates":  # or it would take real customers' messages
+            return _error(409, "Conflict: can't use getUpdates method while webhook is active")
+        if method and not method.startswith(("get", "create", "export", "upload")):
+            return replace(_ok(True), secret=words(fields.get("secret_token")))
+        return None
+
+
+def _method_of(call: ApiCall) -> str:
+    found = _METHOD.fullmatch(call.path)
+    return found[1].lower() if found else ""
+
+
+def _ok(result: Any, *sent: Sent) -> Answer:
+    return Answer({"ok": True, "result": result}, sent=sent)
+
+
+def _error(status: int, why: str) -> Answer:
+    return Answer({"ok": False, "error_code": status, "description": why}, status, refusal=why)
+
+
+def _chat(id: str) -> Json:
+    number = int(id) if re.fullmatch(r"-?\d{1,18}", id) else -1  # a channel may go by its @name
+    return {"id": number, "type": "private", "first_name": CUSTOMER_NAME}
+
+
+def _file(image: Image) -> Json:
+    return {"file_id": image.id, "file_unique_id": image.id, "file_size": len(image.content)}
+
+
+def _update(incoming: Incoming) -> Json:
+    user = {"id": int(incoming.customer), "is_bot": False, "first_name": CUSTOMER_NAME}
+    if incoming.tapped and incoming.tapped[0].kind == "callback":
+        button, on = incoming.tapped
+        query = {"id": f"{incoming.customer}-{next(_IDS)}", "from": user, "data": button.id}
+        place = {"message": _as_message(on, incoming.timestamp), "chat_instance": incoming.customer}
+        return {"callback_query": {**query, **place}}
+    message: dict[str, Any] = {
+        "message_id": next(_IDS),
+        "from": user,
+        "chat": _chat(incoming.customer),
+        "date": incoming.timestamp,
+    }
+    if incoming.image:
+        message["photo"] = [{**_file(incoming.image), "width": 800, "height": 600}]
+    if incoming.text:
+        message["caption" if incoming.image else "text"] = incoming.text
+    if not incoming.image and (command := re.match(r"/\w+(@\w+)?", incoming.text, re.ASCII)):
+        message["entities"] = [{"type": "bot_command", "offset": 0, "length": command.end()}]
+    return {"message": message}
+
+
+def _as_message(sent: Sent, timestamp: int) -> Json:
+    message = {"message_id": int(sent.id), "from": _BOT, "chat": _chat(sent.to), "date": timestamp}
+    message["caption" if sent.attachments else "text"] = sent.text
+    rows = [[{"text": b.label, "callback_data": b.id}] for b in sent.buttons if b.id]
+    return {**message, "reply_markup": {"inline_keyboard": rows}} if rows else message
+
+
+def _message_in(method: str, fields: Json) -> Sent:
+    """Raises ValueError for a message that Telegram would refuse."""
+    to, edited = words(fields.get("chat_id")), words(fields.get("message_id"))
+    if not to:
+        raise ValueError("chat_id is empty")
+    is_text = method in ("sendmessage", "editmessagetext")
+    text = _as_shown(words(fields.get("text" if is_text else "caption")), fields)
+    if is_text and not text.strip():
+        raise ValueError("message text is empty")
+    if len(text) > (4096 if is_text else 1024):
+        raise ValueError("message is too long" if is_text else "message caption is too long")
+    buttons = _buttons(nested(fields.get("reply_markup")))
+    if method.startswith("edit") and edited.isdecimal():
+        # New buttons alone leave the words as they were, so they count as a message of their own.
+        return Sent(to, edited if text else str(next(_IDS)), text, buttons)
+    if method == "sendmediagroup":
+        media = fields.get("media")
+        items = mappings(parse(media) if isinstance(media, str) else media)
+        text = "\n".join(filter(None, (words(item.get("caption")) for item in items)))
+    kind = {"sendphoto": "image"}.get(method, method.removeprefix("send"))
+    return Sent(to, str(next(_IDS)), text, buttons, () if is_text else (kind,))
+
+
+def _as_shown(text: str, fields: Json) -> str:
+    """The text without HTML's tags or the backslashes that MarkdownV2 demands."""
+    mode = words(fields.get("parse_mode")).lower()
+    if mode == "html":
+        return html.unescape(re.sub(r"</?[a-z][^<>]*>", "", text))
+    return re.sub(r"\\([!-~])", r"\1", text) if mode == "markdownv2" else text
+
+
+def _buttons(markup: Json) -> tuple[Button, ...]:
+    rows = markup.get("inline_keyboard") or markup.get("keyboard")
+    buttons = []
+    for row in rows if isinstance(rows, list) else ():
+        for key in row if isinstance(row, list) else ():
+            label = words(key) or words(mapping(key).get("text"))
+            data = words(mapping(key).get("callback_data"))
+            if len(data.encode(errors="replace")) > 64:
+                raise ValueError("BUTTON_DATA_INVALID")
+            buttons.append(Button(label, data, "callback" if data else ""))
+    return tuple(buttons)

@@ -1,0 +1,183 @@
+"""Bots behind a webhook, from the command line's side. The run's way out is a mock on loopback."""
+
+import re
+import socket
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from tests.support.company import Company
+from tests.support.paid import statuses
+
+MANUAL = Path(__file__).parents[3] / "docs" / "channels.md"
+PICTURE = b"\x89PNG\r\n\x1a\n\x00\xff"
+
+
+@pytest.fixture(autouse=True)
+def nothing_leaves(tmp_path, monkeypatch, sealed_environment):
+    with Company(tmp_path) as company:
+        for name, value in company.environment.items():
+            monkeypatch.setenv(name, value)
+        yield
+    assert company.seen == []
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def wire(paid, platform, *, port="{port}", env=None, timeout=20, parallel=1, **http):
+    paid.write("shop.py", Path(__file__).with_name("shop.py").read_text())
+    paid.write(".env", "APP_SECRET=s3cret\nTWILIO_AUTH_TOKEN=s3cret\n")
+    http = {
+        "start": f"{sys.executable} shop.py {platform} {port}",
+        "url": f"http://127.0.0.1:{port}/hook?shop=1",
+        **({"channel": platform} if platform != "other" else {}),
+        "quiet": 0.3,
+        **http,
+    }
+    http = {key: value for key, value in http.items() if value is not None}
+    bot = {"python": None, "http": http, "env": env or {}}
+    paid.configure(bot, timeout=timeout, parallel=parallel)
+
+
+def case(name, *messages, **expect):
+    return {"name": name, "messages": list(messages), "expect": expect or {"not_contains": "never"}}
+
+
+@pytest.mark.parametrize("platform", ["whatsapp", "telegram", "twilio"])
+def test_a_turn_is_all_that_the_bot_sends_and_a_repeat_is_free(paid, platform):
+    wire(paid, platform)
+    (paid.root / "receipt.png").write_bytes(PICTURE)
+    paid.flow(
+        "shop",
+        case("slow", "slowly now", contains=["One moment", "You said", "Anything else?"]),
+        case("burst", {"say": ["also a", "also b"]}, contains="You said: also a + also b"),
+        case("picture", {"image": "receipt.png", "say": "look"}, contains=f"look: {PICTURE.hex()}"),
+    )
+    first = paid.run(flow="shop")
+    assert set(statuses(first).values()) == {"passed"}
+    assert first.spent_usd == paid.provider.bill > 0
+    again = paid.run(flow="shop")
+    assert set(statuses(again).values()) == {"passed"}
+    assert len(paid.provider.requests) == 2
+
+
+@pytest.mark.parametrize("platform", ["whatsapp", "telegram"])
+def test_buttons_are_widgets_and_only_one_on_offer_can_be_tapped(paid, platform):
+    wire(paid, platform, quiet=0.1)
+    menu = {"say": "menu Tea Coffee", "expect": {"widget": ["Tea", "Coffee"]}}
+    paid.flow(
+        "shop",
+        case("tea", menu, {"tap": "tea"}, contains="You said: id-Tea"),
+        case("beer", menu, {"tap": "Beer"}),
+    )
+    done = paid.cli("run", "--flow", "shop")
+    assert done.code == 1
+    assert "[tap] Beer" in done.out
+    assert "offered: Tea, Coffee" in done.out
+    assert "1 of 2 gates failed" in done.out
+
+
+@pytest.mark.parametrize(
+    ("message", "cause"),
+    [
+        ("silence", "sent the customer no reply"),
+        ("staff", "15550100, who is not the customer"),
+        ("menu a b c d", "1 to 3 choices, not 4"),
+    ],
+)
+def test_a_bot_that_never_replies_does_not_pass(paid, message, cause):
+    wire(paid, "whatsapp", timeout=2.5)
+    paid.flow("shop", case("quiet", message))
+    done = paid.cli("run", "--flow", "shop")
+    assert done.code == 4
+    assert cause in " ".join(done.out.split())
+
+
+def test_a_refused_signature_names_the_setting(paid):
+    wire(paid, "whatsapp", env={"ODD_NAME": "wrong"}, secret="{env.ODD_NAME}")
+    paid.flow("shop", case("hello", "hello"))
+    done = paid.cli("run", "--flow", "shop")
+    assert done.code == 4
+    assert "bot.http.secret" in done.out
+
+
+def test_background_calls_on_a_shared_server_are_their_own_scenarios(paid):
+    def slow_echo(request):
+        time.sleep(1.1)  # longer than any silence that ends a turn
+        return request.said
+
+    paid.provider.answer = slow_echo
+    wire(paid, "whatsapp", port=free_port(), parallel=4)
+    paid.flow("shop", *(case(name, f"slowly {name}", contains=f"slowly {name}") for name in "ab"))
+    run = paid.run(flow="shop")
+    assert statuses(run) == {"a": "passed", "b": "passed"}
+    assert [result.spent_usd for result in run.results] == [paid.provider.bill / 2] * 2
+
+
+def test_a_replay_skips_the_silence_until_the_bot_is_edited(paid, monkeypatch):
+    from orchestrator.bots.channels.known_turns import KnownTurns
+
+    waited_out, add = [], KnownTurns.add
+    monkeypatch.setattr(KnownTurns, "add", lambda *given: waited_out.append(add(*given)))
+    wire(paid, "whatsapp", quiet=1)
+    paid.flow("shop", case("hello", "hello"))
+    assert statuses(paid.run(flow="shop")) == statuses(paid.run(flow="shop")) == {"hello": "passed"}
+    assert len(waited_out) == 1
+    last = "        send(customer, ask(text))\n"
+    more = f"{last}        time.sleep(0.4)\n        send(customer, 'never')\n"
+    paid.write("shop.py", (paid.root / "shop.py").read_text().replace(last, more))
+    assert statuses(paid.run(flow="shop")) == {"hello": "failed"}
+
+
+@pytest.mark.parametrize("is_local", [False, True])
+def test_an_outbox_takes_the_replies_of_another_platform(paid, is_local):
+    origin = f"http://127.0.0.1:{free_port()}" if is_local else "https://chat.example.test"
+    wire(
+        paid,
+        "other",
+        env={"OUTBOX": f"{origin}/v1/7/send"},
+        timeout=3,
+        body={"from": "{session.id}", "text": "{message}"},
+        outbox={"url": f"{origin}/v1/*/send", "text": "$.message.text", "to": "$.user"},
+    )
+    paid.flow("shop", case("slow", "slowly", contains="You said"), case("staff", "staff"))
+    assert statuses(paid.run(flow="shop")) == {"slow": "passed", "staff": "errored"}
+
+
+def test_without_a_channel_a_send_is_answered_and_not_delivered(paid):
+    paid.write(
+        "bot.py",
+        "import urllib.request\n"
+        "def reply(message):\n"
+        "    url = 'https://api.telegram.org/bot1:a/SENDMESSAGE?chat_id=5&text=hi'\n"
+        "    return urllib.request.urlopen(url).read().decode()\n",
+    )
+    paid.configure({"usd_per_turn": 0})
+    paid.flow("shop", case("hello", "hello", contains="message_id"))
+    [result] = paid.run(flow="shop").results
+    assert result.status == "passed"
+    assert "not delivered" in " ".join(result.notes)
+
+
+def test_a_server_that_the_run_does_not_start_is_refused_before_any_message(paid):
+    wire(paid, "whatsapp", port=free_port(), start=None)
+    paid.flow("shop", case("hello", "hello"))
+    done = paid.cli("run", "--flow", "shop")
+    assert done.code == 2
+    assert "bot.http.start" in done.err
+
+
+def test_the_manuals_recipe_passes(paid):
+    config, scenarios, _ = re.findall(r"```yaml\n(.*?)```", MANUAL.read_text(), re.DOTALL)
+    wire(paid, "whatsapp")
+    config = config.replace("uvicorn app:app --port", f"{sys.executable} shop.py whatsapp")
+    provider = f"providers: {{openai: {{base_url: {paid.provider.openai_url}}}}}"
+    paid.write("orchestrator.yaml", f"{config}    quiet: 0.2\n{provider}\n")
+    paid.write("scenarios/shop.yaml", scenarios)
+    (paid.root / "scenarios" / "receipt.png").write_bytes(PICTURE)
+    assert statuses(paid.run(flow="shop")) == {"orders tea": "passed"}
