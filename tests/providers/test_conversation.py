@@ -73,7 +73,8 @@ def test_no_vendors_field_is_named_outside_providers():
     for path in PACKAGE.rglob("*.py"):
         name = path.relative_to(PACKAGE).as_posix()
         fields = VENDORS_FIELDS
-        if name.startswith(("gateway/", "recordings/")):
+        is_for_a_platform = name == "gateway/proxy/sends.py"  # WhatsApp has `messages` too
+        if name.startswith(("gateway/", "recordings/")) and not is_for_a_platform:
             fields = fields | ON_THE_PATH
         if name.startswith("providers/"):
             in_providers |= strings_in(path)

@@ -9,6 +9,7 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import certifi
 
@@ -44,16 +45,22 @@ def through_proxy(base: Mapping[str, str], url: str, opened: Collection[str]) ->
 
     The proxy itself still honours the exceptions that are taken out.
     """
-    direct = []
-    for entry in base.get("no_proxy", "").split(","):
-        domain = entry.lower().lstrip("*.").removesuffix(":443")
-        if domain and not any(is_under(domain, name) or is_under(name, domain) for name in opened):
-            direct.append(entry)
+    direct = [urlsplit(url).hostname or "", "127.0.0.1", "localhost"]
+    proxies = ["HTTPS_PROXY", "https_proxy", "ORCHESTRATOR_PROXY"]
+    listed = base.get("no_proxy", "").split(",")
+    kept = [entry for entry in listed if not _covers_any(entry, opened)]
+    if kept != listed and any(name.lower() in ("http_proxy", "all_proxy") for name in base):
+        proxies += ["HTTP_PROXY", "http_proxy"]  # or plain HTTP would lose its exception
     return {
         **with_preloads(base),
-        **dict.fromkeys(("HTTPS_PROXY", "https_proxy", "ORCHESTRATOR_PROXY"), url),
-        **dict.fromkeys(("NO_PROXY", "no_proxy"), ",".join(direct)),
+        **dict.fromkeys(proxies, url),
+        **dict.fromkeys(("NO_PROXY", "no_proxy"), ",".join(dict.fromkeys([*kept, *direct]))),
     }
+
+
+def _covers_any(exception: str, domains: Collection[str]) -> bool:
+    host = exception.lower().lstrip("*.").removesuffix(":443")
+    return not host or any(is_under(host, name) or is_under(name, host) for name in domains)
 
 
 def is_under(host: str, domain: str) -> bool:

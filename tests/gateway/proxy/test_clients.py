@@ -140,3 +140,12 @@ async def test_the_authority_can_vouch_for_no_other_host(bench):
     await shake_hands("us-east5-aiplatform.googleapis.com")
     with pytest.raises(ssl.SSLCertVerificationError, match="permitted subtree"):
         await shake_hands("storage.googleapis.com")
+
+
+async def test_what_the_user_exempts_from_their_proxy_still_goes_direct(company, dead_end):
+    own = {"HTTP_PROXY": dead_end, "NO_PROXY": "*"}
+    code = "import os; url = os.environ['OPENAI_BASE_URL']; " + CLIENTS["requests"]
+    with Provider() as provider:
+        async with open_bench(provider, environment=own) as bench:
+            _, output = await call(bench, company, code, "once", **own)
+    assert "needs this run's token" in output
