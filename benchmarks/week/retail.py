@@ -19,7 +19,7 @@ from benchmarks.week.shop import CLOCK_MASK
 from tests.support.caching import AutomaticCache, ClaudeCache
 from tests.support.provider import Answer, Request
 
-OPENAI, CLAUDE = "openai:gpt-5.4-mini", "anthropic:claude-sonnet-4-5"
+OPENAI, CLAUDE = "openai:gpt-5.4-mini", "anthropic:claude-sonnet-4-6"
 _OPENINGS = ("", "Certainly. ", "Of course. ", "Thank you. ")
 _FLOWS = ("cancel", "exchange", "return", "modify", "transfer")
 

@@ -7,6 +7,7 @@ import uuid
 from collections import Counter
 from pathlib import Path
 
+import msgspec
 import pytest
 
 import orchestrator
@@ -36,6 +37,7 @@ def parsed(monkeypatch):
         return counted
 
     monkeypatch.setattr(json, "loads", counting(json.loads))
+    monkeypatch.setattr(msgspec.json, "decode", counting(msgspec.json.decode))
     assert lenient_json.parse("[1]") and counts.pop("[1]") == 1
     return counts
 
