@@ -12,6 +12,7 @@ from orchestrator.bots.replies import read_reply
 from orchestrator.bots.web import sent_session
 from orchestrator.core.errors import BadInput
 from orchestrator.core.transcript import Reply, Session
+from orchestrator.workers.clock import with_clock
 from orchestrator.workers.process import Channel, Command, ProcessFailed
 
 TRIAL_SECONDS = 2
@@ -32,6 +33,7 @@ class CommandProgram:
 
         async def start(environment: Mapping[str, str]) -> BotProcess:
             nonlocal is_checked
+            environment = with_clock(environment)
             try:
                 if not is_checked:
                     await _check_starts(self.command, self.cwd, environment)

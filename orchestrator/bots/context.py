@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from orchestrator.bots.channels.known_turns import KnownTurns
 from orchestrator.bots.channels.platforms import Platforms
+from orchestrator.bots.isolation import Isolation
 from orchestrator.config.project import Project
 from orchestrator.core.events import Emit
 from orchestrator.gateway.gateway import Gateway
@@ -23,6 +24,7 @@ class BotContext:
     environment: Mapping[str, str]
     parallel: int
     emit: Emit
+    isolation: Isolation
     # Each conversation will bring variables of its own, without which the bot may not start.
     awaits_environment: bool = False
     mock_tools: bool = False  # only the chat bot has tools that can be mocked

@@ -9,6 +9,7 @@ from orchestrator.bots.channels.known_turns import KnownTurns
 from orchestrator.bots.channels.platforms import Platforms
 from orchestrator.bots.context import BotContext
 from orchestrator.bots.hooks import setup_and_teardown
+from orchestrator.bots.isolation import Isolation
 from orchestrator.bots.program import Program, open_program_bot
 from orchestrator.bots.protocol import Bot, BotError, Conversation
 from orchestrator.bots.python import PythonProgram
@@ -19,6 +20,7 @@ from orchestrator.core.events import Emit
 from orchestrator.core.transcript import Session
 from orchestrator.gateway.attribution import CallLog
 from orchestrator.gateway.gateway import Gateway
+from orchestrator.workers.clock import CLOCK
 from orchestrator.workers.fork_parent import ForkParent
 from orchestrator.workers.process import Command
 from orchestrator.workers.python_env import PythonEnv
@@ -79,6 +81,7 @@ async def open_bot(
     executor: Executor = run_locally,
     known_turns: KnownTurns | None = None,
     fork_parent: ForkParent | None = None,
+    isolation: Isolation | None = None,
 ) -> AsyncIterator[Bot]:
     """Runs the run's setup and yields the started bot. Raises BadInput if it cannot start.
 
@@ -87,6 +90,8 @@ async def open_bot(
     settings = project.settings.bot
     python_env = PythonEnv.of(project)
     environment = python_env.for_bot(project)
+    if project.settings.clock:
+        environment[CLOCK] = project.settings.clock
     awaits_environment = awaits_environment or settings.setup.scenario is not None
     context = BotContext(
         project,
@@ -95,6 +100,7 @@ async def open_bot(
         environment,
         parallel,
         emit,
+        isolation or Isolation(settings, gateway.leaks, emit),
         awaits_environment,
         mock_tools,
         fork_parent,
@@ -120,6 +126,9 @@ class BotWithHooks:
     async def conversation(
         self, session: Session, call_log: CallLog, env: Mapping[str, str]
     ) -> AsyncIterator[Conversation]:
+        settings = self.context.project.settings
+        if settings.clock and not settings.bot.python:  # only a worker can put its clock back
+            env = {CLOCK: settings.clock, **env}
         names = {"ORCHESTRATOR_SESSION": session.id, "ORCHESTRATOR_SCENARIO": call_log.scenario}
         async with (
             setup_and_teardown(self.context, "scenario", {**env, **names}, BotError) as variables,

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Generic, Self, TypeVar
 
 from orchestrator.bots.context import BotContext
+from orchestrator.bots.isolation import Isolation
 from orchestrator.bots.protocol import BotError
 from orchestrator.core.errors import BadInput
 from orchestrator.gateway.attribution import CallLog, ClientToken
@@ -19,16 +20,18 @@ from orchestrator.workers.worker import BrokenImport
 M = TypeVar("M", bound=Member)
 
 
-@dataclass(frozen=True)
+@dataclass
 class PooledProcess(Generic[M]):
     """A process in the pool, and the gateway token that it was started with."""
 
     process: M
     token: ClientToken
+    isolation: Isolation
+    is_used: bool = False
 
     @property
     def usable(self) -> bool:
-        return self.process.usable
+        return self.process.usable and not (self.is_used and self.isolation.is_on)
 
     async def close(self) -> None:
         await self.process.close()
@@ -82,6 +85,7 @@ class BotPool(Generic[M]):
             except BadInput as error:
                 message = str(error)
                 raise BotError(message, fatal=not self._has_started) from None
+            pooled.is_used = True
             stack.enter_context(pooled.token.serving(call_log))
             try:
                 yield pooled.process
@@ -95,4 +99,4 @@ class BotPool(Generic[M]):
         bot, base = self._context.project.settings.bot, {**self._context.environment, **env}
         process = await self._start(token.environment(base, is_worker=bool(bot.python or bot.chat)))
         self._has_started = True
-        return PooledProcess(process, token)
+        return PooledProcess(process, token, self._context.isolation)

@@ -338,6 +338,7 @@ class BotSettings(Model):
     command: Text | tuple[Text, ...] | None = None  # for the shell, or a program and its arguments
     model: ModelName | None = None
     repeatable: bool = False
+    isolate: bool = False  # a new process for each conversation
     reports_usage: bool = False
     usd_per_turn: Dollars | None = None
     estimate: EstimateHints = EstimateHints()
@@ -361,6 +362,9 @@ class BotSettings(Model):
             raise Invalid(found, "Give exactly one of python, chat, http and command.")
         if self.context and not self.python:
             raise Invalid("is only for an agent named in `python`", "Remove it.", "context")
+        if self.isolate and self.http and not self.http.start:
+            fix = "Set bot.http.start to the command that runs the server."
+            raise Invalid("needs a server that the run can start", fix, "isolate")
         if self.chat and not self.model:
             raise Invalid("needs `model` for a chat bot", f"Add one, such as {DEFAULT_MODEL}.")
         if self.chat and not self.metered:

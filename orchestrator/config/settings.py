@@ -7,7 +7,7 @@ from pydantic import Field, field_validator, model_validator
 
 from orchestrator.config.bot import BotSettings, Effort
 from orchestrator.config.model_names import ModelName
-from orchestrator.documents.fields import Model, Target, Text, Texts
+from orchestrator.documents.fields import Model, Moment, Target, Text, Texts
 from orchestrator.documents.scalars import Invalid
 
 
@@ -143,5 +143,6 @@ class Settings(Model):
     recordings: RecordingSettings = RecordingSettings()
     history: HistorySettings = HistorySettings()
     catalog: CatalogSettings = CatalogSettings()
+    clock: Moment | None = None  # when the bot's conversations start
     parallel: int = Field(default=4, ge=1)
     timeout: float = Field(default=60, gt=0)

@@ -22,7 +22,7 @@ from orchestrator.corpus.scenario import (
     Step,
     VerdictCase,
 )
-from orchestrator.documents.fields import Data, Many, Target, Text, keys_of
+from orchestrator.documents.fields import Data, Many, Moment, Target, Text, keys_of
 from orchestrator.documents.scalars import Invalid, to_text
 from orchestrator.documents.tree import describe
 
@@ -209,6 +209,7 @@ class DialogueEntry(Entry):
     page: Annotated[Text, AfterValidator(_page)] | None = None
     actions: Many[WrittenAction] = ()
     history: Many[WrittenHistory] = ()
+    clock: Moment | None = None
 
     def context_and_checks(self) -> tuple[ScenarioContext, Expect | None, Expect | None]:
         """The scenario's context, the checks on every reply, and the checks on the last."""
@@ -217,7 +218,9 @@ class DialogueEntry(Entry):
             for said in self.history
         )
         actions = tuple(action.build() for action in self.actions)
-        setting = ScenarioContext(self.context, self.intent, self.page, actions, history)
+        setting = ScenarioContext(
+            self.context, self.intent, self.page, actions, history, self.clock
+        )
         return setting, _if_any(self.always), _if_any(self.expect)
 
     def warnings(self) -> list[str]:

@@ -30,6 +30,7 @@ class ScenarioContext:
     page: str | None = None
     actions: tuple[PageAction, ...] = ()
     history: tuple[Mapping[str, str], ...] = ()  # role (user or assistant) and content
+    clock: str | None = None  # when it starts, in ISO 8601
 
 
 @dataclass(frozen=True, slots=True)
@@ -239,6 +240,7 @@ def _shared_by_dialogues(body: Dialogue) -> dict[str, Any]:
             "page": setting.page,
             "actions": offers,
             "history": setting.history,
+            **({"clock": setting.clock} if setting.clock else {}),
         },
         "always": body.always,
         "expect": body.expect,

@@ -37,6 +37,7 @@ Texts = Many[Text]
 Data = Annotated[Any, BeforeValidator(scalars.to_data)]  # JSON, by YAML 1.2's rules
 Dollars = Annotated[Decimal, BeforeValidator(scalars.to_dollars)]
 Target = Annotated[Text, AfterValidator(scalars.to_target)]  # module:function
+Moment = Annotated[Text, AfterValidator(scalars.to_moment)]  # a date and time, in ISO 8601
 
 
 @dataclass(frozen=True, slots=True)

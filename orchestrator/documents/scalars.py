@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Mapping
+from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
@@ -86,3 +87,15 @@ def to_target(text: str) -> str:
         fix = "Write it like bot:reply, for the function reply in bot.py."
         raise Invalid(f"expected module:function, got {describe(text)}", fix)
     return f"{module}:{function}"
+
+
+def to_moment(text: str) -> str:
+    """A date and time in the one spelling of ISO 8601 that every language reads alike."""
+    try:
+        moment = datetime.fromisoformat(text.strip())
+    except ValueError:
+        moment = None
+    if moment is None or moment.year < 1971:
+        fix = "Write it like 2026-03-02T09:00, or 2026-03-02T09:00-05:00 with a time zone."
+        raise Invalid(f"must be a date and time after 1970, got {text!r}", fix)
+    return moment.isoformat(timespec="seconds")

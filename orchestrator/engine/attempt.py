@@ -50,11 +50,11 @@ async def attempt(
 
     If its recordings can give no verdict, it is bought fresh, or is `not_run` if it may not pay.
     """
-    made = await _attempt_once(scenario, call_log, run_context, swept=swept)
+    made = await _clean_attempt(scenario, call_log, run_context, swept=swept)
     doubt = _doubt_about_replays(made, call_log)
     if doubt and call_log.mode is ReuseMode.REUSE:
-        call_log.start_afresh()
-        made = await _attempt_once(scenario, call_log, run_context, swept=swept)
+        call_log.start_again(ReuseMode.FRESH)
+        made = await _clean_attempt(scenario, call_log, run_context, swept=swept)
         notes = (*made.result.notes, f"it was bought fresh, since {doubt}")
         return replace(made, result=replace(made.result, notes=notes))
     if doubt and call_log.mode is ReuseMode.RECORDED_ONLY:
@@ -64,6 +64,20 @@ async def attempt(
         turns, took = made.trace.turns, made.result.duration_ms
         made = conclude(scenario, call_log.record(), state, turns, "", took, swept=swept)
         return replace(made, needs_fresh_replies=True)
+    return made
+
+
+async def _clean_attempt(
+    scenario: Scenario, call_log: CallLog, run_context: RunContext, *, swept: bool
+) -> Attempt:
+    """One attempt, begun again in a new process if the bot brought another conversation into it."""
+    isolation = run_context.isolation
+    was_isolated = isolation.is_on
+    made = await _attempt_once(scenario, call_log, run_context, swept=swept)
+    if call_log.has_leak and isolation.is_possible and not was_isolated:
+        isolation.remember()
+        call_log.start_again(call_log.mode)
+        made = await _attempt_once(scenario, call_log, run_context, swept=swept)
     return made
 
 
@@ -136,7 +150,10 @@ async def _run_conversation(
     if error:
         run_context.watch.after_failure(call_log)
     call_record = call_log.record()
-    if (
+    if leak := next((fault for fault in call_record.faults if fault.kind == "leak"), None):
+        message = f"{leak.message} {run_context.isolation.advice}"
+        state.findings[:] = [Finding("bot", "errored", message, call_record.turn or None)]
+    elif (
         call_record.timed_out
         and call_record.bot_faults
         and call_record.bot_faults[0].kind == "provider"

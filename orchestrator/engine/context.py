@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from decimal import Decimal
 
+from orchestrator.bots.isolation import Isolation
 from orchestrator.bots.protocol import Bot
 from orchestrator.checks.names import Names
 from orchestrator.config.project import Project
@@ -29,6 +30,7 @@ class RunContext:
     watch: UnmeteredWatch
     catalog: FrozenCatalog
     known_tools: KnownTools
+    isolation: Isolation
     bot_instructions: str | None = None  # the chat bot's system prompt
 
     @property

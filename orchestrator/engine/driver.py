@@ -14,6 +14,7 @@ from orchestrator.core.transcript import Part, Reply, Session, ToolsSeen, Turn
 from orchestrator.corpus.scenario import PageAction, ScenarioContext
 from orchestrator.engine.context import RunContext
 from orchestrator.gateway.attribution import CallLog
+from orchestrator.workers.clock import CLOCK
 
 
 class ConversationDriver:
@@ -38,6 +39,10 @@ class ConversationDriver:
         )
         self._run_context = run_context
         self._actions = setting.actions
+        self._clock = {CLOCK: setting.clock} if setting.clock else {}
+        given = [*(turn["content"] for turn in setting.history), str(setting.context)]
+        call_log.transcript.scenario = call_log.scenario
+        call_log.transcript.given = "\n".join(given)
         self._conversation: Conversation
 
     @property
@@ -50,7 +55,7 @@ class ConversationDriver:
         assert self._run_context.bot is not None
         with self._run_context.catalog.for_one_scenario() as env:
             async with self._run_context.bot.conversation(
-                self.session, self.call_log, env
+                self.session, self.call_log, {**env, **self._clock}
             ) as conversation:
                 self._conversation = conversation
                 try:
@@ -69,7 +74,9 @@ class ConversationDriver:
         call_log.start_turn(number)
         await self._run_context.watch.before_turn(call_log)
         self.turns.append(Turn(number, message, None))
+        call_log.transcript.hear(message)
         reply, seconds = await self._timed_reply(parts or [Part(message)])
+        call_log.transcript.answer(reply.text)
         call_log.end_turn()
         reply, tools_seen = self._with_tool_calls(reply, number)
         offered = self._offered_action(reply)

@@ -9,6 +9,7 @@ from pathlib import PurePath
 from typing import Any
 
 from orchestrator.bots.channels.known_turns import KnownTurns
+from orchestrator.bots.isolation import Isolation
 from orchestrator.bots.opening import BotWithHooks, Executor, open_bot, run_locally
 from orchestrator.config.project import Project
 from orchestrator.core.errors import BadInput, Diagnostic
@@ -187,6 +188,10 @@ async def open_context(
         )
         functions = await stack.enter_async_context(open_case_functions(project, gateway))
         await functions.prove(scenarios)
+        memory = workspace.state_dir.leak_mark(workspace.config)
+        isolation = Isolation(
+            project.settings.bot, gateway.leaks, publishing.record, memory, memory.exists()
+        )
         bot = None
         if needs_bot:
             parallel = request.parallel or project.settings.parallel
@@ -202,6 +207,7 @@ async def open_context(
                     emit=publishing.record,
                     awaits_environment=project.settings.catalog.copy_per_scenario,
                     executor=_executor_for(workspace, request.executor),
+                    isolation=isolation,
                     fork_parent=None if request.executor else workspace.fork_parent,
                 )
             )
@@ -226,6 +232,7 @@ async def open_context(
             watch,
             catalog,
             KnownTools(workspace, watch),
+            isolation,
             workspace.bot.system,
         )
 

@@ -17,6 +17,7 @@ from orchestrator.core.hunks import Hunk
 from orchestrator.core.reuse import CacheMiss, ReuseMode
 from orchestrator.core.usage import Call, Role
 from orchestrator.gateway.credentials import Credentials
+from orchestrator.gateway.leaks import Transcript
 from orchestrator.gateway.tool_calls import ToolLog
 from orchestrator.gateway.transport import ModelRequest
 from orchestrator.providers.reply import ModelReply
@@ -28,7 +29,8 @@ from orchestrator.recordings.supplied import Supplied
 # cut: the reply met an output limit that we set. provider: an outage or a rejected request.
 # fatal: nothing later can work either (bad key, no quota, no price, no way to record spend).
 # change: usd.change has no money left for this conversation, and the run goes on.
-FaultKind = Literal["cap", "change", "unrecorded", "forbidden", "cut", "provider", "fatal"]
+# leak: the request held another conversation's messages.
+FaultKind = Literal["cap", "change", "unrecorded", "forbidden", "cut", "provider", "fatal", "leak"]
 
 # What calls that one reply can answer have in common: the request's key, and its occurrence.
 Slot = tuple[str, int]
@@ -178,6 +180,7 @@ class _LogState:
     sent_requests: SentRequests = field(default_factory=SentRequests)
     reply_order: ReplyOrder = field(default_factory=ReplyOrder)
     wait_timer: _WaitTimer = field(default_factory=_WaitTimer)
+    transcript: Transcript = field(default_factory=Transcript)
 
 
 @dataclass(frozen=True, eq=False)
@@ -246,6 +249,16 @@ class CallLog:
     def dropped(self) -> Sequence[Dropped]:
         return list(self._state.dropped.values())
 
+    @property
+    def transcript(self) -> Transcript:
+        """What has been said, which the conversation's driver adds to. It is no copy."""
+        return self._state.transcript
+
+    @property
+    def has_leak(self) -> bool:
+        """Whether a request was refused for holding another conversation's messages."""
+        return any(fault.kind == "leak" for fault in self._state.faults)
+
     def supply(self, supplied: Supplied) -> None:
         self._state.supplied = supplied
 
@@ -270,11 +283,11 @@ class CallLog:
         state.calls = [call for call in state.calls if not call.reused]
         state.shared_calls = [call for call in state.shared_calls if not call.reused]
 
-    def start_afresh(self) -> None:
-        """Readies it for the same conversation on new replies. Only what was paid for stays."""
+    def start_again(self, mode: ReuseMode) -> None:
+        """Readies it for the same conversation once more. Only what was paid for stays."""
         paid = [call for call in self._state.calls if not call.reused]
         # In place, since whoever started the attempt reads this very log.
-        object.__setattr__(self, "mode", ReuseMode.FRESH)
+        object.__setattr__(self, "mode", mode)
         object.__setattr__(self, "tools", ToolLog())
         object.__setattr__(self, "_state", _LogState(calls=paid))
 

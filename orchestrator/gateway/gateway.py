@@ -6,6 +6,7 @@ One model call passes through these modules, in this order:
    Calls of our own enter at `Gateway.complete`.
 2. `attribution` tells from the request's token which attempt it is for.
 3. `request_builder` makes it a `ModelRequest`, with an output limit and a recording key.
+   `leaks` refuses it if it holds another conversation's messages.
 4. `tracker` runs it as a `PendingCall`, which goes on even if its client leaves.
 5. `resolver` asks `recorder` for a recording, and replays one if there is a hit.
 6. Otherwise `prompt_cache` adds cache marks. `billing` holds the worst cost, sends the call through
@@ -41,6 +42,7 @@ from orchestrator.gateway.attribution import (
 from orchestrator.gateway.billing import MeteredSender
 from orchestrator.gateway.credentials import Credentials
 from orchestrator.gateway.endpoints import default_endpoint, endpoints_of
+from orchestrator.gateway.leaks import LeakWatch
 from orchestrator.gateway.prompt_cache import CachingSender
 from orchestrator.gateway.proxy import sends
 from orchestrator.gateway.proxy.proxy import Proxy
@@ -104,6 +106,7 @@ class Gateway:
             sender, self.caching, self._recorder, translator, upstream, stand_ins
         )
         self._tracker = CallTracker(resolver.answer, guard.fail)
+        self.leaks = LeakWatch()
         self._server = GatewayServer(
             self._tokens,
             endpoints,
@@ -114,6 +117,7 @@ class Gateway:
             credentials,
             guard.fail,
             self._requests,
+            self.leaks,
         )
         self.proxy = Proxy(project, self._tokens)
         self.proxy.claim(sends.PLATFORMS, sends.withhold)

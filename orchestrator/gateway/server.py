@@ -14,6 +14,7 @@ from orchestrator.gateway.attribution import Attribution, CallFailed, ClientToke
 from orchestrator.gateway.billing import passed_back
 from orchestrator.gateway.credentials import Credentials
 from orchestrator.gateway.endpoints import Endpoint
+from orchestrator.gateway.leaks import LeakWatch
 from orchestrator.gateway.pending_call import PendingCall, Rejected, unforeseen
 from orchestrator.gateway.request_builder import RequestBuilder
 from orchestrator.gateway.resolver import ReplyResolver
@@ -65,6 +66,7 @@ class GatewayServer:
     credentials: Credentials
     on_fatal: Callable[[str], None]
     requests: RequestBuilder
+    leaks: LeakWatch
     caches: GeminiCaches = field(default_factory=GeminiCaches)
 
     async def handle(self, http: web.BaseRequest) -> web.StreamResponse:
@@ -147,6 +149,9 @@ class GatewayServer:
             raise Rejected(
                 fault, 400, api_format.error_body(400, "malformed", fault.message)
             ) from error
+        owners = [call_log.transcript for call_log in attribution.call_logs]
+        if leak := self.leaks.leak_in(model_request, body, client, owners):
+            raise CallFailed(Fault("leak", f"{leak}, so that request was refused."))
         is_retry = http.headers.get("x-stainless-retry-count", "0") != "0"
         pending = self.tracker.submit(client, model_request, attribution, is_retry)
         return await self._deliver(http, client, pending)

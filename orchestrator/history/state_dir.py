@@ -94,6 +94,10 @@ class StateDir:
     def set_last_run(self, config: Path, run_id: str) -> None:
         write_whole(self._pointer(config), run_id)
 
+    def leak_mark(self, config: Path) -> Path:
+        """A file that exists once this project's bot has mixed two conversations."""
+        return self.cache / f"leaks-{fingerprint(str(config.parent))}"
+
     def _pointer(self, config: Path) -> Path:
         return self.path / "last" / fingerprint(str(config.parent))
 

@@ -86,6 +86,13 @@ def failure(error: BaseException) -> dict[str, Any]:
     }
 
 
+def rewind_clock() -> None:
+    """Puts the time of day back to `clock`, if that is set. See preloads/sitecustomize.py."""
+    clock = getattr(sys.modules.get("sitecustomize"), "orchestrator_clock", None)
+    if clock and "ORCHESTRATOR_CLOCK" in os.environ:
+        clock.rewind()
+
+
 class FunctionServer:
     """Answers the worker's requests. A request's `do` names the method to run."""
 
@@ -97,6 +104,7 @@ class FunctionServer:
         self.conversation: Any = None  # an adapters.Adapter
 
     def prepare(self, paths: list[str]) -> None:
+        rewind_clock()  # a forked worker has its parent's
         sys.path[:0] = paths
         read_users_modules_from_source(self.sources)
         if sys.version_info[:2] == (3, 9):
@@ -137,6 +145,7 @@ class FunctionServer:
     ) -> Any:
         """Runs one turn of the bot. `first` begins a new conversation."""
         if first:
+            rewind_clock()
             runtime = adapters.Runtime(self.finish, context and self.resolve(context))
             self.conversation = adapters.begin(self.resolve(target), adapter, runtime)
         result = self.conversation.say(message, adapters.Session(**session))
@@ -149,7 +158,10 @@ class FunctionServer:
         for name in path.split("."):
             owner, found = found, getattr(found, name)
         if adapters.adapter_for(found) is None:
-            raise TypeError(f"{path} is a {type(found).__name__}, not a function or an agent")
+            raise TypeError(
+                f"{path} is a {type(found).__name__}, not a function or an agent that is known. "
+                "Name a function that takes the customer's message, calls it and returns the text"
+            )
         unbound = inspect.isclass(owner) and inspect.isfunction(inspect.getattr_static(owner, name))
         return (owner if unbound else None), found
 

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Self
 
 from orchestrator.core.errors import BadInput
+from orchestrator.workers.clock import with_clock
 from orchestrator.workers.fork_parent import CAN_FORK, SCRIPT, ForkParent
 from orchestrator.workers.python_env import PythonEnv
 from orchestrator.workers.sdks import SDK_DEPENDENCIES, SDKS
@@ -40,7 +41,7 @@ class WorkerFactory:
             self._own_parent.close()
 
     async def start(self, environment: Mapping[str, str]) -> Worker:
-        worker = await self._launch(environment)
+        worker = await self._launch(with_clock(environment))
         try:
             is_sound = await self._load(worker)
         except BaseException:

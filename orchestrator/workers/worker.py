@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from orchestrator.core.errors import BadInput, Diagnostic
 from orchestrator.core.serialization import fingerprint
+from orchestrator.workers.clock import NO_TIME_MACHINE
 from orchestrator.workers.process import Channel, Process, ProcessFailed
 from orchestrator.workers.python_env import PythonEnv
 
@@ -85,6 +86,8 @@ class Worker:
             await worker.do("prepare", IMPORT_SECONDS, paths=python_env.import_folders)
         except FunctionError as error:
             await worker.close()
+            if worker.process.code == NO_TIME_MACHINE:
+                raise BrokenImport(worker.process.output()) from None
             problem = f"cannot run Python with {python_env.interpreter}: {error}"
             fix = "Set bot.interpreter to Python 3.9 or later."
             raise BadInput(Diagnostic(worker.process.explained(problem), fix=fix)) from None

@@ -262,6 +262,8 @@ class ProjectFiles:
                 providers[name] = [endpoint.base_url, given and given.stand_in]
         parts = [settings.bot, settings.models, settings.catalog, dict(sorted(providers.items()))]
         parts += [settings.gateway.output_limit, self._bot.mocks_tools, project.draft_prompt]
+        if settings.clock:
+            parts.append(settings.clock)
         text = to_json(parts)
         for name in sorted(hidden.variables_in_config(project)):
             value = project.environment.get(name)

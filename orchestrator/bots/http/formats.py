@@ -39,8 +39,8 @@ def _read_openai(events: Sequence[Json]) -> dict[str, Any]:
 
 
 def _ai_sdk_body(session_id: str, messages: Sequence[Mapping[str, str]], _: str | None) -> Json:
-    sent = [
-        {"id": f"m{n}", "role": each["role"], "parts": [{"type": "text", "text": each["content"]}]}
+    sent = [  # before version 5, a server reads `content`
+        {"id": f"m{n}", **each, "parts": [{"type": "text", "text": each["content"]}]}
         for n, each in enumerate(messages, 1)
     ]
     return {"id": session_id, "messages": sent, "trigger": "submit-message"}

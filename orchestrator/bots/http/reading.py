@@ -11,6 +11,7 @@ from jsonpath.selectors import NameSelector
 
 from orchestrator.bots.channels.chat import reply_of
 from orchestrator.bots.channels.twilio import twiml_messages
+from orchestrator.bots.http.data_stream import events_in, is_data_stream
 from orchestrator.bots.http.formats import FORMATS
 from orchestrator.bots.http.shapes import shapes_of, speaks_of_tools
 from orchestrator.bots.http.tool_calls import tool_calls_in
@@ -29,6 +30,8 @@ SELECTS_MANY = re.compile(r"\[\s*[?*]|\.\*|\.\.")
 
 def documents_in(response: HttpResponse) -> list[Any]:
     """The body as one value, or as one for each event or line of a stream."""
+    if is_data_stream(response.text):  # whatever its content type says
+        return events_in(response.text)
     if response.content_type == "text/event-stream":
         return [_event(data) for data in _event_data(response) if data != "[DONE]"]
     if response.content_type == "text/plain" and not response.text.lstrip().startswith("{"):
@@ -76,6 +79,8 @@ def reply_in(
             raise BotError(f"the TwiML holds no message: {response.start}. {fix}")
         return reply_of([message for message in messages if not message.to] or messages)
     documents = documents_in(response)
+    if paths is None and is_data_stream(response.text):
+        paths = ReplyPaths(format="ai-sdk")
     errors = _all(paths.error, documents) if paths and paths.error else map(_error, documents)
     if failures := list(filter(None, errors)):
         said = response.request.without_secrets(str(failures[0]))

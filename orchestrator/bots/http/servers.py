@@ -21,11 +21,19 @@ from orchestrator.bots.protocol import BotError
 from orchestrator.bots.web import LOOPBACK_NAMES, Web, build_request, fill_text
 from orchestrator.config.bot import PLACEHOLDER, HttpSettings, RequestSettings
 from orchestrator.core.errors import BadInput, Diagnostic
+from orchestrator.core.events import Notice
+from orchestrator.core.tracebacks import last_traceback
 from orchestrator.gateway.attribution import CallLog
-from orchestrator.workers.process import Process, ProcessFailed
+from orchestrator.workers.clock import CLOCK, with_clock
+from orchestrator.workers.process import Process, ProcessFailed, despite_cancellation
 
 GRACE_SECONDS = 2
 POLL_SECONDS = 0.05
+TRACEBACK_SECONDS = 1
+_CLOCK_NOT_SET = (
+    "`clock` does not reach a server that the run did not start. Set bot.http.start, or send it "
+    "{env.ORCHESTRATOR_CLOCK} in the request."
+)
 
 Address = tuple[str, int]
 
@@ -45,7 +53,7 @@ class BotServer:
         command: str,
         environment: Mapping[str, str],
     ) -> Self:
-        port = _free_port()
+        port, environment = _free_port(), with_clock(environment)
         address = local_address(http.url.replace("{port}", str(port)), environment)
         if address is None and http.ready is None:
             raise BadInput("bot.http.start needs `ready`, as `url` is not an address on 127.0.0.1")
@@ -74,6 +82,15 @@ class BotServer:
 
     async def close(self) -> None:
         await self.process.stop(GRACE_SECONDS)
+
+    async def await_traceback(self) -> None:
+        """Waits briefly for the cause of an error, which a server prints after it has answered."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(TRACEBACK_SECONDS):
+                printed = None
+                while printed != self.process.output() or not last_traceback(printed or ""):
+                    printed = self.process.output()
+                    await asyncio.sleep(2 * POLL_SECONDS)
 
     async def _await_ready(
         self, http: HttpSettings, address: Address | None, env: Mapping[str, str], seconds: float
@@ -171,35 +188,68 @@ async def _own(context: BotContext, http: HttpSettings, command: str) -> AsyncIt
 
 @asynccontextmanager
 async def _shared(context: BotContext, http: HttpSettings) -> AsyncIterator[Hosts]:
-    """One server for all conversations. If we started it, we start it again when it dies."""
+    """One server on a fixed port. If we started it, we start it again when it dies.
+
+    A conversation that needs a new process waits for the others to end, and then has it alone.
+    """
     token = context.gateway.client_token(context.project.settings.gateway.token)
     environment = token.environment(context.environment)
     server: BotServer | None = None
-    starting = asyncio.Lock()
+    changed = asyncio.Condition()
+    conversations = 0
+    is_reserved = False  # the server was started for one conversation
+    has_warned = CLOCK in repr(http.templates)
 
-    async def keep_running() -> None:
+    async def start(env: Mapping[str, str]) -> None:
         nonlocal server
-        async with starting:
-            if http.start and not (server and server.usable):
-                if server:
-                    await server.close()
-                server = await BotServer.start(context, http, http.start, environment)
+        if server:
+            await server.close()
+        if http.start:
+            variables = token.environment({**context.environment, **env})
+            server = await BotServer.start(context, http, http.start, variables)
+
+    async def admit(env: Mapping[str, str]) -> None:
+        nonlocal conversations, is_reserved
+
+        def is_alone() -> bool:
+            return bool(http.start) and (context.isolation.is_on or CLOCK in env)
+
+        async with changed:
+            await changed.wait_for(lambda: not (conversations and (is_reserved or is_alone())))
+            alone = is_alone()
+            if alone or is_reserved or not (server and server.usable):
+                await start(env if alone else {})
+            is_reserved = alone
+            conversations += 1
+
+    async def leave() -> None:
+        nonlocal conversations
+        async with changed:
+            conversations -= 1
+            changed.notify_all()
 
     @asynccontextmanager
     async def host(call_log: CallLog, env: Mapping[str, str]) -> AsyncIterator[HttpHost]:
+        nonlocal has_warned
+        if CLOCK in env and not (http.start or has_warned):
+            has_warned = True
+            context.emit(Notice(_CLOCK_NOT_SET))
         try:
-            await keep_running()
+            await admit(env)
         except BadInput as error:
             raise BotError(str(error), fatal=True) from None
-        yield HttpHost(server, True, partial(token.serving, call_log))
-        await context.gateway.drain(call_log)
+        try:
+            yield HttpHost(server, True, partial(token.serving, call_log))
+            await context.gateway.drain(call_log)
+        finally:
+            await despite_cancellation(leave())
 
     address = None if http.start else local_address(http.url, environment)
     if address and not await is_listening(address):
         fix = "Start the bot's server, or set bot.http.start to the command that does."
         raise BadInput(Diagnostic(f"nothing is listening on {address[0]}:{address[1]}", fix=fix))
     try:
-        await keep_running()
+        await start({})
         yield host
     finally:
         if server:

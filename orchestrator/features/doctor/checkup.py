@@ -9,7 +9,17 @@ from orchestrator.core.plan import Plan
 from orchestrator.core.usage import ZERO
 
 Topic = Literal[
-    "bot", "gateway", "prices", "shutdown", "hold", "tools", "hosts", "repeat", "cache", "cost"
+    "bot",
+    "gateway",
+    "prices",
+    "shutdown",
+    "hold",
+    "tools",
+    "hosts",
+    "clean",
+    "repeat",
+    "cache",
+    "cost",
 ]
 # advice: runs work, and could cost less or show more. problem: they will not work as they should.
 Status = Literal["ok", "advice", "problem", "skipped"]

@@ -20,10 +20,13 @@ from orchestrator.engine.startup import open_context
 from orchestrator.features.authoring.saving import open_for_writing
 from orchestrator.features.doctor import questions
 from orchestrator.features.doctor.checkup import Check, Checkup
+from orchestrator.features.doctor.clean import check_clean
 from orchestrator.features.doctor.repeat import Replay, check_repeat
 from orchestrator.features.doctor.shutdown import check_shutdowns
 from orchestrator.features.doctor.trial import Trial, trial_of
 from orchestrator.gateway.attribution import CallRecord
+from orchestrator.gateway.gateway import Gateway
+from orchestrator.gateway.leaks import LeakWatch
 from orchestrator.planning.measurements import AllowanceUsed
 from orchestrator.planning.request import RunRequest, Selection
 from orchestrator.selection.plan import plan_afresh
@@ -64,9 +67,9 @@ def examine(
         return checkup
     if made is None:
         return replace(checkup, checks=(Check("bot", "problem", result.stopped or "Not run."),))
-    attempt, record, other_hosts = made
-    checkup = _with_answers(checkup, workspace, trial, attempt, record)
-    if hosts := questions.check_hosts(workspace, other_hosts):
+    attempt, record, gateway = made
+    checkup = _with_answers(checkup, workspace, trial, attempt, record, gateway.leaks)
+    if hosts := questions.check_hosts(workspace, gateway.proxy.other_hosts):
         checkup = replace(checkup, checks=(*checkup.checks, hosts))
     return replace(checkup, checks=hidden_in(checkup.checks))
 
@@ -75,20 +78,20 @@ def _intent(workspace: Workspace, trial: Trial) -> str:
     said = f"the messages of {trial.source}" if trial.source else "a greeting"
     if not _can_replay(workspace):
         return f"The bot is sent {said}."
-    also = "" if workspace.project.settings.bot.repeatable else " Its tools run both times."
-    return f"The bot is sent {said}, and then the same on recordings, for $0.{also}"
+    also = "" if workspace.project.settings.bot.repeatable else " Its tools run each time."
+    return f"The bot is sent {said}, and then the same and its opening on recordings, for $0.{also}"
 
 
 def _can_replay(workspace: Workspace) -> bool:
     return workspace.bot.calls_pass_gateway and workspace.project.settings.recordings.enabled
 
 
-async def _converse(run: ActiveRun) -> tuple[Attempt, CallRecord, set[str]] | None:
-    """The attempt, its model calls and the other hosts that the bot contacted."""
+async def _converse(run: ActiveRun) -> tuple[Attempt, CallRecord, Gateway] | None:
+    """The attempt, its model calls and the gateway that saw them."""
     made = []
 
     def finished(attempt: Attempt, call_record: CallRecord) -> None:
-        made.append((attempt, call_record, run.context.gateway.proxy.other_hosts))
+        made.append((attempt, call_record, run.context.gateway))
         add_attempt(run, attempt, call_record)
 
     async with run:
@@ -96,23 +99,35 @@ async def _converse(run: ActiveRun) -> tuple[Attempt, CallRecord, set[str]] | No
     return made[0] if made else None
 
 
-async def _replay(workspace: Workspace, trial: Trial) -> Replay:
-    """The conversation again, with a bot that has started anew, as it would in the next run."""
+async def _replay(workspace: Workspace, trial: Trial, earlier: LeakWatch) -> tuple[Replay, Check]:
+    """The conversation again, with a bot that has started anew, as it would in the next run.
+
+    Its opening then goes to the same process once more, to see whether that starts clean.
+    """
     await asyncio.sleep(_TICK)
     made: list[tuple[Attempt, CallRecord]] = []
     request = RunRequest(parallel=1, recorded_only=True)
     async with open_context(
         workspace, request, NoSpending(), lambda _: None, cap=ZERO, scenarios=[trial]
     ) as run_context:
+        run_context.gateway.leaks.recall(earlier)
+        run_context.isolation.is_remembered = False
         scheduler = Scheduler(run_context, lambda *pair: made.append(pair), parallel=1)
-        stopped = await scheduler.run([Job(trial, ReuseMode.RECORDED_ONLY)])
+        jobs = [Job(each, ReuseMode.RECORDED_ONLY) for each in (trial, trial.opening())]
+        stopped = await scheduler.run(jobs)
         if not made:
             raise BadInput(stopped or "It was not run.")
-        return Replay(*made[0], run_context.gateway.repeats)
+        replay = Replay(*made[0], run_context.gateway.repeats)
+        return replay, check_clean(run_context.isolation, made)
 
 
 def _with_answers(
-    checkup: Checkup, workspace: Workspace, trial: Trial, attempt: Attempt, record: CallRecord
+    checkup: Checkup,
+    workspace: Workspace,
+    trial: Trial,
+    attempt: Attempt,
+    record: CallRecord,
+    leaks: LeakWatch,
 ) -> Checkup:
     calls = [call for call in record.calls if call.role == "bot"]
     # Opened again, so that its estimates rest on what has just been measured.
@@ -146,8 +161,11 @@ def _with_answers(
         checks.append(Check("repeat", "skipped", message))
     else:
         try:
-            replay = run_blocking(_replay(workspace, trial))
-            check, is_free = check_repeat(workspace.project, record, replay)
+            replay, clean = run_blocking(_replay(workspace, trial, leaks))
+            checks.append(clean)
+            check = Check("repeat", "skipped", "It can be tried once conversations start clean.")
+            if clean.status != "problem":
+                check, is_free = check_repeat(workspace.project, record, replay, trial.clock)
         except BadInput as error:
             check = Check("repeat", "problem", f"The bot could not be run again. {error}")
         checks.append(check)

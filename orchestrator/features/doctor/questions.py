@@ -4,7 +4,8 @@ from collections.abc import Collection, Sequence
 from decimal import Decimal
 
 from orchestrator.core.result import Attempt
-from orchestrator.core.text import counted
+from orchestrator.core.text import clipped, counted
+from orchestrator.core.tracebacks import telling_lines
 from orchestrator.core.usage import ZERO, Call, dollars
 from orchestrator.corpus.scenario import Dialogue
 from orchestrator.engine.unmetered import BYPASS_ADVICE
@@ -27,10 +28,15 @@ def check_bot(attempt: Attempt, record: CallRecord) -> Check:
     if record.bot_faults:
         return Check("bot", "ok", "It starts.")  # the fault is told where it belongs
     if error := next((f for f in attempt.trace.findings if f.status == "errored"), None):
-        printed = attempt.trace.output.splitlines()[-_OUTPUT_LINES:]
+        printed = telling_lines(attempt.trace.output, _OUTPUT_LINES)
         message = f"It starts, but gave no answer: {error.message}"
         return Check("bot", "problem", message, None, tuple(printed))
-    return Check("bot", "ok", f"It starts, and answered {counted(len(replies), 'message')}.")
+    said = []
+    for turn in attempt.trace.turns:
+        for speaker, text in (("customer", turn.customer), ("bot", turn.reply and turn.reply.text)):
+            said.append(f"{speaker:<9}{clipped(' '.join((text or '(no text)').split()), 300)}")
+    message = f"It starts, and answered {counted(len(replies), 'message')}."
+    return Check("bot", "ok", message, None, tuple(said))
 
 
 def check_gateway(workspace: Workspace, attempt: Attempt, record: CallRecord) -> Check:
@@ -53,7 +59,10 @@ def check_gateway(workspace: Workspace, attempt: Attempt, record: CallRecord) ->
     if not any(turn.reply for turn in attempt.trace.turns):
         return Check("gateway", "skipped", "The bot made no model call.")
     if workspace.bot.calls_pass_gateway:
-        fix = f"{BYPASS_ADVICE} If these messages need no model, {_ANOTHER}"
+        fix = (
+            f"If its reply above is an error, that is the cause. {BYPASS_ADVICE} "
+            f"If these messages need no model, {_ANOTHER}"
+        )
     else:
         fix = "Set bot.http.start, or gateway.port and gateway.token, or bot.usd_per_turn."
     return Check("gateway", "problem", "The bot answered with no call through the gateway.", fix)

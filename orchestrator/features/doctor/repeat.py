@@ -22,11 +22,18 @@ class Replay:
     repeats: Repeats
 
 
-def check_repeat(project: Project, first: CallRecord, replay: Replay) -> tuple[Check, bool | None]:
-    """The check, and whether the repeat was free."""
+def check_repeat(
+    project: Project, first: CallRecord, replay: Replay, clock: str | None
+) -> tuple[Check, bool | None]:
+    """The check, and whether the repeat was free. `clock` is the scenario's own."""
     settings, today = project.settings.recordings, date.today()
     # The replay ends at its first miss, so the dates of later requests come from the first time.
     dates = [m for each in first.bot_requests for m in dates_in(each.identity.document, today)]
+    if clock or project.settings.clock:
+        dates = []
+    elif dates and (not project.settings.bot.http or project.settings.bot.http.start):
+        is_free = not replay.record.cache_miss
+        return _advise_clock(today, is_free=is_free), is_free
     if miss := replay.record.cache_miss:
         drift = replay.repeats.drift_of(replay.record.scenario)
         if drift is None:
@@ -55,3 +62,15 @@ def check_repeat(project: Project, first: CallRecord, replay: Replay) -> tuple[C
     fix = "If the bot has no side effects, set bot.repeatable: true, for free checks of a change."
     is_set = project.settings.bot.repeatable
     return Check("repeat", "ok", "A repeat is free.", None if is_set else fix), True
+
+
+def _advise_clock(today: date, *, is_free: bool) -> Check:
+    """A fixed clock comes before a mask, under which "tomorrow" would change its meaning."""
+    message = "A repeat pays again, and a request holds today's date."
+    if is_free:
+        message = "A repeat is free today, but a request holds today's date, so not tomorrow."
+    fix = (
+        "Fix the bot's clock with this line in orchestrator.yaml, and run doctor again. "
+        "A Python bot needs the package time-machine for it."
+    )
+    return Check("repeat", "advice", message, fix, (), f"clock: {today}T10:00")

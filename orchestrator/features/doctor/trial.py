@@ -20,6 +20,16 @@ class Trial(Scenario):
     def id(self) -> str:
         return DOCTOR
 
+    @property
+    def clock(self) -> str | None:
+        assert isinstance(self.body, Script)
+        return self.body.setting.clock
+
+    def opening(self) -> "Trial":
+        """The same conversation, as far as its first reply."""
+        assert isinstance(self.body, Script)
+        return replace(self, body=replace(self.body, steps=self.body.steps[:1]))
+
     def added_to(self, corpus: Corpus) -> Corpus:
         scenarios = (*corpus.scenarios, self)
         return replace(corpus, scenarios=scenarios, outside=corpus.outside | {self.file})

@@ -8,6 +8,7 @@ from orchestrator.core.errors import first_few
 from orchestrator.core.plan import PARTLY_SIMULATED
 from orchestrator.core.result import Attempt, Result, Run, Trace
 from orchestrator.core.text import clipped, columns, one_line
+from orchestrator.core.tracebacks import telling_lines
 from orchestrator.core.transcript import Turn
 from orchestrator.core.usage import ZERO, dollars
 from orchestrator.reports.phrases import (
@@ -178,8 +179,8 @@ def _evidence(attempt: Attempt, verbose: bool) -> list[tuple[str, str]]:
     elif miss := next((call.miss for call in trace.calls if call.miss), None):
         rows.append(("Paid", f"no recording fitted: {miss}"))
     if output := trace.output.strip():
-        lines = output.splitlines()
-        rows.append(("Printed", "\n".join(lines if verbose else lines[-_OUTPUT_LINES:])))
+        lines = output.splitlines() if verbose else telling_lines(output, _OUTPUT_LINES)
+        rows.append(("Printed", "\n".join(lines)))
     return rows
 
 

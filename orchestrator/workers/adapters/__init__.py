@@ -12,6 +12,7 @@ import contextlib
 import inspect
 from typing import Any
 
+from .adk import AdkAdapter
 from .agents_sdk import AgentsSdkAdapter
 from .function import FluxLoopAdapter, FunctionAdapter
 from .langgraph import LangGraphAdapter
@@ -24,6 +25,7 @@ __all__ = ["ADAPTERS", "FluxLoopAdapter", "Runtime", "Session", "adapter_for", "
 # Unless the project names one, the first that recognises the target is used.
 ADAPTERS: dict[str, type[Adapter]] = {
     "agents": AgentsSdkAdapter,
+    "adk": AdkAdapter,
     "langgraph": LangGraphAdapter,
     "pydantic-ai": PydanticAiAdapter,
     "function": FunctionAdapter,

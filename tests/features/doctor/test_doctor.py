@@ -64,7 +64,7 @@ def test_what_it_measures_prices_the_whole_corpus(shop, has_scenarios):
         write_corpus()
     found, checks = examine(shop)
     assert found["scenario"] == ("a/s0" if has_scenarios else None)
-    assert [check["status"] for check in checks.values()] == ["ok"] * 7
+    assert [check["status"] for check in checks.values()] == ["ok"] * 8
     assert (found["tools"], found["repeat_is_free"]) == (["find_order"], True)
     assert found["models"] == ["openai:gpt-4o-mini", "openai:gpt-4.1"]
     turns = 2 if has_scenarios else 1
@@ -94,19 +94,25 @@ def test_it_passes_no_scenario_and_its_replies_are_reused(shop):
 @pytest.mark.parametrize(
     ("clock", "is_free"), [("datetime.datetime.now()", False), ("datetime.date.today()", True)]
 )
-def test_its_one_line_cures_a_clock_for_the_next_day_too(shop, clock, is_free):
-    write_bot(
-        shop, f'"\\nIt is " + str({clock} + datetime.timedelta(int(os.environ.get("DAYS", 0))))'
-    )
-    found, checks = examine(shop)
-    assert (found["repeat_is_free"], checks["repeat"]["status"]) == (is_free, "advice")
+def test_it_advises_a_fixed_clock_first_and_a_mask_only_for_what_still_moves(shop, clock, is_free):
+    def follow(advice):
+        shop.write("orchestrator.yaml", f"{shop.read('orchestrator.yaml')}{advice['setting']}\n")
+        return examine(shop)[1]["repeat"]
 
-    shop.write(
-        "orchestrator.yaml", f"{shop.read('orchestrator.yaml')}{checks['repeat']['setting']}"
-    )
-    assert examine(shop)[1]["repeat"]["status"] == "ok"
-    tomorrow = shop.cli("doctor", "--json", env={"DAYS": "1"}).json
-    assert (tomorrow["spent_usd"], tomorrow["repeat_is_free"]) == (0, True)
+    write_bot(shop, f'"\\nIt is " + str({clock})')
+    found, checks = examine(shop)
+    assert found["repeat_is_free"] == is_free and checks["repeat"]["setting"].startswith("clock: ")
+    repeat = follow(checks["repeat"])
+    if not is_free:
+        assert "mask" in (repeat["setting"] or ""), repeat
+        repeat = follow(repeat)
+    assert repeat["status"] == "ok"
+
+
+def test_it_prints_the_reply_which_may_be_an_error(shop):
+    shop.write("bot.py", "def reply(message):\n    return 'Error: set a key'")
+    done = shop.cli("doctor")
+    assert done.code == 4 and "bot Error: set a key" in " ".join(done.text.split())
 
 
 def test_a_difference_that_no_mask_cures_is_shown(shop):

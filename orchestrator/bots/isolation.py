@@ -1,0 +1,58 @@
+"""Whether each conversation gets a new process: by `bot.isolate`, or since the bot has leaked."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from orchestrator.config.bot import BotSettings
+from orchestrator.core.events import Emit, Notice
+from orchestrator.core.files import write_whole
+from orchestrator.gateway.leaks import LeakWatch
+
+_NOTICE = (
+    "The bot keeps one conversation's messages for the next, so from now on each gets a new "
+    "process. Set bot.isolate: true to have that on every machine."
+)
+_NOT_OURS = (
+    "The run did not start this server, so it cannot start it again. Set bot.http.start, or have "
+    "the request name its conversation with {session.id}."
+)
+_OUTLIVES = (
+    "A new process did not help, so the bot keeps them in a file or a database. Empty that in "
+    "bot.setup.scenario."
+)
+
+
+@dataclass
+class Isolation:
+    """One run's knowledge of whether its bot's processes can be used twice."""
+
+    bot: BotSettings
+    leaks: LeakWatch
+    emit: Emit
+    memory: Path | None = None  # a file that exists once this project's bot has leaked
+    is_remembered: bool = False
+
+    @property
+    def is_possible(self) -> bool:
+        return not self.bot.http or bool(self.bot.http.start)
+
+    @property
+    def is_on(self) -> bool:
+        is_wanted = self.bot.isolate or self.is_remembered or self.leaks.has_found
+        return is_wanted and self.is_possible
+
+    @property
+    def advice(self) -> str:
+        """What to do about a leak that starting again does not cure."""
+        return _OUTLIVES if self.is_possible else _NOT_OURS
+
+    def remember(self) -> None:
+        """Says, once, that the bot leaks, and has later runs start out knowing it."""
+        if self.is_remembered:
+            return
+        self.is_remembered = True
+        self.emit(Notice(_NOTICE))
+        if self.memory:
+            with suppress(OSError):  # the next run learns it again
+                write_whole(self.memory, "")

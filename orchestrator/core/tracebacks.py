@@ -1,0 +1,28 @@
+"""Picks the traceback out of what a bot printed."""
+
+import re
+
+# A run of Python's frames with the error after it, or an error with a run of Node's frames.
+_PYTHON = re.compile(r'^(?P<frames>(?:  File ".*\n(?:  (?!File ").*\n)*)+)(?P<error>\S.*)', re.M)
+_NODE = re.compile(r"^(?P<error>.*\S.*)\n(?P<frames>(?: +at .*:\d+.*\n)(?: +at .*\n)*)", re.M)
+_FRAME = re.compile(r'^(?=  File "| +at )', re.M)
+_LIBRARY = re.compile(r'(site|dist)-packages|[/\\]lib[/\\]python|File "<|node_modules|node:')
+
+
+def last_traceback(output: str) -> list[str]:
+    """The lines of the last traceback, without libraries' frames if it has others."""
+    text = output.replace("\r\n", "\n") + "\n"
+    found = [*_PYTHON.finditer(text), *_NODE.finditer(text)]
+    if not found:
+        return []
+    last = max(found, key=lambda match: match.end())
+    frames = list(filter(None, _FRAME.split(last["frames"])))
+    own = [frame for frame in frames if not _LIBRARY.search(frame.partition("\n")[0])]
+    if last.re is _NODE:
+        return [last["error"], *"".join((own or frames)[:5]).splitlines()]
+    return ["Raised at:", *"".join(own or frames[-1:]).splitlines(), last["error"]]
+
+
+def telling_lines(output: str, most: int) -> list[str]:
+    """The traceback if there is one, and otherwise the last lines."""
+    return (last_traceback(output) or output.splitlines())[-most:]

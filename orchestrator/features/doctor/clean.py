@@ -1,0 +1,30 @@
+"""Does each conversation start clean?"""
+
+from contextlib import suppress
+
+from orchestrator.bots.isolation import Isolation
+from orchestrator.core.result import Attempt
+from orchestrator.features.doctor.checkup import Check
+from orchestrator.gateway.attribution import CallRecord
+
+
+def check_clean(isolation: Isolation, made: list[tuple[Attempt, CallRecord]]) -> Check:
+    """Judges conversations that followed one another. A bot that is cured is no longer isolated."""
+    for attempt, record in made:
+        if any(fault.kind == "leak" for fault in record.faults):
+            return Check("clean", "problem", attempt.result.failures[0])
+    if isolation.bot.isolate:
+        return Check("clean", "ok", "Each conversation gets a new process.")
+    if isolation.leaks.has_found:
+        message = (
+            "The bot keeps one conversation's messages for the next, so runs now start a new "
+            "process for each."
+        )
+        fix = "To have that on every machine, add `isolate: true` under `bot`."
+        return Check("clean", "advice", message, fix)
+    if any(record.bot_faults for _, record in made):
+        return Check("clean", "skipped", "It can be tried once a repeat is free.")
+    if isolation.memory:
+        with suppress(OSError):
+            isolation.memory.unlink()
+    return Check("clean", "ok", "A second conversation held nothing of the first.")

@@ -1,0 +1,178 @@
+"""Notices one conversation's messages in another conversation's request.
+
+A customer's words alone prove nothing, since a prompt may quote them as an example and two
+scenarios may open alike. So a leak is a whole exchange: those words with the answer that they got,
+or unanswered beside this customer's own. One that its own request held already is an example.
+"""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import pairwise
+
+from orchestrator.core.text import clipped
+from orchestrator.gateway.transport import ModelRequest
+
+_REMEMBERED = 64  # conversations
+_OF_THE_PROCESS, _OF_ANY_PROCESS = 4, 2  # how many of the latest a request is searched for
+_TELLING = 20  # characters; a shorter text may be part of another by chance
+_LABEL = 60  # characters between a message and its answer, in a history written out as one text
+
+Lines = Sequence[tuple[str, str]]  # each entry's speaker and text
+
+
+@dataclass(eq=False)
+class Exchange:
+    """A customer's message, the first request that followed it, and the bot's answer."""
+
+    said: str
+    answer: str = ""
+    request: ModelRequest | None = None
+
+    @cached_property
+    def spellings(self) -> set[bytes]:
+        """A part of the message as JSON may spell it, to look for without reading a request."""
+        part = max(re.findall(r"[\w ]+", self.said[:200]), key=len, default=self.said)
+        written = (json.dumps(part, ensure_ascii=escaped)[1:-1] for escaped in (True, False))
+        return {text.encode(errors="replace") for text in written}
+
+    def is_answered_in(self, lines: Lines) -> bool:
+        """Whether the message is there with its answer, as messages or written out in one."""
+        if not self.answer:
+            return False
+        is_asked = False
+        for speaker, text in lines:
+            if speaker == "model" and is_asked and _alike(self.answer, text):
+                return True
+            if speaker == "user":
+                is_asked = self.said in text
+            if self._is_written_out_in(text):
+                return True
+        return False
+
+    def is_beside(self, own: str, lines: Lines) -> bool:
+        """Whether the message is there, unanswered, next to another customer's `own`."""
+        pair = {("user", self.said), ("user", own)}
+        return any({first, second} == pair for first, second in pairwise(lines))
+
+    def is_example(self) -> bool:
+        """Whether the bot's prompt had it before the customer said it."""
+        lines = _lines(self.request) if self.request else []
+        return self.is_answered_in(lines) or lines.count(("user", self.said)) > 1
+
+    def _is_written_out_in(self, text: str) -> bool:
+        if len(self.said) + len(self.answer) < _TELLING // 2:
+            return False
+        start = self.answer[:_LABEL]
+        return any(start in after[: _LABEL + len(start)] for after in text.split(self.said)[1:])
+
+
+@dataclass(eq=False)
+class Transcript:
+    """What has been said in one conversation."""
+
+    scenario: str = ""
+    given: str = ""  # the scenario's own history and context
+    exchanges: list[Exchange] = field(default_factory=list)
+    client: object = None  # the process that held it
+    has_called: bool = False
+
+    def hear(self, message: str) -> None:
+        self.exchanges.append(Exchange(message.strip()))
+
+    def answer(self, text: str) -> None:
+        self.exchanges[-1].answer = text.strip()
+
+    @property
+    def ends(self) -> list[Exchange]:
+        """The exchanges that a bot keeps whether it drops the oldest or the newest."""
+        return self.exchanges[:1] + self.exchanges[1:][-1:]
+
+
+class LeakWatch:
+    """Compares each request with the latest other conversations of a run."""
+
+    def __init__(self) -> None:
+        self.has_found = False
+        self._recent: dict[Transcript, None] = {}  # the latest last
+
+    def recall(self, earlier: "LeakWatch") -> None:
+        """Also looks for the conversations that another watch saw."""
+        self._recent = {**earlier._recent, **self._recent}
+
+    def leak_in(
+        self, request: ModelRequest, body: bytes, client: object, owners: Sequence[Transcript]
+    ) -> str | None:
+        """What the request holds of another conversation. It is from one of `owners`."""
+        if not owners or not all(owner.exchanges for owner in owners):
+            return None
+        others = list(dict.fromkeys([*owners, *self._latest(client, owners)]))
+        leaks = [_leak(request, body, owner, others, owners) for owner in owners]
+        if all(leaks):
+            self.has_found = True
+            return leaks[0]
+        for owner, leak in zip(owners, leaks, strict=True):
+            if not leak:
+                self._note(owner, request, body, client)
+        return None
+
+    def _latest(self, client: object, owners: Sequence[Transcript]) -> Iterator[Transcript]:
+        earlier = [each for each in self._recent if each not in owners]
+        yield from [each for each in earlier if each.client is client][-_OF_THE_PROCESS:]
+        yield from earlier[-_OF_ANY_PROCESS:]  # a file or a database leaks between processes
+
+    def _note(self, owner: Transcript, request: ModelRequest, body: bytes, client: object) -> None:
+        owner.client, owner.has_called = client, True
+        exchange = owner.exchanges[-1]
+        # The longest of a turn is the likeliest to hold the prompt's examples.
+        if exchange.request is None or len(body) > len(exchange.request.prepared.body):
+            exchange.request = request
+        if len(owner.exchanges) > 2:
+            owner.exchanges[-2].request = None
+        self._recent.pop(owner, None)
+        self._recent[owner] = None
+        if len(self._recent) > _REMEMBERED:
+            del self._recent[next(iter(self._recent))]
+
+
+def _leak(
+    request: ModelRequest,
+    body: bytes,
+    owner: Transcript,
+    others: Sequence[Transcript],
+    under_way: Sequence[Transcript],
+) -> str | None:
+    """What the request holds that is not `owner`'s, if it is from that conversation."""
+    is_opening = not owner.has_called and len(owner.exchanges) == 1
+    lines: Lines = ()
+    for other in others:
+        for exchange in other.ends if other is not owner else ():
+            said = exchange.said
+            if not (exchange.request or other in under_way) or said in owner.given:
+                continue
+            is_own_too = any(said in each.said for each in owner.exchanges)
+            if is_own_too and not is_opening:
+                continue
+            if not any(spelling in body for spelling in exchange.spellings):
+                continue
+            lines = lines or _lines(request)
+            is_there = exchange.is_answered_in(lines)
+            if not (is_there or is_own_too):
+                is_there = exchange.is_beside(owner.exchanges[-1].said, lines)
+            if is_there and not exchange.is_example():
+                return f'The bot sent its model "{clipped(said, 60)}" from {other.scenario}'
+    return None
+
+
+def _lines(request: ModelRequest) -> list[tuple[str, str]]:
+    return [(entry.speaker, entry.text.strip()) for entry in request.conversation.entries]
+
+
+def _alike(answer: str, written: str) -> bool:
+    """Whether the model's text is this answer, before the bot added to it or took it from JSON."""
+    if answer == written or json.dumps(answer, ensure_ascii=False) in written:
+        return True
+    shorter, longer = sorted((answer, written), key=len)
+    return len(shorter) >= _TELLING and shorter in longer

@@ -1,0 +1,160 @@
+"""A bot that keeps one conversation for the next, and bots that only look as if they did."""
+
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from orchestrator.features.doctor import doctor
+from tests.support.paid import BOT, numbered, scenario, statuses
+from tests.support.waiting import until
+
+ASK = BOT.partition("def reply")[0]
+GLOBAL = """
+messages = []
+def reply(message):
+    messages.append({"role": "user", "content": message})
+    messages.append({"role": "assistant", "content": ask(messages)})
+    return messages[-1]["content"]
+"""
+WRITTEN_OUT = """
+lines = []
+def reply(message):
+    system = {"role": "system", "content": "So far: " + "\\n".join(lines[-2:])}
+    text = ask([system, {"role": "user", "content": message}])
+    lines.extend([f"Customer: {message}", f"You: {text}"])
+    return text
+"""
+QUESTIONS_ONLY = GLOBAL.replace("ask(messages)", "ask(messages[::2])")
+ON_DISK = (
+    GLOBAL.replace("def reply", "def answer")
+    + """
+def reply(message):
+    file = pathlib.Path("/".join([os.environ["KEPT"], "chat.json"]))
+    messages[:] = json.loads(file.read_text()) if file.exists() else []
+    text = answer(message)
+    file.write_text(json.dumps(messages))
+    return text
+"""
+)
+SERVER = """
+import http.server, sys
+class Handler(http.server.BaseHTTPRequestHandler):
+    def do_POST(self):
+        said = json.loads(self.rfile.read(int(self.headers["content-length"])))["message"]
+        body = json.dumps({"text": reply(said)}).encode()
+        self.send_response(200)
+        self.send_header("content-type", "application/json")
+        self.end_headers()
+        self.wfile.write(body)
+http.server.ThreadingHTTPServer(("127.0.0.1", int(sys.argv[1])), Handler).serve_forever()
+"""
+EXAMPLES = """
+def reply(message, history):
+    open(os.environ["KEPT"] + f"/{os.getpid()}", "w").close()
+    shown = [{"role": role, "content": "where is my order now?"} for role in ("user", "assistant")]
+    return ask([*shown, *history, {"role": "user", "content": message}])
+"""
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def mixed(provider):
+    return [r for r in provider.requests if sum(f"s{n} turn" in str(r.body) for n in range(4)) > 1]
+
+
+@pytest.fixture
+def kept(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("kept")
+    monkeypatch.setenv("KEPT", str(folder))
+    monkeypatch.setattr(doctor, "_TICK", 0)
+    return folder
+
+
+@pytest.mark.parametrize(
+    "code", [GLOBAL, WRITTEN_OUT, QUESTIONS_ONLY], ids=["list", "text", "half"]
+)
+def test_a_leak_is_not_sent_and_is_told_once_and_remembered(paid, code):
+    paid.write("bot.py", ASK + code)
+    paid.flow("a", *numbered(3, turns=2))
+    first = paid.cli("run", "--all", "--yes", "--parallel", "1")
+    assert first.code == 0 and first.text.count("each gets a new process") == 1
+    assert len(paid.provider.requests) == 6 and not mixed(paid.provider)
+    again = paid.cli("run", "--flow", "a", "--yes", "--parallel", "1")
+    assert again.code == 0 and "new process" not in again.text
+    assert len(paid.provider.requests) == 6
+
+
+@pytest.mark.parametrize("is_fixed", [False, True])
+def test_a_server_with_one_session_is_started_again(paid, is_fixed):
+    paid.write("bot.py", ASK + GLOBAL + SERVER)
+    port = free_port() if is_fixed else "{port}"
+    http = {"start": f"{sys.executable} bot.py {port}", "url": f"http://127.0.0.1:{port}/"}
+    paid.configure({"python": None, "http": http})
+    paid.flow("a", *numbered(4, turns=2))
+    assert set(statuses(paid.run(flow="a", parallel=2)).values()) == {"passed"}
+    assert not mixed(paid.provider)
+
+
+def test_a_server_that_is_not_ours_gives_no_verdict(paid):
+    paid.write("bot.py", ASK + GLOBAL + SERVER)
+    port, gateway = free_port(), {"port": free_port(), "token": "a-token-of-ours"}
+    paid.configure({"python": None, "http": {"url": f"http://127.0.0.1:{port}/"}}, gateway=gateway)
+    paid.flow("a", *numbered(2))
+    url = f"http://127.0.0.1:{gateway['port']}/openai/v1"
+    env = {"OPENAI_BASE_URL": url, "OPENAI_API_KEY": gateway["token"]}
+
+    def is_up():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    with subprocess.Popen([sys.executable, "bot.py", str(port)], cwd=paid.root, env=env) as server:
+        try:
+            until(is_up)
+            first, second = paid.run(flow="a", parallel=1).results
+        finally:
+            server.kill()
+    assert (first.status, second.status) == ("passed", "errored")
+    assert '"s0 turn 0" from a/s0' in second.failures[0] and "http.start" in second.failures[0]
+
+
+def test_a_leak_that_outlives_the_process_gives_no_verdict(paid, kept):
+    paid.write("bot.py", ASK + ON_DISK)
+    paid.flow("a", *numbered(2))
+    second = paid.run(flow="a", parallel=1).results[1]
+    assert second.status == "errored" and "bot.setup.scenario" in second.failures[0]
+    assert not mixed(paid.provider)
+
+
+@pytest.mark.parametrize(("isolate", "processes"), [(False, 1), (True, 5)])
+def test_examples_openings_and_history_are_no_leak(paid, kept, isolate, processes):
+    paid.write("bot.py", ASK + EXAMPLES)
+    paid.configure({"isolate": isolate})
+    history = [{"role": role, "message": "good morning to you"} for role in ("user", "agent")]
+    paid.flow(
+        "a",
+        scenario("the example", "where is my order now?"),
+        scenario("opens", "good morning to you", "yes"),
+        scenario("opens alike", "good morning to you", "yes", "no"),
+        scenario("goes on", "cancel it", history=history),
+        scenario("lone", "yes"),
+    )
+    assert set(statuses(paid.run(flow="a", parallel=1)).values()) == {"passed"}
+    assert len(list(kept.iterdir())) == processes
+
+
+def test_doctor_finds_a_leak_and_its_cure(paid, kept):
+    def clean():
+        checks = paid.cli("doctor", "--json").json["checks"]
+        return next(check["status"] for check in checks if check["name"] == "clean")
+
+    paid.write("bot.py", ASK + GLOBAL)
+    assert clean() == "advice" and list(paid.root.glob(".orchestrator/cache/leaks-*"))
+    paid.write("bot.py", BOT)
+    assert clean() == "ok" and not list(paid.root.glob(".orchestrator/cache/leaks-*"))
+    paid.write("bot.py", ASK + ON_DISK)
+    assert clean() == "problem"
