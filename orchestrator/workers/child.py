@@ -88,9 +88,9 @@ def failure(error: BaseException) -> dict[str, Any]:
 
 def rewind_clock() -> None:
     """Puts the time of day back to `clock`, if that is set. See preloads/sitecustomize.py."""
-    clock = getattr(sys.modules.get("sitecustomize"), "orchestrator_clock", None)
-    if clock and "ORCHESTRATOR_CLOCK" in os.environ:
-        clock.rewind()
+    preload = sys.modules.get("_orchestrator_clock")
+    if preload and "ORCHESTRATOR_CLOCK" in os.environ:
+        preload.clock.rewind()
 
 
 class FunctionServer:

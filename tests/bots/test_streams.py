@@ -155,3 +155,32 @@ async def test_the_word_gives_the_body_too(harness, api):
     said = [{"role": "user", "content": "{hi}"}]
     assert openai == {"model": "gpt-4.1", "messages": said, "stream": True}
     assert json.dumps(ai_sdk["messages"][0]["parts"]) == '[{"type": "text", "text": "{hi}"}]'
+
+
+OLDER = r"""0:"Let me look."
+9:{"toolCallId":"a","toolName":"find","args":{"id":1}}
+a:{"toolCallId":"a","result":"in Leeds"}
+e:{"finishReason":"tool-calls","usage":{"promptTokens":9,"completionTokens":4}}
+0:"It "
+0:"shipped."
+d:{"finishReason":"stop"}
+"""
+
+
+def read_plain(paths, text):
+    response = HttpResponse(HttpRequest("POST", "", {}, {}, None, ()), 200, "text/plain", text)
+    return reply_in(response, paths and ReplyPaths.model_validate(paths))
+
+
+@pytest.mark.parametrize("paths", ["ai-sdk", None])
+def test_the_ai_sdks_older_stream_is_never_graded_raw(paths):
+    call = ToolCall("find", {"id": 1}, "in Leeds")
+    assert read_plain(paths, OLDER) == Reply("Let me look.\nIt shipped.", tool_calls=(call,))
+    with pytest.raises(BotError, match=r"reported an error.*down"):
+        read_plain(paths, '0:"It"\n3:"down"\n')
+    with pytest.raises(BotError, match="cut"):
+        read_plain(paths, OLDER[:40])
+
+
+def test_plain_text_that_starts_with_a_time_stays_text():
+    assert read_plain(None, "9:30 is free").text == "9:30 is free"

@@ -38,14 +38,15 @@ class Clock:
 def run_the_hidden_one() -> None:
     """Runs the `sitecustomize` that Python would have found without this one."""
     here = os.path.dirname(__file__)
-    others = [folder for folder in sys.path if folder != here]
-    spec = importlib.machinery.PathFinder.find_spec("sitecustomize", others)
+    sys.path[:] = [folder for folder in sys.path if folder != here]
+    spec = importlib.machinery.PathFinder.find_spec("sitecustomize")
     if spec and spec.loader:
         spec.loader.exec_module(importlib.util.module_from_spec(spec))
 
 
-orchestrator_clock = Clock()
+clock = Clock()
 if __name__ == "sitecustomize":
+    sys.modules["_orchestrator_clock"] = sys.modules[__name__]  # where a worker finds it
     if "ORCHESTRATOR_CLOCK" in os.environ:
-        orchestrator_clock.rewind()
+        clock.rewind()
     run_the_hidden_one()

@@ -94,19 +94,21 @@ def test_it_passes_no_scenario_and_its_replies_are_reused(shop):
 @pytest.mark.parametrize(
     ("clock", "is_free"), [("datetime.datetime.now()", False), ("datetime.date.today()", True)]
 )
-def test_it_advises_a_fixed_clock_first_and_a_mask_only_for_what_still_moves(shop, clock, is_free):
-    def follow(advice):
-        shop.write("orchestrator.yaml", f"{shop.read('orchestrator.yaml')}{advice['setting']}\n")
-        return examine(shop)[1]["repeat"]
-
+def test_it_advises_a_fixed_clock_first(shop, clock, is_free):
     write_bot(shop, f'"\\nIt is " + str({clock})')
     found, checks = examine(shop)
-    assert found["repeat_is_free"] == is_free and checks["repeat"]["setting"].startswith("clock: ")
-    repeat = follow(checks["repeat"])
-    if not is_free:
-        assert "mask" in (repeat["setting"] or ""), repeat
-        repeat = follow(repeat)
-    assert repeat["status"] == "ok"
+    line = checks["repeat"]["setting"]
+    assert found["repeat_is_free"] == is_free and line.startswith("clock: ")
+    shop.write("orchestrator.yaml", shop.read("orchestrator.yaml") + line)
+    assert examine(shop)[1]["repeat"]["status"] == "ok"
+
+
+def test_its_one_mask_cures_a_time_that_runs_on(shop):
+    write_bot(shop, '"\\nIt is " + str([datetime.datetime.now() for _ in range(999)][-1])')
+    shop.configure({"model": None}, clock="2021-03-02T09:30")
+    line = examine(shop)[1]["repeat"]["setting"]
+    shop.write("orchestrator.yaml", shop.read("orchestrator.yaml") + line)
+    assert "mask" in line and examine(shop)[1]["repeat"]["status"] == "ok"
 
 
 def test_it_prints_the_reply_which_may_be_an_error(shop):
