@@ -19,8 +19,8 @@ MOST_LISTED = 9
 def init(config: Config = None, as_json: AsJson = False) -> ExitCode:
     """Write a config for this project's bot, or a starter project.
 
-    It reads the Python files here, and runs none, to find an agent, a graph, a chat route or a
-    reply function. If there is none, it writes a small bot that runs offline at once.
+    It reads the code here, and runs none, to find an agent, a chat route, a webhook or a reply
+    function. In a folder with no code, it writes a small bot that runs offline at once.
 
     It goes into this folder, or where --config names a file or a folder. It overwrites nothing.
 
@@ -29,7 +29,7 @@ def init(config: Config = None, as_json: AsJson = False) -> ExitCode:
     """
     from orchestrator.config.loading import CONFIG
     from orchestrator.features.authoring.entry_points import find_entry_points
-    from orchestrator.features.authoring.init import write_starter
+    from orchestrator.features.authoring.init import has_code, write_starter
 
     if config and config.suffix and not config.is_dir():
         folder, file = config.parent, config.name
@@ -38,12 +38,12 @@ def init(config: Config = None, as_json: AsJson = False) -> ExitCode:
     found = find_entry_points(folder.resolve())
     asks = bool(found) and can_prompt(as_json) and not (folder / file).exists()
     bot = _chosen(found[:MOST_LISTED]) if asks else next(iter(found), None)
-    has_files = any(folder.glob("[!.]*"))
+    is_toy = not (bot or has_code(folder))
     starter = write_starter(folder, file, bot, found)
     screen = screen_for(as_json)
     if bot:
         screen.line(f"The bot is {_described(bot)}.")
-    screen.line("Wrote:" if bot else "Wrote a starter project:")
+    screen.line("Wrote a starter project:" if is_toy else "Wrote:")
     for name in starter.files:
         screen.line(f"  {name}")
     if bot and bot.context:
@@ -68,15 +68,11 @@ def init(config: Config = None, as_json: AsJson = False) -> ExitCode:
     screen.line()
     screen.line(f"  {starter.codeowners}")
     screen.line()
-    if has_files and not found:
-        screen.paragraph(
-            "No bot was found in this folder's Python files, so these scenarios test the starter's "
-            f"bot and not yours. To test yours, replace `bot` in {file} with a `python`, `http` or "
-            "`command` bot, delete `providers` and `flows`, and replace the files in scenarios/."
-        )
+    if not (bot or is_toy):
+        screen.paragraph(f"No bot was found. Say how yours is reached under `bot` in {file}.")
         screen.line()
     option = f" --config {shlex.quote(config.as_posix())}" if config else ""
-    screen.line(f"Next: orchestrator {'doctor' if bot else 'run --smoke'}{option}")
+    screen.line(f"Next: orchestrator {'run --smoke' if is_toy else 'doctor'}{option}")
     if as_json:
         print_json(starter)
     return ExitCode.PASSED
@@ -87,7 +83,7 @@ def _chosen(found: "Sequence[EntryPoint]") -> "EntryPoint | None":
     screen = screen_for(False)
     for number, each in enumerate(found, 1):
         screen.line(f"{number}. {_described(each)}")
-    screen.line("0. None of these: write a starter project")
+    screen.line("0. None of these: write a config for me to complete")
     choices: dict[str, EntryPoint | None] = {str(n): each for n, each in enumerate([None, *found])}
     while (answer := typer.prompt("Which is your bot?", "1").strip()) not in choices:
         screen.line(f"Type a number from 0 to {len(found)}.")

@@ -37,7 +37,7 @@ def _node(value: Any) -> yaml.Node:
     text = str(value)
     tag = yaml.resolver.Resolver().resolve(yaml.ScalarNode, text, (True, False))  # type: ignore[no-untyped-call]
     stays_text = _stays_text(text)
-    if type(value) is Bare and not stays_text:
+    if type(value) in (Bare, int) and not stays_text:
         return yaml.ScalarNode(tag, text)
     # A block that ends in a blank line would take in any blank line that is written after it.
     if not stays_text or tag != _TAG + "str" or _NEEDS_ESCAPES.search(text):

@@ -66,7 +66,8 @@ class Exchange:
         if len(self.said) + len(self.answer) < _TELLING // 2:
             return False
         start = self.answer[:_LABEL]
-        return any(start in after[: _LABEL + len(start)] for after in text.split(self.said)[1:])
+        ends = (found.end() for found in re.finditer(re.escape(self.said), text))
+        return any(start in text[end : end + _LABEL + len(start)] for end in ends)
 
 
 @dataclass(eq=False)

@@ -126,8 +126,8 @@ class HttpConversation:
         """Sends a request, and keeps what its template asks for. Raises BotError."""
         response = await self._deliver(request)
         if not response.ok:
-            if self._host.server and response.status >= 500 and not self._call_log.bot_faults:
-                await self._host.server.await_traceback()
+            if self.host.server and response.status >= 500 and not self._call_log.bot_faults:
+                await self.host.server.await_traceback()
             problem = f"{request} answered {response.status}: {response.start}"
             if self._http.channel and response.status in (401, 403):
                 problem += '. If it checks a signature, set bot.http.secret: "{env.ITS_VARIABLE}"'

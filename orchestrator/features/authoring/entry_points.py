@@ -3,14 +3,17 @@
 import ast
 import json
 import re
+import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from orchestrator.core.files import relative_name
+from orchestrator.features.authoring.node_routes import NodeRoute, find_node_routes
 from orchestrator.features.authoring.routes import Route, read_route
 from orchestrator.features.authoring.sources import Function, Source, assigned, read_sources
+from orchestrator.features.authoring.webhooks import WEBHOOK
 from orchestrator.workers.adapters.function import MESSAGE_NAMES, SESSION_PARTS
 from orchestrator.workers.python_env import IN_VIRTUALENV
 
@@ -19,6 +22,7 @@ _CONSTRUCTORS = {
     r"agents(\.agent)?\.Agent": "Agents SDK agent",
     r"pydantic_ai(\.agent)?\.Agent": "pydantic-ai agent",
     r"langgraph\.prebuilt[\w.]*\.create_react_agent|langchain\.agents\.create_agent": GRAPH,
+    r"google\.adk[\w.]*\.(Llm|Sequential|Parallel|Loop)?Agent": "Google ADK agent",
     r"deepagents\.create_deep_agent": GRAPH,
 }
 _SDK_CALL = re.compile(
@@ -79,10 +83,33 @@ def find_entry_points(root: Path) -> list[EntryPoint]:
             *_routes(source, callers, sources),
         )
     }
-    agents = [each for each in found.values() if each.kind not in (FUNCTION, ROUTE)]
+    agents = [each for each in found.values() if each.kind not in (FUNCTION, ROUTE, WEBHOOK)]
     inner = {name for source in sources for name in _used_inside(source, agents)}
-    ranked = sorted(found.values(), key=lambda each: -_likelihood(each, inner))
-    return [_entry_point(each, root) for each in ranked]
+    scored = [(_likelihood(each, inner), _entry_point(each, root)) for each in found.values()]
+    scored += [_node_entry_point(route, root) for route in find_node_routes(root)]
+    return [entry_point for _, entry_point in sorted(scored, key=lambda pair: -pair[0])]
+
+
+def _node_entry_point(route: NodeRoute, root: Path) -> tuple[int, EntryPoint]:
+    """The route as an entry point, after its likelihood."""
+    settings: dict[str, Any] = {"http": route.http}
+    is_nested = route.package != root
+    if is_nested:
+        settings["cwd"] = relative_name(route.package, root)
+    if "next start" in route.http["start"]:  # its development server cannot run twice in a folder
+        folder = f"cd {shlex.quote(settings['cwd'])} && " if is_nested else ""
+        settings["setup"] = {"run": f"{folder}npx next build", "timeout": 600}
+    signs = (
+        (12, "channel" in route.http),
+        (4, route.http.get("reply") == "ai-sdk"),
+        (3, bool(_BOT_WORDS.intersection(route.path.split("/")))),
+        (-6, bool(_HELPER.search(route.path))),
+        (-12, bool(_EXAMPLE_FOLDERS.intersection(route.file.relative_to(root).parts))),
+    )
+    kind = WEBHOOK if "channel" in route.http else ROUTE
+    where = (kind, relative_name(route.file, root), route.line)
+    likelihood = sum(weight for weight, holds in signs if holds)
+    return likelihood, EntryPoint(*where, settings, f"POST {route.path}")
 
 
 def _entry_point(found: _Found, root: Path) -> EntryPoint:
@@ -216,11 +243,15 @@ def _routes(
     for node in ast.walk(source.tree):
         if not (isinstance(node, Function) and node.decorator_list):
             continue
+        if not (route := read_route(source, node, sources)):
+            continue
         calls = (each for statement in node.body for each in _calls(source, statement))
-        if any(
+        if "channel" in route.http:  # it often leaves the model to a background task
+            yield _Found(source, node.name, WEBHOOK, node, route=route)
+        elif any(
             name.rpartition(".")[2] in reaching or _calls_a_model(source, name, call)
             for name, call in calls
-        ) and (route := read_route(source, node, sources)):
+        ):
             yield _Found(source, node.name, ROUTE, node, route=route)
 
 
@@ -244,7 +275,9 @@ def _likelihood(found: _Found, inner: set[str]) -> int:
     route = found.route
     is_callable = route and route.knows_reply and not _LOGIN.search(ast.unparse(found.node))
     signs = (
-        (20, _is_deployed(found)),
+        (20, _is_deployed(found) or name == "root_agent"),
+        (12, found.kind == WEBHOOK),  # it is how customers reach the bot
+        (-1, bool(route and route.http.get("channel") == "twilio")),  # often a second way in
         (5, bool(words & _TOP_WORDS)),
         (3, bool(is_callable)),  # a route includes all that the bot does around its agent
         (4, found.kind not in (FUNCTION, ROUTE) or bool(is_callable)),

@@ -12,7 +12,9 @@ from orchestrator.config.model_names import DEFAULT_MODEL
 from orchestrator.core.errors import BadInput, Diagnostic
 from orchestrator.documents.yaml_writer import write_yaml
 from orchestrator.features.authoring.entry_points import EntryPoint
+from orchestrator.features.authoring.node_routes import SUFFIXES
 from orchestrator.features.authoring.schemas import schema_files
+from orchestrator.features.authoring.sources import own_files
 
 TEMPLATES = Path(__file__).resolve().parent / "starter"
 # The suffix keeps importers, linters and the search for orchestrator.yaml off the templates.
@@ -31,6 +33,27 @@ Do not run a red scenario again in the hope that it passes.
 CODEOWNERS = "/budget.yaml @your-org/budget-owners"
 
 CONFIG_HEADING = "# yaml-language-server: $schema=schemas/orchestrator.schema.json\n"
+NO_BOT = """\
+# Say how your bot is reached: remove the # from one of these, and complete it.
+bot:
+  # python: app.bot:reply             # a function that takes the message, or an agent
+
+  # http:                             # a server in any language
+  #   start: npm start                # it is given PORT
+  #   url: http://127.0.0.1:{port}/chat
+  #   body: {message: "{message}", session: "{session.id}"}
+  #   reply: {text: $.reply}
+
+  # http:                             # a webhook
+  #   start: npm start
+  #   url: http://127.0.0.1:{port}/webhook
+  #   channel: whatsapp               # or telegram, or twilio
+
+  # command: [node, bot.js]           # a program that exchanges lines of JSON
+"""
+_CODE = frozenset(
+    (*SUFFIXES, ".py", ".ipynb", ".go", ".rb", ".php", ".java", ".kt", ".cs", ".rs", ".ex", ".vue")
+) | {".svelte", ".swift", ".scala", ".dart", ".c", ".cpp", ".cls", ".clj", ".lua", ".pl"}
 FIRST_SCENARIO = """\
 # yaml-language-server: $schema=../schemas/scenarios.schema.json
 # The file's name is the flow. Keep one scenario for each mechanism: every turn is paid for.
@@ -38,7 +61,12 @@ FIRST_SCENARIO = """\
   mechanism: greeting
   smoke: true                     # part of `run --smoke`
   message: Hello, what can you help me with?
-  expect: {outcome: answer, matches: '\\w+\\W+\\w+'}  # two words or more
+  expect:
+    outcome: answer
+    matches: '\\w+\\W+\\w+'          # two words or more, and no apology for an error
+    not_matches:
+      - '(?i)error|exception|traceback|api.?key|\\b(invalid|misconfigured|not configured)'
+      - '(?i)went wrong|try again|unavailable|(having|technical) (trouble|difficult|problem)'
 
 # Then add what your bot must do, such as:
 # - name: looks an order up
@@ -59,20 +87,25 @@ class Starter:
     other_bots: tuple[EntryPoint, ...] = ()
 
 
+def has_code(folder: Path) -> bool:
+    """Whether the folder is somebody's project, in which the toy bot has no place."""
+    return any(file.suffix.lower() in _CODE for file in own_files(folder))
+
+
 def write_starter(
     folder: Path,
     config: str = CONFIG,
     bot: EntryPoint | None = None,
     candidates: Sequence[EntryPoint] = (),
 ) -> Starter:
-    """Writes every file or none, and never over one that is there. `bot` replaces the toy bot."""
+    """Writes every file or none, and never over one that is there."""
     if config.lower() == BUDGET:
         raise BadInput(f"--config cannot be {BUDGET}, which holds the budget")
     templates = {
         path.relative_to(TEMPLATES).as_posix().removesuffix(SUFFIX): _filled(path)
         for path in TEMPLATES.rglob(f"*{SUFFIX}")
     }
-    if bot:
+    if bot or has_code(folder):
         templates = {
             CONFIG: _config_for(bot, folder).encode(),
             # The starter's turn budget is just what its own scenarios take.
@@ -103,18 +136,18 @@ def write_starter(
     )
 
 
-def _config_for(bot: EntryPoint, folder: Path) -> str:
+def _config_for(bot: EntryPoint | None, folder: Path) -> str:
     readmes = sorted(path.name for path in folder.glob("[Rr][Ee][Aa][Dd][Mm][Ee]*"))
     prose = [f"/{name}" for name in (*(readmes or ["README.md"]), "docs/")]
     return (
-        f"{CONFIG_HEADING}{write_yaml({'bot': bot.settings})}"
+        f"{CONFIG_HEADING}{write_yaml({'bot': bot.settings}) if bot else NO_BOT}"
         "# A change to any other file is paid for. Take out one that the bot reads.\n"
         f"ignore_paths: {json.dumps(prose)}\n"
     )
 
 
-def _first_scenario(bot: EntryPoint) -> str:
-    if not bot.context:
+def _first_scenario(bot: EntryPoint | None) -> str:
+    if not (bot and bot.context):
         return FIRST_SCENARIO
     context = f"  context: {json.dumps(bot.context)}  # samples: put real values here\n"
     return FIRST_SCENARIO.replace("  message: ", f"{context}  message: ", 1)

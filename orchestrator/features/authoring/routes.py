@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from orchestrator.features.authoring.sources import Function, Source, assigned
+from orchestrator.features.authoring.webhooks import channel_of
 
 # The commands that serve each kind of application.
 _SERVERS = {
     "fastapi.FastAPI": "uvicorn {target} --port {{port}}",
     "flask.Flask": "flask --app {target} run --port {{port}}",
 }
-_ADDRESS = "http://127.0.0.1:{port}"
+ADDRESS = "http://127.0.0.1:{port}"
 _SAID = re.compile(r"(user_?)?(message|msg|question|prompt|query|input|text|content)", re.I)
 _CONVERSATION = re.compile(r"(session|conversation|thread|chat)_?id", re.I)
 _EARLIER = re.compile(r"((chat|conversation)_?)?history", re.I)
@@ -36,17 +37,23 @@ class Route:
 
 
 def read_route(source: Source, function: Function, sources: Sequence[Source]) -> Route | None:
-    """None unless it is a POST route whose body has a field for the message."""
+    """None unless it is a webhook, or a POST route whose body has a field for the message."""
     post = _post_of(function)
+    if not post:
+        return None
     servers = [(each, *app) for each in sources for app in _applications(each)]
-    if not (post and servers):
+    if not servers:
         return None
     server, target, command = max(servers, key=lambda each: _nearness(each[0], source))
     path = _path(source, post, sources)
-    body, context = _body(_request_fields(function, source, sources))
+    http: dict[str, Any] = {"start": command.format(target=target)}
+    body, context = body_for(_request_fields(function, source, sources))
+    if channel := channel_of(path, ast.unparse(function), ast.unparse(source.tree)):
+        # A part of a webhook's path that varies is a secret, such as the bot's token.
+        url = ADDRESS + _IN_PATH.sub(lambda part: f"${{{(part[1] or part[2]).upper()}}}", path)
+        return Route(path, server, {**http, "url": url, "channel": channel}, {}, knows_reply=True)
     if not body:
         return None
-    http: dict[str, Any] = {"start": command.format(target=target)}
 
     def placeholder(parameter: re.Match[str]) -> str:
         name, before = parameter[1] or parameter[2], path[: parameter.start()]
@@ -60,7 +67,7 @@ def read_route(source: Source, function: Function, sources: Sequence[Source]) ->
             return "{conversation}"
         return "{session.id}"
 
-    url = _ADDRESS + _IN_PATH.sub(placeholder, path)
+    url = ADDRESS + _IN_PATH.sub(placeholder, path)
     answer = _answer_path(function, post, source, sources)
     http |= {"url": url, "body": body, "reply": {"text": f"$.{answer or 'reply'}"}}
     return Route(path, server, http, context, knows_reply=bool(answer))
@@ -78,7 +85,7 @@ def _opening(
         context = {name: _SAMPLES.get(kind, "1") for name, kind in fields.items() if kind}
         keys = _response_fields(function, post, source, sources)
         return {
-            "url": _ADDRESS + (template if own.endswith("/") else template.rstrip("/")),
+            "url": ADDRESS + (template if own.endswith("/") else template.rstrip("/")),
             "body": {name: f"{{session.context.{name}}}" for name in context},
             "keep": {"conversation": f"$.{next(filter(_CONVERSATION.fullmatch, keys), 'id')}"},
         }, context
@@ -205,7 +212,7 @@ def _keys_read(function: Function) -> Iterator[tuple[str, str]]:
             yield _literal(key), kind
 
 
-def _body(fields: dict[str, str]) -> tuple[dict[str, str], dict[str, Any]]:
+def body_for(fields: dict[str, str]) -> tuple[dict[str, str], dict[str, Any]]:
     """The request's template and the context that it needs. Both are empty with no message."""
     said = next(filter(_SAID.fullmatch, fields), None)
     if not (said or "messages" in fields):
@@ -236,13 +243,13 @@ def _answer_path(
 ) -> str | None:
     """Where the response has the reply's text: in a field, or in a field of that field's class."""
     fields = _response_fields(function, post, source, sources)
-    if not (key := _answer_key(fields)):
+    if not (key := answer_key(fields)):
         return None
-    inner = _answer_key(_fields(ast.Name(fields[key]), source, sources))
+    inner = answer_key(_fields(ast.Name(fields[key]), source, sources))
     return f"{key}.{inner}" if inner else key
 
 
-def _answer_key(fields: dict[str, str]) -> str | None:
+def answer_key(fields: dict[str, str]) -> str | None:
     keys = (*filter(_BOTS_OWN.fullmatch, fields), *(key for key in _ANSWERS if key in fields))
     return next(iter(keys), None)
 

@@ -99,12 +99,26 @@ def assigned(node: ast.AST) -> Iterator[tuple[str, ast.expr | None]]:
 
 def read_sources(root: Path) -> list[Source]:
     """The project's own code, less its tests and what cannot be parsed."""
+    paths = [path for path in own_files(root) if _is_code(path.name)]
+    return [Source(root, path, tree) for path in paths[:_MOST_FILES] if (tree := _parse(path))]
+
+
+def own_files(root: Path) -> list[Path]:
+    """The files outside tests, dependencies and hidden folders, the shallowest first."""
     paths: list[Path] = []
     for folder, folders, files in os.walk(root):
         folders[:] = sorted(name for name in folders if _is_own(Path(folder, name)))
-        paths += (Path(folder, name) for name in sorted(files) if _is_code(name))
-    paths.sort(key=lambda path: len(path.parts))
-    return [Source(root, path, tree) for path in paths[:_MOST_FILES] if (tree := _parse(path))]
+        paths += (Path(folder, name) for name in sorted(files))
+    return sorted(paths, key=lambda path: len(path.parts))
+
+
+def text_of(path: Path) -> str:
+    """A file's text, or nothing if it is generated or cannot be read."""
+    try:
+        is_read = path.is_file() and path.stat().st_size <= _LARGEST
+        return path.read_text(encoding="utf-8-sig", errors="replace") if is_read else ""
+    except OSError:
+        return ""
 
 
 def _is_project(folder: Path) -> bool:

@@ -206,9 +206,15 @@ def test_a_conversations_id_in_a_path_is_ours_if_no_route_starts_one(folder):
 
 
 @pytest.mark.parametrize("files", [{}, {"server.js": "serve()"}])
-def test_init_says_so_when_a_project_gets_the_starters_bot_and_not_its_own(folder, files):
+def test_only_a_folder_with_no_code_gets_the_toy(folder, files):
     assert found(folder, files) == []
     assert ("No bot was found" in folder.cli("init").text) == bool(files)
+    assert (folder.root / "starter_bot").exists() == (not files)
+    if files:
+        assert "repeatable" not in folder.read("orchestrator.yaml")
+        assert [file.name for file in folder.root.glob("scenarios/*")] == ["greeting.yaml"]
+        done = folder.cli("doctor")
+        assert done.code == 2 and "orchestrator.yaml:3: `bot` is missing" in done.text
 
 
 @pytest.mark.parametrize(
@@ -237,7 +243,7 @@ def test_it_passes_over_what_is_no_bot(folder):
         "more.py": ASK.replace("ask(prompt)", "ask(prompt, database)"),
     }
     assert found(folder, files) == []
-    assert "run --smoke" in folder.cli("init").text
+    assert "No bot was found" in folder.cli("init").text
 
 
 def test_init_wires_in_the_likeliest_without_running_it_and_lists_the_rest(folder):
@@ -268,7 +274,7 @@ def test_committing_what_init_wrote_leaves_the_gates_checked(folder):
 
 
 @pytest.mark.parametrize(
-    ("typed", "target"), [("\n", "web:handle"), ("7\n2\n", "llm:ask"), ("0\n", "starter_bot")]
+    ("typed", "target"), [("\n", "web:handle"), ("7\n2\n", "llm:ask"), ("0\n", "app.bot:reply")]
 )
 def test_at_a_terminal_it_asks(folder, monkeypatch, typed, target):
     monkeypatch.setattr(command, "can_prompt", lambda as_json: True)
