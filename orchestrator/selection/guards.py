@@ -42,7 +42,7 @@ class Guards:
     @cached_property
     def rules(self) -> list[EditedRule]:
         """A rule that is edited twice has the guards of each earlier wording that is known."""
-        found = []
+        found: list[EditedRule] = []
         for edit in self.edits:
             if edit.hunk and not edit.tool:
                 found += self._rules_of(edit, edit.hunk)

@@ -2,9 +2,10 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import islice
 from pathlib import PurePosixPath
 
 from orchestrator.history.state_dir import now
@@ -17,6 +18,9 @@ _PLACEHOLDER = re.compile(r"<(?:masked|quoted |id \d)")
 _OPENING_LABEL = re.compile(r"[^:：.]{1,40}[:：]")
 _NAMES_RULES = re.compile(r"instru[ck]|prompt|agent|\brules?\b|regla|règle|regel|\brole?\b", re.I)
 _CODE = (".py", ".js", ".mjs", ".cjs", ".ts", ".tsx", ".go", ".rb", ".java", ".kt", ".cs", ".php")
+_VERSIONS_SEARCHED = 10
+
+_Place = tuple[str | None, int | None]  # a file and a line
 
 
 @dataclass(slots=True)
@@ -50,8 +54,10 @@ def rules_in(sent: Mapping[str, Sequence[Brief]], places: Places) -> dict[str, S
         for brief in briefs:
             senders[brief].add(scenario_id)
     rules: dict[str, Stated] = {}
-    for agent in agents_in(senders):
-        for brief, text, (file, line) in _Agent(agent, places).rules():
+    agents = [_Agent(briefs, places) for briefs in agents_in(senders)]
+    libraries = {folder for agent in agents for folder in agent.libraries()}
+    for agent in agents:
+        for brief, text, (file, line) in agent.rules(libraries):
             rule = rules.setdefault(text, Stated(text, file, line))
             rule.scenarios |= senders[brief]
             rule.models.add(brief.model)
@@ -71,15 +77,33 @@ class _Agent:
         self._place = cache(self._find)
         # A rule that a README quotes is in two files. The prompt's has more of them.
         self._weights = Counter(name for text in self._steady for name in self._lines(text))
-        self._home = max(sorted(self._weights), key=self._weights.__getitem__, default=None)
+        # The file of its first words, since retrieved text can outweigh the rest.
+        opening = (self._lines(text) for text in _opening(briefs[0]) if text in self._steady)
+        self._home = max(
+            next(filter(None, opening), {}), key=self._weights.__getitem__, default=None
+        )
 
-    def rules(self) -> Iterator[tuple[Brief, str, tuple[str | None, int | None]]]:
+    def rules(self, libraries: Set[str]) -> Iterator[tuple[Brief, str, _Place]]:
+        """A passage that every request happens to retrieve is known by its folder."""
         for brief in self._briefs:
             for sentence, is_filled_in in self._with_slots(sentences_of(brief.instructions)):
-                if sentence.is_heading or _has_clock(sentence.text):
+                text = sentence.text
+                if sentence.is_heading or _has_clock(text):
                     continue
-                if self._is_rule(sentence.text, is_filled_in=is_filled_in):
-                    yield brief, sentence.text, self._place(sentence.text)
+                if self._is_rule(text, is_filled_in=is_filled_in):
+                    folders = set(map(_folder_of, self._lines(text)))
+                    if not (folders and folders <= libraries):
+                        yield brief, text, self._place(text)
+
+    def libraries(self) -> set[str]:
+        """The folders from which retrieved text is seen to come."""
+        folders = set()
+        for brief in self._briefs[:_VERSIONS_SEARCHED]:
+            for sentence, is_filled_in in self._with_slots(sentences_of(brief.instructions)):
+                if not self._is_rule(sentence.text, is_filled_in=is_filled_in):
+                    names = self._lines(sentence.text)
+                    folders |= {_folder_of(n) for n in names if not self._holds_prompts(n)}
+        return folders
 
     def _with_slots(self, sentences: Sequence[Sentence]) -> Iterator[tuple[Sentence, bool]]:
         """Each sentence, and whether it is under a label like "Context:" whose text varies."""
@@ -100,11 +124,10 @@ class _Agent:
         return not is_filled_in and any(map(self._holds_prompts, self._lines(text)))
 
     def _holds_prompts(self, name: str) -> bool:
-        path, home = PurePosixPath(name), PurePosixPath(self._home or "")
-        is_beside = (path.parent, path.suffix) == (home.parent, home.suffix)
-        return is_beside or path.suffix in _CODE or bool(_NAMES_RULES.search(name))
+        is_beside = self._home is not None and _folder_of(name) == _folder_of(self._home)
+        return is_beside or name.endswith(_CODE) or bool(_NAMES_RULES.search(name))
 
-    def _find(self, text: str) -> tuple[str | None, int | None]:
+    def _find(self, text: str) -> _Place:
         lines = self._lines(text) or self._places.lines_with_part(text)
         name = max(lines, key=lambda n: (self._weights[n], self._holds_prompts(n)), default=None)
         return (name, lines[name]) if name else (None, None)
@@ -116,12 +139,19 @@ def _are_alike(one: Brief, other: Brief) -> bool:
     ours, theirs = _texts(one), _texts(other)
     if 2 * len(ours & theirs) >= min(len(ours), len(theirs)):
         return True
-    return _opening(one) == _opening(other)
+    return not set(_opening(one)).isdisjoint(_opening(other))
 
 
-def _opening(brief: Brief) -> str:
-    texts = (sentence.text for sentence in sentences_of(brief.instructions))
-    return next((text for text in texts if not _has_clock(text)), "")
+def _opening(brief: Brief) -> list[str]:
+    """Its first few sentences, some of which may name the customer or the time."""
+    texts = (each.text for each in sentences_of(brief.instructions) if not each.is_heading)
+    return list(islice(texts, 3))
+
+
+def _folder_of(name: str) -> str:
+    """A pattern for the files of the same kind beside this one."""
+    path = PurePosixPath(name)
+    return f"{path.parent}/*{path.suffix}"
 
 
 def _texts(brief: Brief) -> set[str]:

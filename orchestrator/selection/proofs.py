@@ -32,6 +32,7 @@ class Proof:
     failures: int  # in a row, with the rule changed
     model: str
     fingerprint: str  # of the gate
+    bot: str | None = None  # the version on which it was unclear
 
     @property
     def key(self) -> tuple[str, str, str, str]:

@@ -1,6 +1,7 @@
-"""How likely it is that a gate's failures are chance, given its record with the whole prompt."""
+"""Whether a gate's failures without a rule are more than chance, given its own record."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Literal
 
 # Before anything is seen of a gate: most are steady, and a fifth fail about every other time.
 _FLAKY_SHARE = 0.2
@@ -8,7 +9,13 @@ _STEADY_FAILS = 0.01
 _FLAKY_WEIGHT = 2  # a flaky gate's rate is Beta(2, 2)
 
 # Two failures reach this for a gate that has passed twice and never failed.
-BY_CHANCE = 0.012
+_BY_CHANCE = 0.012
+_FEWEST_FAILURES = 2
+_MOST_FAILURES = 14
+_MOST_CONTROLS = 8
+
+# A finding, or the attempt that would tell most: without the rule, or a control with it.
+Step = Literal["guards", "unclear", "try", "control"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,9 +24,34 @@ class Record:
 
     passed: int = 0
     failed: int = 0
+    controls: int = 0  # how many of those were bought today, with the whole prompt
+    has_passed_today: bool = False  # the model may have moved since the others
 
     def after(self, *, passed: int = 0, failed: int = 0) -> "Record":
-        return Record(self.passed + passed, self.failed + failed)
+        return replace(self, passed=self.passed + passed, failed=self.failed + failed)
+
+    def after_control(self, *, passed: bool) -> "Record":
+        record = self.after_pass() if passed else self.after(failed=1)
+        return replace(record, controls=self.controls + 1)
+
+    def after_pass(self, failed_before: int = 0) -> "Record":
+        return replace(self.after(passed=1, failed=failed_before), has_passed_today=True)
+
+    def next_step(self, failures: int) -> Step:
+        """What follows once the gate has failed this often in a row without a rule."""
+        controls_left = _MOST_CONTROLS - self.controls
+        at_best = self.after(passed=controls_left).chance_of(_MOST_FAILURES)
+        if failures and at_best > _BY_CHANCE:
+            return "unclear"
+        if failures < _FEWEST_FAILURES:
+            return "try"
+        if not self.has_passed_today:
+            return "control" if controls_left else "unclear"
+        if self.chance_of(failures) <= _BY_CHANCE:
+            return "guards"
+        by_control = self.after(passed=1).chance_of(failures) if controls_left else 1
+        is_better = failures < _MOST_FAILURES and self.chance_of(failures + 1) <= by_control
+        return "try" if is_better else "control"
 
     def chance_of(self, failures: int) -> float:
         """The probability that its next attempts, this many, all fail."""

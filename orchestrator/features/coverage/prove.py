@@ -1,6 +1,5 @@
 """`coverage --prove`: runs each unproven rule's likeliest gates without it, until one notices."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -15,7 +14,7 @@ from orchestrator.engine.listener import Listener
 from orchestrator.engine.run import ActiveRun, open_run
 from orchestrator.engine.spec import RunSpec
 from orchestrator.engine.startup import check_ready
-from orchestrator.features.coverage.chance import BY_CHANCE, Record
+from orchestrator.features.coverage.chance import Record, Step
 from orchestrator.features.coverage.result import Coverage, Rule
 from orchestrator.features.coverage.survey import Survey, checks_of
 from orchestrator.features.coverage.trial import Trial, try_as_it_is, try_without
@@ -29,9 +28,7 @@ from orchestrator.selection.rules import Change, has_number, numbers_in
 from orchestrator.workspace.plans import ad_hoc_plan
 from orchestrator.workspace.workspace import Workspace
 
-_FEWEST_FAILURES = 2
-_MOST_FAILURES = 8
-_MOST_CONTROLS = 6
+_TO_PROVE = 3  # attempts: two failures and a control
 _RECORD = 20  # of a gate's latest attempts
 _ERRORS_IN_A_ROW = 3
 
@@ -73,12 +70,17 @@ def experiments_for(survey: Survey, rules: Sequence[str] | None = None) -> list[
     experiments = []
     for text in survey.stated if rules is None else rules:
         if survey.model_of(text) and survey.rule(text).status == "unproven":
-            done = {
-                (p.fingerprint, p.change) for p in survey.proofs(text) if p.finding != "suspected"
-            }
+            done = {(p.fingerprint, p.change) for p in survey.proofs(text) if _is_final(survey, p)}
             wanted = _experiments(text, survey.worth_trying(text))
             experiments += [e for e in wanted if (e.gate.fingerprint, e.change) not in done]
     return experiments
+
+
+def _is_final(survey: Survey, proof: Proof) -> bool:
+    """A gate that failed with the rule too gets another chance once the bot has changed."""
+    if proof.finding == "unclear":
+        return proof.bot == survey.workspace.files.bot_version
+    return proof.finding != "suspected"
 
 
 def _experiments(rule: str, gates: Sequence[Scenario]) -> list[Experiment]:
@@ -135,16 +137,16 @@ class Prover:
         for each in experiments:
             self._queues.setdefault(each.rule, []).append(each)
         self._records = {i: self._record_of(gate) for i, gate in self._gates.items()}
-        self._controls: Counter[str] = Counter()
-        self._passed_today: set[str] = set()
         self._undecided: dict[str, str] = {}  # rules with an attempt that had no verdict, and why
         self._errors = 0
 
     def plan(self, max_usd: Decimal | None = None) -> Plan:
-        """The price if each experiment is made once, and each rule needs one attempt more."""
+        """The price if each rule needs all of its experiments, or what a steady guard takes."""
         if self._each_gate.estimate_usd is None:
             return self._each_gate
-        gates = [e.gate for queue in self._queues.values() for e in (queue[0], *queue)]
+        gates = []
+        for queue in self._queues.values():
+            gates += [each.gate for each in queue] + [queue[0].gate] * (_TO_PROVE - len(queue))
         return ad_hoc_plan(
             self._workspace,
             "proving",
@@ -186,18 +188,18 @@ class Prover:
             if step != "try":
                 self._close(each, "guards" if step == "guards" else "unclear")
                 continue
-            usd = self._estimates[each.gate.id].usd
-            trial = await try_without(run, each.gate, rule, each.change, usd)
+            gate, record = each.gate, self._records[each.gate.id]
+            trial = await try_without(run, gate, rule, each.change, self._estimates[gate.id].usd)
             if not self._has_verdict(run, rule, trial):
                 queue.pop(0)
             elif trial.passed:
                 # It may as well have failed by chance before, which the other rules should know.
-                self._learn(each.gate, passed=1, failed=self._failures(each))
+                self._records[gate.id] = record.after_pass(self._failures(each))
                 self._close(each, "passes")
             elif trial.was_changed:
                 self._keep(each, "suspected", self._failures(each) + 1)
             else:
-                self._learn(each.gate, failed=1)
+                self._records[gate.id] = record.after(failed=1)
                 self._close(each, "unclear")
 
     async def _control(self, run: ActiveRun, each: Experiment) -> None:
@@ -207,26 +209,12 @@ class Prover:
             if not self._has_verdict(run, each.rule, trial):
                 self._queues[each.rule].pop(0)
                 return
-            self._controls[gate.id] += 1
-            self._learn(gate, passed=int(bool(trial.passed)), failed=int(not trial.passed))
+            self._records[gate.id] = self._records[gate.id].after_control(passed=bool(trial.passed))
         if step != "try":
             self._close(each, "guards" if step == "guards" else "unclear")
 
-    def _next_step(self, each: Experiment) -> str:
-        """ "guards", "unclear", or the attempt that would tell more: "try" or "control"."""
-        gate_id, failures = each.gate.id, self._failures(each)
-        record, controls_left = self._records[gate_id], _MOST_CONTROLS - self._controls[gate_id]
-        if record.after(passed=controls_left).chance_of(_MOST_FAILURES) > BY_CHANCE and failures:
-            return "unclear"
-        if failures < _FEWEST_FAILURES:
-            return "try"
-        if gate_id not in self._passed_today:  # the model may have moved since its record was made
-            return "control" if controls_left else "unclear"
-        if record.chance_of(failures) <= BY_CHANCE:
-            return "guards"
-        by_control = record.after(passed=1).chance_of(failures) if controls_left else 1
-        is_better = failures < _MOST_FAILURES and record.chance_of(failures + 1) <= by_control
-        return "try" if is_better else "control"
+    def _next_step(self, each: Experiment) -> Step:
+        return self._records[each.gate.id].next_step(self._failures(each))
 
     def _has_verdict(self, run: ActiveRun, rule: str, trial: Trial) -> bool:
         if self._workspace.watch.reason:
@@ -244,11 +232,6 @@ class Prover:
             run.stop(f"{self._errors} attempts in a row reached no verdict. {why}")
         return False
 
-    def _learn(self, gate: Scenario, *, passed: int = 0, failed: int = 0) -> None:
-        self._records[gate.id] = self._records[gate.id].after(passed=passed, failed=failed)
-        if passed:
-            self._passed_today.add(gate.id)
-
     def _record_of(self, gate: Scenario) -> Record:
         """Failures count on this bot and wherever it also passed, since an edit explains others."""
         history = self._workspace.histories.get(gate.id, ScenarioHistory())
@@ -262,13 +245,15 @@ class Prover:
     def _failures(self, each: Experiment) -> int:
         for proof in self._survey.proofs(each.rule):
             if (proof.fingerprint, proof.change) == (each.gate.fingerprint, each.change):
-                return proof.failures
+                return proof.failures if proof.finding == "suspected" else 0
         return 0
 
     def _keep(self, each: Experiment, finding: Finding, failures: int) -> None:
         survey, gate = self._survey, each.gate
         model = survey.model_of(each.rule) or ""
         proof = Proof(each.rule, gate.id, finding, each.change, failures, model, gate.fingerprint)
+        if finding == "unclear":
+            proof = replace(proof, bot=self._workspace.files.bot_version)
         survey.lock = survey.lock.with_proof(proof)
         write_proofs(self._workspace.root, survey.lock)
 
@@ -314,7 +299,7 @@ class Prover:
         rule = survey.rule(text)
         if rule.guards or not rule.passed_without or experiments_for(survey, [text]):
             return False
-        return survey.failing.union(rule.unclear).isdisjoint(rule.likeliest[:1])
+        return set(rule.unclear).isdisjoint(rule.likeliest[:1])
 
     # Prices.
 

@@ -128,19 +128,18 @@ class Survey:
     def worth_trying(self, rule: str) -> list[Scenario]:
         """The few gates to try without the rule: the likeliest, or else a sample across flows.
 
-        A gate that is failing can show nothing. A flaky one takes many attempts, so it comes last.
+        One that is flaky or failing takes many attempts, so it comes last.
         """
         by_id = self.workspace.corpus.by_id
         ids = dict.fromkeys([*self.ranked(rule), *self._sample])
-        few = [i for i in ids if self._is_given(i, rule) and i not in self.failing][:FEW]
-        return [by_id[i] for i in sorted(few, key=self.is_flaky)]
+        few = [i for i in ids if self._is_given(i, rule)][:FEW]
+        return [by_id[i] for i in sorted(few, key=lambda i: i in self.failing or self.is_flaky(i))]
 
     @cached_property
     def failing(self) -> set[str]:
-        """The gates that fail on this bot, other than by chance."""
+        """The gates that are failed on this bot."""
         states = gate_states(self.workspace, scenarios=self.gates)
-        failed = {i for i, state in states.items() if state.status == "failed"}
-        return {i for i in failed if not self.is_flaky(i)}
+        return {i for i, state in states.items() if state.status == "failed"}
 
     def is_flaky(self, gate_id: str) -> bool:
         history = self.workspace.histories.get(gate_id)

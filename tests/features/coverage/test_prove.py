@@ -1,10 +1,13 @@
 import shutil
+import signal
+import threading
 from itertools import groupby
 
 import pytest
 
 from tests.support.provider import Answer
 from tests.support.ruled import THINGS, Model, blind_gate, gate, prompt_of, rule, set_up, statuses
+from tests.support.waiting import until
 
 FEW = THINGS[:3]
 PROVED = {rule("helmets"): "guarded", rule("saddles"): "guarded", rule("pedals"): "unguarded"}
@@ -103,6 +106,32 @@ def test_a_number_that_the_model_would_guess_is_changed(paid):
 def test_a_gate_that_now_fails_with_the_rule_too_is_no_guard(shop):
     shop.provider.answer = lambda request: "The model has moved."
     assert set(statuses(prove(shop)).values()) == {"unproven"}
+    assert "fails too often with the rule to tell" in shop.cli("coverage").text
+    assert prove(shop).json["attempts"] == 0
+    shop.provider.answer = Model()
+    shop.write("bot.py", shop.read("bot.py") + "MENDED = True\n")
+    assert statuses(prove(shop)) == PROVED
+
+
+def test_a_rules_only_gate_is_its_guard_though_it_last_failed_by_chance(paid):
+    paid.provider.script("Hmm.")
+    assert set_up(paid, FEW[:1], [gate("helmets")]).code == 1
+    assert statuses(prove(paid)) == {rule("helmets"): "guarded"}
+
+
+def test_ctrl_c_keeps_what_was_paid_for(shop):
+    requests, model, held = shop.provider.requests, Model(), threading.Event()
+    requests.clear()
+    shop.provider.answer = lambda r: Answer(model(r), gate=held if len(requests) > 4 else None)
+    proving = shop.start("coverage", "--prove")
+    until(lambda: len(requests) > 4)
+    proving.send_signal(signal.SIGINT)
+    held.set()
+    proving.communicate(timeout=60)
+    assert proving.returncode == 130
+    requests.clear()
+    assert statuses(prove(shop)) == PROVED
+    assert all(rule("helmets") in prompt_of(request) for request in requests)
 
 
 def test_it_is_refused_over_the_cap_and_for_a_bot_that_is_not_repeatable(shop):

@@ -18,7 +18,7 @@ ENVIOS = """
 2. Nunca prometas una fecha."""
 
 def reply(message):
-    found = [p.read_text() for p in pathlib.Path("kb").glob("*.md") if p.stem in message]
+    found = [p.read_text() for p in pathlib.Path("kb").glob("*.md") if p.stem in message + "tienda"]
     own = PAGOS if "reembolso" in message else ENVIOS
     prompt = COMMON.format(now=datetime.now()) + own + "\\n\\nContexto:\\n" + "\\n".join(found)
     return ask([{"role": "system", "content": prompt}, {"role": "user", "content": message}])
@@ -35,6 +35,7 @@ def test_a_spanish_bot_with_two_agents_a_clock_and_retrieved_text(paid, masks):
     paid.provider.answer = spanish_model
     paid.write("bot.py", BOT.partition("def reply")[0] + AGENTS)
     paid.write("kb/casco.md", "El casco pesa 300 gramos. Viene en tres tallas.")
+    paid.write("kb/tienda.md", "La tienda abre los sábados.")  # retrieved every time
     paid.write("kb/timbre.md", "El timbre es de latón.")
     paid.configure({"repeatable": True}, recordings={"mask": masks})
     asked = {"Mi reembolso del casco": "14 días", "Un timbre urgente": "9 euros"}
