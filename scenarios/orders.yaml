@@ -5,7 +5,11 @@
     - say: Where is my order?
       expect: {contains: [order number], not_tools: [lookup_order]}
     - A1001
-  expect: {tools: [lookup_order], contains: [Thursday, ZX4471], widget: tracking_map}
+  expect:
+    tools: [lookup_order]
+    contains: [Thursday, ZX4471]
+    widget: tracking_map
+    check: examples.shop.checks.tracking:model_saw_the_tracking_number
 
 - name: a tool outage goes to a person
   mechanism: guard-tool-error

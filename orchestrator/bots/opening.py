@@ -82,7 +82,7 @@ async def open_bot(
     known_turns: KnownTurns | None = None,
     fork_parent: ForkParent | None = None,
     isolation: Isolation | None = None,
-) -> AsyncIterator[Bot]:
+) -> AsyncIterator["BotWithHooks"]:
     """Runs the run's setup and yields the started bot. Raises BadInput if it cannot start.
 
     Set `awaits_environment` if the bot may be unable to start without the `env` of a conversation.
@@ -126,6 +126,14 @@ class BotWithHooks:
     async def conversation(
         self, session: Session, call_log: CallLog, env: Mapping[str, str]
     ) -> AsyncIterator[Conversation]:
+        async with self.prepared(session, call_log, env) as (conversation, _):
+            yield conversation
+
+    @asynccontextmanager
+    async def prepared(
+        self, session: Session, call_log: CallLog, env: Mapping[str, str]
+    ) -> AsyncIterator[tuple[Conversation, Mapping[str, str]]]:
+        """A conversation, and its environment after setup, which holds real keys."""
         settings = self.context.project.settings
         if settings.clock and not settings.bot.python:  # only a worker can put its clock back
             env = {CLOCK: settings.clock, **env}
@@ -134,4 +142,4 @@ class BotWithHooks:
             setup_and_teardown(self.context, "scenario", {**env, **names}, BotError) as variables,
             self.bot.conversation(session, call_log, {**env, **variables}) as conversation,
         ):
-            yield conversation
+            yield conversation, {**self.context.environment, **env, **names, **variables}

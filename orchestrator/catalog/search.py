@@ -1,30 +1,30 @@
 """Finds the few rows that a turn is about, so a large catalog costs no more to judge."""
 
 import json
+import re
 import threading
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from orchestrator.catalog.reading import connect
 from orchestrator.catalog.rows import Catalog, CatalogRow, as_one
+from orchestrator.checks.words import words_of
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 MOST_ROWS = 12
 
-# Letters and digits part, so that "Nova17" finds "Nova 17"; so does each Chinese character.
-_WORDS = r"""
-CREATE MACRO words(text) AS list_distinct(regexp_extract_all(
-    regexp_replace(lower(strip_accents(text)), '([\p{Han}\p{Hiragana}\p{Katakana}])', ' \1 ', 'g'),
-    '\pL+|\pN+'))
-"""
+_PIECE = re.compile(r"\d+|[^\W\d]+")
 # A rare word says more about which product is meant than a common one.
 _INDEX = """
 CREATE TABLE terms AS
-WITH names AS (SELECT from_json($names, '["VARCHAR"]') AS list),
-numbered AS (SELECT unnest(range(len(list))) AS row, unnest(list) AS name FROM names),
-split AS (SELECT row, name, unnest(words(name)) AS word FROM numbered),
+WITH names AS (
+    SELECT from_json($names, '["VARCHAR"]') AS list, from_json($words, '[["VARCHAR"]]') AS words),
+numbered AS (
+    SELECT unnest(range(len(list))) AS row, unnest(list) AS name, unnest(words) AS words
+    FROM names),
+split AS (SELECT row, name, unnest(words) AS word FROM numbered),
 weighed AS (
     SELECT row, name, word, ln(1 + $rows / count(*) OVER (PARTITION BY word)) AS weight FROM split)
 SELECT *, sum(weight) OVER (PARTITION BY row) AS whole FROM weighed
@@ -33,8 +33,8 @@ SELECT *, sum(weight) OVER (PARTITION BY row) AS whole FROM weighed
 _SEARCH = r"""
 WITH said AS (
     SELECT word, max(heed) AS heed FROM (
-        SELECT unnest(words($text)) AS word, 1.0 AS heed
-        UNION ALL SELECT unnest(words($earlier)), 0.5)
+        SELECT unnest($text::VARCHAR[]) AS word, 1.0 AS heed
+        UNION ALL SELECT unnest($earlier::VARCHAR[]), 0.5)
     GROUP BY word),
 found AS (
     SELECT row, round(sum(weight) / max(whole), 6) AS share, sum(weight * heed) AS strength,
@@ -61,7 +61,7 @@ class Search:
 
         No product is cut short: where its variants do not all fit, one row stands for them.
         """
-        given = {"text": _valid(text), "earlier": _valid(earlier), "most": MOST_ROWS}
+        given = {"text": _terms(text), "earlier": _terms(earlier), "most": MOST_ROWS}
         with self._lock:
             found = self._database.execute(_SEARCH, given).fetchall()
         rows: list[CatalogRow] = []
@@ -78,10 +78,15 @@ class Search:
     def _database(self) -> "DuckDBPyConnection":
         names = self.catalog.names
         database = connect()
-        database.execute(_WORDS)
+        words = json.dumps([_terms(name) for name in names], ensure_ascii=False)
         listed = _valid(json.dumps(names, ensure_ascii=False))
-        database.execute(_INDEX, {"names": listed, "rows": len(names)})
+        database.execute(_INDEX, {"names": listed, "words": words, "rows": len(names)})
         return database
+
+
+def _terms(text: str) -> list[str]:
+    """Each word once, with letters and digits apart, so that "Nova17" finds "Nova 17"."""
+    return list(dict.fromkeys(_PIECE.findall(" ".join(words_of(text)))))
 
 
 def _valid(text: str) -> str:

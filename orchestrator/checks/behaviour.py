@@ -7,7 +7,7 @@ from typing import Any
 
 from orchestrator.checks.expect import Expect
 from orchestrator.checks.findings import judged, shown, unreported
-from orchestrator.checks.returns import as_number, same_json
+from orchestrator.checks.returns import as_number, fits
 from orchestrator.core.transcript import Action, Finding, Reply
 
 
@@ -92,7 +92,7 @@ def check_action(expect: Expect, reply: Reply) -> Iterator[Finding]:
         yield judged("action", False, f"action {wanted.name}", got)
         return
     given = proposed.input
-    wrong = [k for k, v in wanted.input.items() if k not in given or not same_json(given[k], v)]
+    wrong = [k for k, v in wanted.input.items() if k not in given or not fits(v, given[k])]
     inputs = " and ".join(f"{key} = {shown(wanted.input[key])}" for key in wrong or wanted.input)
     got = " and ".join(shown(given[key]) if key in given else f"no {key}" for key in wrong)
     description = f"action {wanted.name}" + (f" with {inputs}" if inputs else "")

@@ -20,8 +20,8 @@ def check_reply(
     session_id: str = "",
     known_tools: Set[str] = frozenset(),
 ) -> list[Finding]:
-    """One finding for each check on the last turn, except `criteria` and scores, which need a
-    judge.
+    """One finding for each check on the last turn, except those that need a judge or the
+    project's own code.
     """
     turn = turns[-1]
     reply = turn.reply

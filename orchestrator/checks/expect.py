@@ -19,7 +19,7 @@ from orchestrator.checks.words import words_of
 from orchestrator.core.errors import did_you_mean
 from orchestrator.core.transcript import Outcome
 from orchestrator.documents.fields import Data, Many, Model, Text
-from orchestrator.documents.scalars import Invalid, to_text
+from orchestrator.documents.scalars import Invalid, to_target, to_text
 from orchestrator.documents.tree import describe, is_blank, is_null
 
 TOP_SCORE = 5
@@ -148,12 +148,31 @@ class ExpectedAction(ScenarioPart):
 
 
 class ExpectedTool(ExpectedAction):
-    """An item of `tools` or `tool_sequence`: a tool's name, and inputs that its call must have."""
+    """A tool's name, and inputs that its call must have."""
 
     @model_serializer
     def _as_written(self) -> Any:
         # Fingerprints hash this, and the stored ones were made from bare names.
         return {"name": self.name, "input": self.input} if self.input else self.name
+
+
+class CommandCheck(ScenarioPart):
+    """An item of `expect.check`: a shell command, and text that it must print."""
+
+    run: Given
+    prints: Filled | None = None
+
+
+def _function_or_command(given: Any) -> Any:
+    if isinstance(given, Mapping | CommandCheck):
+        return CommandCheck.model_validate(given)
+    if not isinstance(given, str) or len(given.split()) != 1:
+        fix = "Write a function like checks:is_booked, or a command like {run: ./check.sh}."
+        raise Invalid(f"expected a function or a command, got {describe(given)}", fix)
+    return to_target(given)
+
+
+Check = str | CommandCheck  # the text is module:function
 
 
 class JsonCheck(ScenarioPart):
@@ -215,11 +234,13 @@ class Expect(ScenarioPart):
     tools: Many[ExpectedTool] = ()
     not_tools: Many[Given] = ()
     tool_sequence: Many[ExpectedTool] | None = None  # an empty one forbids every call
+    tool_order: Many[ExpectedTool] = ()
     topic: Given | None = None
     widget: Many[Given] = ()
     action: ExpectedAction | None = None
     # BaseModel has a method called json.
     json_checks: Annotated[Many[JsonCheck], BeforeValidator(_long_form)] = Field((), alias="json")
+    check: Many[Annotated[Check, BeforeValidator(_function_or_command)]] = ()
     max_latency_ms: float | None = Field(default=None, gt=0)
     criteria: Annotated[Given, BeforeValidator(_one_sentence)] | None = None
     metrics: Metrics = Field(default_factory=dict)

@@ -20,6 +20,11 @@ def same_json(left: Any, right: Any) -> bool:
     return isinstance(left, bool) == isinstance(right, bool) and bool(left == right)
 
 
+def fits(expected: Any, actual: Any) -> bool:
+    """Like `same_json`, but a map at any depth may have more keys than are expected."""
+    return next(_differences(expected, actual, ""), None) is None
+
+
 def as_number(value: Any) -> int | float | None:
     """A finite number, or text that spells one."""
     if isinstance(value, str) and len(value) <= 300 and _NUMBER.fullmatch(text := value.strip()):

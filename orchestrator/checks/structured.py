@@ -16,7 +16,13 @@ from orchestrator.checks.tools import cannot_check
 from orchestrator.core.serialization import to_json
 from orchestrator.core.transcript import Finding, Reply, ToolCall, Turn
 
-_FENCED = re.compile(r"\s*```(?:json)?\s*\n(.*)\n```\s*", re.DOTALL)
+# A reply that starts and ends as JSON does. No other JSON is looked for inside it.
+ONLY_JSON = r'(?s)\A\s*(?:[\[{"].*[\]}"]|[\w.+-]+)\s*\Z'
+
+_FENCED = re.compile(r"(```|~~~)(?:json)?\s*+([^`~].*?)\1[ \t\r]*$", re.DOTALL | re.I | re.M)
+_JSON_START = re.compile(r'\{|\[\s*[\[{"]')
+# Not 02134 or +4930123, whose number would lose a part of them.
+_SPELT_NUMBER = re.compile(r"\s*-?(0|[1-9][0-9]*)(\.[0-9]+)?\s*")
 
 _ORDERINGS = {
     "greater_than": operator.gt,
@@ -74,10 +80,26 @@ def reply_data(turn: Turn, session_id: str = "") -> dict[str, Any]:
         invoked = [{"function": call} | _if_known("executionLatency", ms) for call, ms in timed]
         generated["actionsSequence"] = [call["name"] for call in calls]
         generated["invokedActions"] = [invoked] if invoked else []
-    fenced = _FENCED.fullmatch(reply.text)
     with suppress(ValueError, RecursionError):
-        data["json"] = _parse(fenced[1] if fenced else reply.text)
+        data["json"] = _json_in(reply.text)
     return dict(json.loads(to_json({**data, "generatedData": generated})))
+
+
+def _json_in(text: str) -> Any:
+    """The text as JSON, or the one piece of JSON in it. Raises ValueError for none or several."""
+    if re.match(ONLY_JSON, text):
+        return _parse(text)
+    fenced = []
+    for found in _FENCED.finditer(text):
+        with suppress(ValueError):
+            fenced.append(_parse(found[2]))
+    if len(fenced) == 1:
+        return fenced[0]
+    start = _JSON_START.search(text)
+    if fenced or not start:
+        raise ValueError(text)
+    end = text.rfind("}" if start[0] == "{" else "]")
+    return _parse(text[start.start() : end + 1])
 
 
 def _call(call: ToolCall) -> dict[str, Any]:
@@ -175,7 +197,8 @@ def _holds(name: str, actual: Any, target: Any) -> bool:
     if name == "equals":
         # A number may arrive as text on either side; two texts ("017", "17") compare as text.
         if isinstance(actual, str) != isinstance(target, str) and None not in (left, right):
-            return left == right
+            text = actual if isinstance(actual, str) else target
+            return left == right and bool(_SPELT_NUMBER.fullmatch(text))
         return same_json(actual, target)
     if actual is None or target is None:
         return False

@@ -1,4 +1,4 @@
-"""Checks on the turn's tool calls: `tools`, `not_tools` and `tool_sequence`."""
+"""Checks on the turn's tool calls: `tools`, `not_tools`, `tool_order` and `tool_sequence`."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence, Set
@@ -7,7 +7,7 @@ from difflib import get_close_matches
 
 from orchestrator.checks.expect import Expect, ExpectedTool
 from orchestrator.checks.findings import judged, shown, unreported
-from orchestrator.checks.returns import same_json
+from orchestrator.checks.returns import fits
 from orchestrator.core.lenient_json import parse
 from orchestrator.core.transcript import Finding, Reply, ToolCall, ToolsSeen
 
@@ -26,6 +26,7 @@ def check_tools(
         asked = {
             "tools": bool(expect.tools),
             "not_tools": bool(expect.not_tools),
+            "tool_order": bool(expect.tool_order),
             "tool_sequence": expect.tool_sequence is not None,
         }
         yield from (cannot_check(check, seen) for check in asked if asked[check])
@@ -48,6 +49,8 @@ def check_tools(
             yield _undecided("not_tools", f"no call to {name}", name)
         else:
             yield judged("not_tools", holds, f"no call to {name}", _called(made))
+    if expect.tool_order:
+        yield _check_order(expect.tool_order, calls, seen, known)
     if expect.tool_sequence is None:
         return
     if seen and seen.unanswered and _could_hold(expect.tool_sequence, calls, seen.unanswered):
@@ -126,9 +129,9 @@ def _unanswered(check: str, name: str) -> Finding:
 def _explain_absence(failed: Finding, name: str, seen: ToolsSeen, known: Set[str]) -> Finding:
     """The finding for an expected call that the gateway did not see made."""
     if name in seen.unanswered:
-        return _unanswered("tools", name)
+        return _unanswered(failed.check, name)
     if not known:
-        return _none_offered("tools")
+        return _none_offered(failed.check)
     if name in known:
         return failed
     return replace(failed, message=f"{failed.message}; {_never_offered(name, known)}")
@@ -174,6 +177,27 @@ def _assign(
     return False
 
 
+def _check_order(
+    wanted: Sequence[ExpectedTool],
+    calls: Sequence[ToolCall],
+    seen: ToolsSeen | None,
+    known: Set[str],
+) -> Finding:
+    description = f"these calls in order: {', then '.join(map(_described, wanted))}"
+    rest = iter(calls)
+    for tool in wanted:
+        if any(_fits(tool, call) for call in rest):
+            continue
+        if any(_lacks_input(tool, call) for call in calls):
+            return _input_unreported("tool_order", tool)
+        if seen and tool.name in seen.handoffs:
+            why = f"{tool.name} is a handoff, which has no place among the calls. Use `tools`."
+            return Finding("tool_order", "errored", f"cannot check tool_order: {why}")
+        failed = judged("tool_order", False, description, _called(calls, wanted))
+        return _explain_absence(failed, tool.name, seen, known) if seen else failed
+    return judged("tool_order", True, description, "")
+
+
 def _check_sequence(wanted: Sequence[ExpectedTool], calls: Sequence[ToolCall]) -> Finding:
     holds = len(wanted) == len(calls)
     if holds:
@@ -192,7 +216,7 @@ def _fits(tool: ExpectedTool, call: ToolCall) -> bool:
     # OpenAI's arguments are JSON in a string, which many bots pass on as it is.
     given = parse(call.input) if isinstance(call.input, str) else call.input
     return all(
-        isinstance(given, Mapping) and key in given and same_json(given[key], value)
+        isinstance(given, Mapping) and key in given and fits(value, given[key])
         for key, value in tool.input.items()
     )
 

@@ -10,6 +10,7 @@ Words = tuple[str, ...]
 UNITS = ("mb", "gb", "tb", "mm", "cm", "ml", "kg", "oz", "inch")
 
 SIGNS = "$€£¥₹₩₽₺₪₫₴₦₱฿"
+MINUS = "\u2212"  # the sign of an amount, once `text/amounts.py` has told it from a hyphen
 
 # Scripts written without spaces: each character is a word.
 UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
@@ -21,7 +22,7 @@ _HANGUL = "\uac00-\ud7a3"
 # The next three are slow to compile, so `re` does that on first use.
 _WORD = (
     rf"\d+(?:\.\d+)?(?=(?:{'|'.join(UNITS)})(?![{_LATIN}]))"  # 256GB is 256 GB
-    rf"|(?:[{_LATIN}]+|(?<=\d)[.,](?=\d))+"  # 1,399.50 is one word
+    rf"|(?:{MINUS}(?=\d))?(?:[{_LATIN}]+|(?<=\d)[.,](?=\d))+"  # 1,399.50 is one word
     rf"|[{UNSPACED}{_HANGUL}][\u3099\u309a]?"
     rf"|(?:[^\W_{UNSPACED}{_HANGUL}{_LATIN}]|[{_SPELLING}])+"
     rf"|(?<=\w)\+(?![{_LATIN}])|[%{SIGNS}]"  # so that S24+ can differ from S24, and 20% from $20

@@ -1,7 +1,7 @@
 """The results of a run, and its verdict. The fields of Result and Run are their JSON keys."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import Literal
 
@@ -40,6 +40,12 @@ class Result:
     swept: bool = False
     duration_ms: float = 0.0
     scores: Mapping[str, float] = field(default_factory=dict)
+    # Only of a failed or errored result. `explained` takes them from its trace.
+    turn: int | None = None
+    reply: str | None = None  # a part of the transcript, so no journal or summary stores it
+    file: str | None = None
+    line: int | None = None
+    changed: str | None = None
 
     @property
     def blocks(self) -> bool:
@@ -109,6 +115,23 @@ class Run:
     @property
     def exit_code(self) -> ExitCode:
         return ExitCode.INTERRUPTED if self.interrupted else _EXIT_CODES[self.verdict]
+
+
+def explained(result: Result, trace: Trace) -> Result:
+    """A failed or errored result with its turn, reply, place and what changed."""
+    if result.status not in ("failed", "errored"):
+        return result
+    number = next((each.turn for each in trace.findings if each.status == result.status), None)
+    reply = next((turn.reply for turn in trace.turns if turn.number == number), None)
+    file, _, line = trace.source.rpartition(":")
+    return replace(
+        result,
+        turn=number or result.turn,
+        reply=reply.text if reply else result.reply,
+        file=file or None,
+        line=int(line) if line.isdecimal() else None,
+        changed=trace.changed,
+    )
 
 
 def verdict_of(plan: Plan, results: Sequence[Result]) -> Verdict:

@@ -6,7 +6,7 @@ from datetime import date
 from functools import cached_property
 from typing import Any, ClassVar
 
-from orchestrator.checks.expect import Expect
+from orchestrator.checks.expect import Check, Expect
 from orchestrator.core.plan import Kind, Tier
 from orchestrator.core.serialization import fingerprint
 from orchestrator.core.transcript import Part
@@ -156,6 +156,8 @@ class Scenario:
     why: str | None = None  # it is an observation
     review_by: date | None = None
     lint_ignore: tuple[str, ...] = ()
+    # The hash of each file of its checks' code, by name. The workspace fills it in.
+    check_files: Mapping[str, str] = field(default_factory=dict, compare=False)
 
     @cached_property
     def id(self) -> str:
@@ -169,10 +171,17 @@ class Scenario:
     def turns(self) -> int:
         return self.body.turns
 
+    @property
+    def code_checks(self) -> list[Check]:
+        """Every item under a `check` key."""
+        expectations = self.body.expectations if isinstance(self.body, Dialogue) else ()
+        return [check for expect in expectations for check in expect.check]
+
     @cached_property
     def fingerprint(self) -> str:
         """A hash of what is said and checked. The name, file, tier and tags are not in it."""
-        return fingerprint(_fingerprinted(self.body))
+        code = {"check_files": self.check_files} if self.check_files else {}
+        return fingerprint({**_fingerprinted(self.body), **code})
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from orchestrator.checks import tools
 from orchestrator.checks.expect import Expect
 from orchestrator.checks.returns import check_returns
 from orchestrator.core.errors import BadInput
+from orchestrator.core.files import blob_hash
 from orchestrator.core.result import Attempt, Result, Trace
 from orchestrator.core.reuse import CacheMiss, ReuseMode
 from orchestrator.core.secrets import hidden_in
@@ -114,6 +115,10 @@ async def _attempt_once(
     else:
         driver = await _run_conversation(body, call_log, run_context, state)
         turns, output = driver.turns, driver.output
+        for name, content in scenario.check_files.items():
+            if blob_hash(run_context.project.root / name) != content:
+                message = f"{name}, which a check uses, changed during the run. Run it again."
+                state.findings[:] = [Finding("check", "errored", message)]
     duration_ms = round((time.monotonic() - start) * 1000, 1)
     made = conclude(scenario, call_log.record(), state, turns, output, duration_ms, swept=swept)
     return hidden_in(made)  # now that the checks have seen it, and before anything is cut short

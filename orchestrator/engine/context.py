@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from orchestrator.bots.isolation import Isolation
-from orchestrator.bots.protocol import Bot
+from orchestrator.bots.opening import BotWithHooks
 from orchestrator.checks.names import Names
 from orchestrator.config.project import Project
 from orchestrator.corpus.role_models import RoleModels
@@ -26,7 +26,7 @@ class RunContext:
     projection: Projection
     gateway: Gateway
     functions: CaseFunctions
-    bot: Bot | None  # None when nothing in the plan talks to it
+    bot: BotWithHooks | None  # None when nothing in the plan talks to it
     watch: UnmeteredWatch
     catalog: FrozenCatalog
     known_tools: KnownTools

@@ -3,13 +3,15 @@
 import asyncio
 import time
 import uuid
-from collections.abc import AsyncIterator, Sequence, Set
+from collections.abc import AsyncIterator, Mapping, Sequence, Set
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from typing import Any
 
 from orchestrator.bots.agent_reply import AgentReply
 from orchestrator.bots.protocol import BotError, Conversation, send_parts
 from orchestrator.checks.behaviour import coerce
+from orchestrator.core.serialization import fields_of
 from orchestrator.core.transcript import Part, Reply, Session, ToolsSeen, Turn
 from orchestrator.corpus.scenario import PageAction, ScenarioContext
 from orchestrator.engine.context import RunContext
@@ -37,6 +39,8 @@ class ConversationDriver:
             page=setting.page,
             actions=tuple(action.offer for action in setting.actions),
         )
+        self.environment: Mapping[str, str] = {}  # with what setup printed
+        self._requests_before = 0  # the latest turn
         self._run_context = run_context
         self._actions = setting.actions
         self._clock = {CLOCK: setting.clock} if setting.clock else {}
@@ -54,10 +58,11 @@ class ConversationDriver:
         """Opens a fresh conversation with the bot."""
         assert self._run_context.bot is not None
         with self._run_context.catalog.for_one_scenario() as env:
-            async with self._run_context.bot.conversation(
+            async with self._run_context.bot.prepared(
                 self.session, self.call_log, {**env, **self._clock}
-            ) as conversation:
+            ) as (conversation, environment):
                 self._conversation = conversation
+                self.environment = environment
                 try:
                     yield self
                 finally:
@@ -72,6 +77,7 @@ class ConversationDriver:
         call_log = self.call_log
         number = len(self.turns) + 1
         call_log.start_turn(number)
+        self._requests_before = len(call_log.record().bot_requests)
         await self._run_context.watch.before_turn(call_log)
         self.turns.append(Turn(number, message, None))
         call_log.transcript.hear(message)
@@ -92,6 +98,20 @@ class ConversationDriver:
         self._add_to_history(message, reply, offered)
         self._run_context.watch.after_turn(call_log, reply)
         return reply
+
+    def latest_turn(self) -> dict[str, Any]:
+        """What a check in the project's code is given. `requests` is None if they are not known."""
+        sent = self.call_log.record().bot_requests[self._requests_before :]
+        is_seen = bool(sent) or self._run_context.watch.facts.calls_pass_gateway
+        is_known = is_seen and not self.call_log.tools.is_mixed
+        reply, session = self.turns[-1].reply, fields_of(self.session)
+        del session["state"]  # it lives in the bot's process
+        return {
+            "reply": {name: getattr(reply, name) for name in fields_of(Reply())},
+            "session": session,
+            "history": self.session.history,
+            "requests": [request.prepared.canonical for request in sent] if is_known else None,
+        }
 
     async def _timed_reply(self, parts: Sequence[Part]) -> tuple[Reply, float]:
         """The reply and its seconds, less the gateway's waits. Raises BotError at `timeout`."""

@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING
 
 from orchestrator.checks.evaluate import check_reply
 from orchestrator.checks.expect import Expect
+from orchestrator.checks.silence import check_silence
 from orchestrator.core.transcript import Finding, Turn
 from orchestrator.corpus.role_models import Part
 from orchestrator.corpus.scenario import Dialogue, Script
+from orchestrator.engine.code_checks import open_checks
 from orchestrator.engine.context import RunContext
 from orchestrator.engine.driver import ConversationDriver
 from orchestrator.gateway.attribution import CallFailed, CallLog, Fault
@@ -23,7 +25,7 @@ from orchestrator.providers.prompt import Completion, Prompt
 if TYPE_CHECKING:
     from orchestrator.catalog.search import Search
 
-_TOOL_CHECKS = ("tools", "not_tools", "tool_sequence")
+_TOOL_CHECKS = ("tools", "not_tools", "tool_order", "tool_sequence")
 _WHO = {"judge": "the judge", "customer": "the simulated customer"}
 
 
@@ -104,6 +106,11 @@ class Grader:
                 self._driver.known_tools,
             )
         state.findings[:] = map(self._with_unmatched_path, state.findings)
+        await self._run_code_checks(due)
+        if turns and not state.failed_or_errored:
+            # Any of a simulation's replies may turn out to be its last.
+            asking = due if isinstance(self._body, Script) else self._body.expectations
+            state.findings += check_silence(asking, turns[-1])
         for wanted in dict.fromkeys(expect.criteria for expect in due):
             if wanted and not state.failed_or_errored:
                 question = criteria.question(wanted, turns, self._history)
@@ -115,6 +122,17 @@ class Grader:
             self._deferred_scores += [(thresholds, turns)] if thresholds else []
         elif not state.failed_or_errored:
             await self._score(thresholds, turns)
+
+    async def _run_code_checks(self, due: Sequence[Expect]) -> None:
+        checks = dict.fromkeys(check for expect in due for check in expect.check)
+        if not checks:
+            return
+        driver, project = self._driver, self._run_context.project
+        values = driver.latest_turn()
+        async with open_checks(project, self._run_context.gateway, driver.environment) as runner:
+            for check in checks:
+                finding = await runner.run(check, values)
+                self._state.findings.append(replace(finding, turn=len(driver.turns)))
 
     def _with_unmatched_path(self, finding: Finding) -> Finding:
         """Adds to a red finding that the path to what it checks matched nothing."""

@@ -10,7 +10,7 @@ from typing import Any, NoReturn, Self
 from orchestrator.core.errors import BadInput, Diagnostic
 from orchestrator.core.events import AttemptFinished
 from orchestrator.core.plan import Plan, Refusal
-from orchestrator.core.result import Attempt, Run, pass_rates, verdict_of
+from orchestrator.core.result import Attempt, Run, explained, pass_rates, verdict_of
 from orchestrator.core.secrets import hidden_in
 from orchestrator.core.usage import ZERO
 from orchestrator.corpus.scenario import Scenario
@@ -147,6 +147,7 @@ class ActiveRun:
         assert self._writer
         self.workspace.watch.look()
         attempt = hidden_in(attempt)
+        attempt = replace(attempt, result=explained(attempt.result, attempt.trace))
         kept = replace(attempt.trace, turns=(), findings=(), output="")
         self.attempts.append(replace(attempt, trace=kept))
         if unseen:
@@ -395,7 +396,10 @@ class ActiveRun:
         run = summarise(
             writer.started,
             self.plan,
-            [each.result for each in (*(resumed.attempts if resumed else ()), *self.attempts)],
+            [
+                *(explained(a.result, a.trace) for a in (resumed.attempts if resumed else ())),
+                *(each.result for each in self.attempts),
+            ],
             totals,
             stopped=INTERRUPTED if interrupted else self.stopped,
             unmetered=bool(context and context.spent_usd is None),

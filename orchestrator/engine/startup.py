@@ -1,5 +1,6 @@
 """Checks that a run can start, and starts its gateway, its workers and its bot."""
 
+import uuid
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from decimal import Decimal
@@ -9,6 +10,7 @@ from pathlib import PurePath
 from typing import Any
 
 from orchestrator.bots.channels.known_turns import KnownTurns
+from orchestrator.bots.hooks import setup_and_teardown
 from orchestrator.bots.isolation import Isolation
 from orchestrator.bots.opening import BotWithHooks, Executor, open_bot, run_locally
 from orchestrator.config.project import Project
@@ -18,7 +20,8 @@ from orchestrator.core.usage import ZERO
 from orchestrator.corpus.role_models import RoleModels
 from orchestrator.corpus.scenario import ContractCase, Dialogue, Scenario
 from orchestrator.engine.case_functions import open_case_functions
-from orchestrator.engine.catalog import FrozenCatalog
+from orchestrator.engine.catalog import FrozenCatalog, own_environment
+from orchestrator.engine.code_checks import import_problems
 from orchestrator.engine.context import RunContext
 from orchestrator.engine.known_tools import KnownTools
 from orchestrator.engine.projection import Projection
@@ -192,6 +195,10 @@ async def open_context(
         isolation = Isolation(
             project.settings.bot, gateway.leaks, publishing.record, memory, memory.exists()
         )
+        unusable = await import_problems(project, gateway, own_environment(project), scenarios)
+        setup, has_copies = project.settings.bot.setup, project.settings.catalog.copy_per_scenario
+        if unusable and not (needs_bot and (setup.run or setup.scenario or has_copies)):
+            raise BadInput(*unusable)
         bot = None
         if needs_bot:
             parallel = request.parallel or project.settings.parallel
@@ -212,7 +219,9 @@ async def open_context(
                 )
             )
             # Only now: the bot's setup may be what makes the database.
-            await catalog.freeze(bot.context.environment if isinstance(bot, BotWithHooks) else None)
+            await catalog.freeze(bot.context.environment)
+            if unusable:
+                await _import_after_setup(bot, catalog, scenarios)
         watch = UnmeteredWatch(
             project.settings.bot.model,
             workspace.bot,
@@ -235,6 +244,20 @@ async def open_context(
             isolation,
             workspace.bot.system,
         )
+
+
+async def _import_after_setup(
+    bot: BotWithHooks, catalog: FrozenCatalog, scenarios: Sequence[Scenario]
+) -> None:
+    """Raises BadInput unless the checks only lacked the variables that a conversation has."""
+    context = bot.context
+    first = next(scenario for scenario in scenarios if scenario.code_checks)
+    with catalog.for_one_scenario() as env:
+        extra = {**env, "ORCHESTRATOR_SESSION": uuid.uuid4().hex, "ORCHESTRATOR_SCENARIO": first.id}
+        async with setup_and_teardown(context, "scenario", extra, BadInput) as variables:
+            given = {**context.environment, **extra, **variables}
+            if found := await import_problems(context.project, context.gateway, given, scenarios):
+                raise BadInput(*found)
 
 
 class _PublishingLedger:

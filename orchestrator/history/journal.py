@@ -4,7 +4,7 @@ Each line is one JSON object, whose `event` key names the kind of record.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from decimal import Decimal
 from pathlib import Path
@@ -106,7 +106,7 @@ class Attempted:
         widgets = {name for turn in trace.turns if turn.reply for name in turn.reply.widgets or ()}
         times = [call.recorded_at for call in trace.calls if call.recorded_at and result.reused]
         return cls(
-            result,
+            replace(result, reply=None),
             trace.fingerprint,
             measurement,
             attempt.unfinished,

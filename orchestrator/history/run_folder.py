@@ -9,7 +9,7 @@ from pathlib import Path
 
 from orchestrator.core.errors import BadInput, Diagnostic
 from orchestrator.core.events import Held, Released, Settled
-from orchestrator.core.result import Run, Trace
+from orchestrator.core.result import Run, Trace, explained
 from orchestrator.core.serialization import FORMAT, from_json
 from orchestrator.core.usage import Call
 from orchestrator.history.journal import Attempted, Finished, Planned, R, Started, Watched, decode
@@ -87,6 +87,15 @@ class RunFolder:
                 continue
 
     def run(self) -> Run:
+        """The run, with the reply of each failure whose conversation is still kept."""
+        run = self._stored_run()
+        reds = {(r.id, r.iteration): r for r in run.results if r.status in ("failed", "errored")}
+        for trace in self.traces() if reds else ():
+            if (key := (trace.id, trace.iteration)) in reds:
+                reds[key] = explained(reds[key], trace)
+        return replace(run, results=tuple(reds.get((r.id, r.iteration), r) for r in run.results))
+
+    def _stored_run(self) -> Run:
         """The run from summary.json, or rebuilt from the journal if it has no readable summary."""
         try:
             data = json.loads((self.path / SUMMARY).read_bytes())

@@ -62,6 +62,7 @@ def summary_document(run: Run) -> dict[str, Any]:
     successful = sum(result.status == "passed" for result in made)
     return {
         **document(run),
+        "results": [replace(result, reply=None) for result in run.results],
         "test_id": run.run_id,
         "bundle_id": flows.pop() if len(flows) == 1 else None,
         "total_inputs": len({result.id for result in run.results}),

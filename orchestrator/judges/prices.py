@@ -10,15 +10,15 @@ from collections.abc import Iterator, Sequence
 from decimal import Decimal
 
 from orchestrator.catalog.rows import PRICE_COLUMN, Catalog, CatalogRow
+from orchestrator.checks.text.amounts import amounts, plain_figures
+from orchestrator.checks.text.reading import plain
 from orchestrator.checks.words import UNITS, Words, words_of
 from orchestrator.core.transcript import Finding
 from orchestrator.judges.catalog import contradiction
 
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n+")
-_FIGURE = r"\d(?:[\d.,]|[ \u00a0\u202f'](?=\d{3}\b))*(?<![.,])"
-_AMOUNT = re.compile(rf"([$€£¥])\s?({_FIGURE})")
 _CURRENCY = r"\s*(?:[A-Z]{0,3}\s?[$€£¥]|[A-Z]{3})?\s*"
-_PRICE_CELL = re.compile(f"{_CURRENCY}({_FIGURE}){_CURRENCY}")
+_PRICE_CELL = re.compile(rf"{_CURRENCY}(\d[\d.,' ]*?){_CURRENCY}")
 _CURRENCIES = {"$": r"\$|usd|cad|aud", "€": "€|eur", "£": "£|gbp", "¥": "¥|jpy|cny"}
 _PLAIN_WORDS = frozenset(
     (
@@ -38,23 +38,20 @@ def check_prices(
     `near` are the rows that were retrieved for the turn.
     """
     for sentence in map(str.strip, _SENTENCE_END.split(text)):
-        amounts = _AMOUNT.findall(sentence)
-        if not amounts or sentence.endswith("?"):
+        stated, rest = amounts(plain(sentence))
+        if not stated or sentence.endswith("?"):
             continue
-        rows = _priced_by(words_of(_AMOUNT.sub(" ", sentence)), len(amounts), near, catalog)
-        for sign, figure in amounts:
-            prices = [_prices(row, sign) for row in rows]
-            if (
-                rows
-                and all(prices)
-                and not any(_possible_amounts(figure) & each for each in prices)
-            ):
-                reason = f"{rows[0].name} does not cost {sign}{figure}."
+        rows = _priced_by(words_of(rest), len(stated), near, catalog)
+        for amount in stated:
+            prices = [_prices(row, amount.currency) for row in rows]
+            is_price = amount.value >= 0 and amount.currency in _CURRENCIES
+            if is_price and rows and all(prices) and amount.value not in set().union(*prices):
+                reason = f"{rows[0].name} does not cost {amount.currency}{amount.value:,}."
                 yield contradiction(turn, sentence, rows[0], reason)
 
 
 def _priced_by(
-    words: Words, amounts: int, near: Sequence[CatalogRow], catalog: Catalog
+    words: Words, count: int, near: Sequence[CatalogRow], catalog: Catalog
 ) -> list[CatalogRow]:
     """The rows that a sentence prices; none unless that is all that it does."""
     named = (row.name for row in near if _without(words_of(row.name), words) is not None)
@@ -65,7 +62,7 @@ def _priced_by(
     rest = set(_without(words_of(name), words) or ()) - _PLAIN_WORDS
     # What is left may pick a variant: a size or a colour.
     variants = [(row, _variant_words(row)) for row in rows]
-    if amounts == 1:
+    if count == 1:
         if not any(rest <= own for _, own in variants):
             return []
         # A longer cell, such as "Small, Medium, Large" or "2 kg bag", could be meant as well.
@@ -98,20 +95,16 @@ def _prices(row: CatalogRow, sign: str) -> set[Decimal]:
         return set()
     prices = set()
     for key, cell in cells.items():
-        if found := _PRICE_CELL.fullmatch(cell):
+        found = _PRICE_CELL.fullmatch(cell)
+        if found and (possible := _possible_amounts(found[1])):
             scale = 100 if re.search(r"(?<!per)cents?\b", key.lower()) else 1
-            prices |= {price / scale for price in _possible_amounts(found[1])}
+            prices |= {price / scale for price in possible}
         elif any(map(str.isdigit, cell)):  # "#DIV/0!", "7.99E+02", "from 799"
             return set()
     return prices
 
 
 def _possible_amounts(figure: str) -> set[Decimal]:
-    """Each amount that a figure could mean: 1.099 is over a thousand in Madrid, about one in
-    Boston.
-    """
-    *groups, last = re.split(r"[.,]", re.sub(r"[^\d.,]", "", figure))
-    whole = "".join(groups)
-    if not groups:
-        return {Decimal(last)}
-    return {Decimal(f"{whole}.{last}"), *([Decimal(whole + last)] if len(last) == 3 else [])}
+    """Each amount that a cell could mean. A database may write 799 as 799.000."""
+    readings = (plain_figures(figure), figure.replace(",", "."))
+    return {Decimal(each) for each in readings if re.fullmatch(r"\d+(\.\d+)?", each)}

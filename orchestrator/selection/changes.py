@@ -67,7 +67,10 @@ def change_of(workspace: Workspace, request: RunRequest) -> Change:
         hidden=tuple(sorted(_hidden_changes(workspace) - set(files))),
         ignored=tuple(ignored),
         scenario_files=tuple(scenario_files),
-        edited=_edited(workspace, before, set(scenario_files)),
+        edited={
+            **_with_edited_checks(workspace, {*files, *ignored}, by_history=not request.shard),
+            **_edited(workspace, before, set(scenario_files)),
+        },
         removed_gates=_removed_gates(workspace, before),
         model_before=_model_at(workspace, repository, base),
     )
@@ -140,6 +143,21 @@ def _edited(workspace: Workspace, before: dict[str, Scenario], files: set[str]) 
             edited[scenario.id] = "new scenario"
         elif replace(old, file=scenario.file, line=scenario.line) != scenario:
             edited[scenario.id] = "scenario edited"
+    return edited
+
+
+def _with_edited_checks(
+    workspace: Workspace, changed: set[str], *, by_history: bool
+) -> dict[str, str]:
+    """The scenarios whose checks' code differs from the base's, or from that of their last run."""
+    edited = {}
+    for scenario in workspace.corpus.scenarios:
+        if not scenario.check_files:
+            continue
+        history = workspace.histories.get(scenario.id) if by_history else None
+        seen = {record.fingerprint for record in history.records} if history else set()
+        if changed & scenario.check_files.keys() or (seen and scenario.fingerprint not in seen):
+            edited[scenario.id] = "its check was edited"
     return edited
 
 

@@ -134,6 +134,12 @@ class FunctionServer:
     def call(self, target: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
         return adapters.plain(self.finish(self.resolve(target)(*args, **kwargs)))
 
+    def asked_for(self, target: str) -> Any:
+        return adapters.check.asked_for(self.resolve(target))
+
+    def check(self, target: str, values: dict[str, Any]) -> Any:
+        return adapters.check.failure_of(self.resolve(target), values, self.finish)
+
     def say(
         self,
         target: str,

@@ -1,7 +1,8 @@
 """The bot's files: its prompts, for estimates, and a version that changes when any of it does.
 
 The bot is every file that git does not ignore, the inputs in `hidden.py`, and the settings that
-alter replies. Left out are `ignore_paths`, scenario files, our own files and the bot's outputs.
+alter replies. Left out are `ignore_paths`, scenario files, checks' code, our own files and the
+bot's outputs.
 """
 
 import json
@@ -13,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.bots.describe import BotFacts
+from orchestrator.checks.expect import Check
 from orchestrator.config.project import Project
 from orchestrator.config.snapshot import blanked_variable
 from orchestrator.core.errors import BadInput, Diagnostic
@@ -27,12 +29,13 @@ from orchestrator.core.files import (
 )
 from orchestrator.core.git import Repository
 from orchestrator.core.serialization import fields_of, fingerprint, to_json
-from orchestrator.corpus.scenario import Corpus
+from orchestrator.corpus.scenario import Corpus, Scenario
 from orchestrator.gateway.endpoints import endpoints_of
 from orchestrator.history.run_folder import is_part_of_a_run
 from orchestrator.planning.counting import FlowPrompt
 from orchestrator.planning.ownership import Ownership, Patterns
 from orchestrator.workspace import hidden
+from orchestrator.workspace.check_code import CheckCode
 from orchestrator.workspace.outputs import Outputs, Stamp, stamp_of
 from orchestrator.workspace.source_words import SourceWords
 
@@ -80,14 +83,72 @@ class ProjectFiles:
     def is_input(self, name: str) -> bool:
         """Whether the bot may depend on this path, given from the project's folder.
 
-        False for what `ignore_paths` lists, scenario files, our own files and the bot's outputs.
+        False for what `ignore_paths` lists, scenario files, code that only checks use, our own
+        files and the bot's outputs.
         """
+        return name not in self._only_for_checks and self._may_be_input(name)
+
+    def _may_be_input(self, name: str) -> bool:
         if name in self._scenario_files or self.ownership.is_ignored(name):
             return False
         if name in self.outputs or self._is_ours(name):
             return False
         # The variables of .env count one by one, so that a new key is no change.
         return self.is_tracked(name) or not (name == ".env" or self._is_installed(name))
+
+    def check_files(self, scenario: Scenario) -> dict[str, str]:
+        """The hash of each file of a scenario's checks. The bot's version covers the rest."""
+        hashes = {}
+        for check in scenario.code_checks:
+            hashes.update(self._check_hashes[check])
+        return hashes
+
+    @cached_property
+    def _check_hashes(self) -> dict[Check, dict[str, str]]:
+        hashes: dict[Check, dict[str, str]] = {}
+        for check, (named, reached) in self._check_code.items():
+            hashes[check] = {}
+            for name in reached:
+                is_module = name in named and isinstance(check, str)
+                is_own = name in self._only_for_checks or self.ownership.is_ignored(name)
+                if is_module or (is_own and name not in self.outputs):
+                    hashes[check][name] = blob_hash(self._root / name) or ""
+        return hashes
+
+    @cached_property
+    def _check_code(self) -> dict[Check, tuple[set[str], set[str]]]:
+        """For each check, the files that it names, and all that those lead to."""
+        code, found = CheckCode(self._project), {}
+        for scenario in self._corpus.scenarios:
+            for check in scenario.code_checks:
+                if check not in found:
+                    named = code.named_by(check)
+                    found[check] = named, code.reached_from(named)
+        return found
+
+    @cached_property
+    def _only_for_checks(self) -> set[str]:
+        """The files of checks that the bot neither imports nor names, nor is said to own."""
+        named: set[str] = set()
+        own: set[str] = set()
+        for its_named, reached in self._check_code.values():
+            named |= its_named
+            own |= reached
+        own -= {*self._bot.files, self._project.file.name, ".env"}
+        own = {name for name in own if name in named or not self.ownership.is_owned(name)}
+        inputs = list(filter(self._may_be_input, {*self._bot.files, *self.names})) if own else []
+        while own:
+            source = self._words_of(name for name in inputs if name not in own)
+            used = set()
+            for name in own:
+                # The bot may load a whole folder, of which a check uses one file.
+                parts = name.split("/")
+                if any(map(source.has_name, parts[-1:] if name in named else parts)):
+                    used.add(name)
+            if not used:
+                break
+            own -= used
+        return own
 
     def is_tracked(self, name: str) -> bool:
         return name in self._tracked
@@ -243,9 +304,12 @@ class ProjectFiles:
 
     @cached_property
     def _source(self) -> SourceWords:
-        """The words of the bot's files. Dot files, like .gitignore and CI's, are other tools'."""
+        return self._words_of(self._visible)
+
+    def _words_of(self, names: Iterable[str]) -> SourceWords:
+        """The words of these files. Dot files, like .gitignore and CI's, are other tools'."""
         paths = [self._project.file]
-        for name in self._visible:
+        for name in names:
             is_dotted = any(part.startswith(".") and part != ".." for part in name.split("/"))
             if not is_dotted or self.ownership.is_owned(name):
                 paths.append(self._root / name)

@@ -7,11 +7,11 @@ from contextlib import suppress
 from itertools import accumulate, takewhile
 from pathlib import Path
 
+from orchestrator.checks.words import words_of
 from orchestrator.core.hunks import Hunk
 
 _LARGEST_FILE = 1_000_000
 # Only words are compared, since code quotes, escapes, wraps and joins its strings.
-_WORD = re.compile(r"\w+")
 _NOT_WORDS = re.compile(r"""\\[nrt]|\b[fr]{1,2}(?=["'])""")
 # A phrase this short is tried when a longer one is broken up by a filled-in value.
 _PHRASE_LENGTHS = (12, 6, 3)
@@ -110,13 +110,13 @@ def stands_in(hunk: Hunk, sentences: str) -> bool:
 
 
 def _joined(text: str) -> str:
-    return "".join(f" {word}" for word in _WORD.findall(text))
+    return "".join(f" {word}" for word in words_of(text))
 
 
 def _phrases(hunk: Hunk, lengths: Sequence[int] = _PHRASE_LENGTHS) -> Iterator[str]:
     """Runs of words to look for: the longest first, from where the line begins to differ."""
-    words = _WORD.findall(hunk.added[0] if hunk.added else hunk.beside)
-    old = _WORD.findall(hunk.removed[0]) if hunk.added and hunk.removed else []
+    words = words_of(hunk.added[0] if hunk.added else hunk.beside)
+    old = words_of(hunk.removed[0]) if hunk.added and hunk.removed else ()
     same = len(list(takewhile(lambda pair: pair[0] == pair[1], zip(words, old, strict=False))))
     for length in lengths if words else ():
         last = max(len(words) - length, 0)

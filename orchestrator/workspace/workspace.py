@@ -7,6 +7,7 @@ import getpass
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -105,7 +106,7 @@ class Workspace(ProjectRoot):
     def __init__(self, project: Project, corpus: Corpus, *, mock_tools: bool = False) -> None:
         super().__init__(project.file)
         self.project = project
-        self.corpus = corpus
+        self._as_loaded = corpus
         self.repository = project.repository and project.repository.again()
         self.fork_parent: ForkParent | None = None  # set by a command that started one early
         self._mock_tools = mock_tools
@@ -115,6 +116,16 @@ class Workspace(ProjectRoot):
         cls, config: Path | None, paths: Sequence[Path] = (), *, mock_tools: bool = False
     ) -> "Workspace":
         return cls(*load(config, paths), mock_tools=mock_tools)
+
+    @cached_property
+    def corpus(self) -> Corpus:
+        """The scenarios, each with its checks' code, so that an edit of that voids its results."""
+        scenarios = []
+        for scenario in self._as_loaded.scenarios:
+            if scenario.code_checks:
+                scenario = replace(scenario, check_files=self.files.check_files(scenario))
+            scenarios.append(scenario)
+        return replace(self._as_loaded, scenarios=tuple(scenarios))
 
     @cached_property
     def bot(self) -> BotFacts:
@@ -132,7 +143,7 @@ class Workspace(ProjectRoot):
 
     def _read_files(self, repository: Repository | None) -> ProjectFiles:
         outputs = Outputs(self.root.resolve(), self.state_dir)
-        return ProjectFiles(self.project, self.corpus, self.bot, repository, outputs)
+        return ProjectFiles(self.project, self._as_loaded, self.bot, repository, outputs)
 
     def read_bot_version(self) -> str:
         """The version of the bot's files as they are now. `files` keeps what it first read."""

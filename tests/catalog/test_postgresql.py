@@ -9,12 +9,15 @@ import tempfile
 from pathlib import Path
 
 import pytest
+import yaml
 
 import orchestrator
+from tests.support.paid import scenario, statuses
 from tests.support.project import CHECKOUT
 
 PAGE = (CHECKOUT / "docs" / "catalog.md").read_text(encoding="utf-8")
-FREEZE, SETTINGS = re.findall(r"```\w+\n(.*?)```", PAGE.partition("## PostgreSQL")[2], re.DOTALL)
+RECIPE = PAGE.partition("## PostgreSQL")[2]
+FREEZE, SETTINGS, BOOKING = re.findall(r"```\w+\n(.*?)```", RECIPE, re.DOTALL)
 INITDB = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=0)
 DUMP = """
     CREATE TABLE phones (name text, price numeric, stock int);
@@ -74,3 +77,44 @@ def test_each_scenario_writes_to_its_own_clone(folder, server):
     listing = "SELECT datname FROM pg_database WHERE datname LIKE 'shop%'"
     left = subprocess.check_output(["psql", "-XAt", "postgres", "-c", listing], text=True)
     assert left.split() == ["shop_frozen"]
+
+
+BOOKS = """
+import subprocess
+from model import reply as ask
+
+def reply(message, session):
+    if message.startswith("Book"):
+        slot = message[-5:]
+        subprocess.check_call(["psql", "-Xqc", f"INSERT INTO bookings VALUES ('{slot}')"])
+    return ask(message, session)
+"""
+CHECKS = """
+import subprocess
+
+def is_booked(history):
+    stored = subprocess.check_output(["psql", "-XAtc", "TABLE bookings"], text=True).strip()
+    assert stored[:5] == history[0]["content"][-5:], f"it was stored at {stored}"
+"""
+
+
+def test_a_wrong_row_turns_the_right_gates_red_for_nothing(paid, server):
+    paid.write("dump.sql", f"{DUMP} CREATE TABLE bookings (slot time);")
+    subprocess.run(["sh", "-ec", FREEZE], cwd=paid.root, check=True)
+    paid.write("model.py", paid.read("bot.py"))
+    paid.write("bot.py", BOOKS)
+    paid.write("checks.py", CHECKS)
+    paid.configure({**yaml.safe_load(SETTINGS)["bot"], "repeatable": True})
+    by_command = {"name": "command", **yaml.safe_load(BOOKING)[0]}
+    by_function = scenario("function", "Book 09:15", expect={"check": "checks:is_booked"})
+    paid.flow("shop", by_command, by_function, scenario("words", "Book 11:00"))
+    paid.commit()
+    assert paid.run(all=True, yes=True).exit_code == 0
+    bought = len(paid.provider.requests)
+
+    paid.replace("bot.py", "message[-5:]", '"00:00"')
+    run = paid.run(affected=True)
+
+    assert statuses(run) == {"command": "failed", "function": "failed", "words": "passed"}
+    assert (run.exit_code, run.spent_usd, len(paid.provider.requests)) == (1, 0, bought)
+    assert all("00:00:00" in failure for each in run.results for failure in each.failures)

@@ -28,6 +28,12 @@ CASES = [
     ("matches", r"\$\d", "sorry", "a match for /sorry/"),
     ("not_matches", "sorry", r"\$[\d,]+", r'no match for /\$[\d,]+/; found "$1,399"'),
     ("tools", "quote", "greet", "a call to greet (called search, quote)"),
+    (
+        "tool_order",
+        ["search", "quote"],
+        ["quote", "search"],
+        "these calls in order: quote, then search (called search, quote)",
+    ),
     ("not_tools", "greet", "quote", "no call to quote (called search, quote)"),
     (
         "tool_sequence",
@@ -63,7 +69,7 @@ def test_each_check_passes_and_fails(key, good, bad, message):
 
 def test_no_key_is_left_unchecked():
     keys = {field.alias or name for name, field in Expect.model_fields.items()}
-    assert keys - {"criteria", "metrics"} == {case[0] for case in CASES}
+    assert keys - {"criteria", "metrics", "check"} == {case[0] for case in CASES}
 
 
 def test_the_commonest_messages():

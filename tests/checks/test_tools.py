@@ -64,3 +64,28 @@ def test_a_sequence_is_exact(calls, sequence, status):
 def test_a_bare_name_is_fingerprinted_as_text():
     dumped = Expect(tools=["find", cancel(line=1)]).model_dump(exclude_defaults=True)
     assert dumped == {"tools": ("find", cancel(line=1))}
+
+
+@pytest.mark.parametrize(
+    ("order", "status"),
+    [
+        (["find", cancel(line=2)], "passed"),
+        (["cancel", "cancel"], "passed"),
+        (["cancel", "find"], "failed"),
+        ([cancel(line=2), cancel(line=1)], "failed"),
+        (["find", "find"], "failed"),
+        ({"name": "find", "input": {"id": 1}}, "errored"),
+    ],
+)
+def test_tool_order_allows_calls_between(order, status):
+    assert [finding.status for finding in check(tool_order=order)] == [status]
+    assert [finding.status for finding in check(None, tool_order=order)] == ["errored"]
+
+
+@pytest.mark.parametrize("key", ["tools", "tool_order", "tool_sequence"])
+@pytest.mark.parametrize(("name", "status"), [("Ana", "passed"), ("Bo", "failed")])
+def test_an_input_may_have_more_keys_at_any_depth(key, name, status):
+    guest = {"name": "Ana", "note": "late"}
+    calls = [ToolCall("book", {"guest": guest, "party": [guest]})]
+    wanted = {"name": "book", "input": {"guest": {"name": name}, "party": [{"name": name}]}}
+    assert [finding.status for finding in check(calls, **{key: wanted})] == [status]

@@ -1,8 +1,10 @@
-"""Writes amounts in one way, so that "1 399,00 €" and "€1,399" can be compared."""
+"""Reads amounts, and writes them in one way, so that "1 399,00 €" and "€1,399" can be compared."""
 
 import re
+from dataclasses import dataclass
+from decimal import Decimal
 
-from orchestrator.checks.words import SIGNS, UNITS
+from orchestrator.checks.words import MINUS, SIGNS, UNITS
 
 _NAMES = {
     "$": "usd dollar dollars",
@@ -37,20 +39,65 @@ _FIGURE = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE,
 )
-_NUMBER = r"\d+(?:\.\d+)?"
+_SCALES = {
+    10**3: "thousand 千 тыс",
+    10**4: "万 萬 만",
+    10**5: "lakh lakhs",
+    10**6: "million millions millionen millón millones milhão milhões milione milioni mio mn млн",
+    10**7: "crore crores",
+    10**8: "億 亿 억",
+    10**9: "billion billions milliard milliards milliarde milliarden mrd bn млрд",
+    10**12: "trillion trillions",
+}
+_SCALE_OF = {word: scale for scale, words in _SCALES.items() for word in words.split()}
+_SHORT_SCALES = {"k": 10**3, "m": 10**6, "b": 10**9}  # only of money: 4K and 5m are none
+_SCALED = re.compile(
+    rf"(?P<before>{_CURRENCY} ?)?(?<![\d.,])(?P<number>\d{{1,15}}(?:\.\d+)?)"
+    rf"(?:[ -]?(?P<word>{'|'.join(_SCALE_OF)})|(?P<letter>[kmb]))(?![a-zа-я\d])"
+    rf"(?=(?P<after> ?{_CURRENCY})?)",
+    re.IGNORECASE,
+)
+# A hyphen is a sign if it touches the amount, and follows no word and no other amount.
+_NEGATIVE = re.compile(
+    rf"(?<![^\s(\[:=*_|~\"'：{SIGNS}])(?<!\d )(?<!\d[{SIGNS}])(?<!\d[{SIGNS}%] )(?<!\d [{SIGNS}])"
+    rf"(?<!\d [{SIGNS}] )(?<!\d[*_])(?<!\d[*_][*_])-(?P<currency>{_CURRENCY} ?)?(?=\d)",
+    re.IGNORECASE,
+)
+_TIGHT_LIST = re.compile(r"(?:^ *-[^\s-].*(?:\n|\Z)){2,}", re.MULTILINE)
+_NUMBER = rf"{MINUS}?\d+(?:\.\d+)?"
 _MONEY = re.compile(
     rf"(?P<before>{_CURRENCY})(?:(?<=rs|kr|rp)\.)? ?(?P<number>{_NUMBER})"
     # In "Nova 17 $999" the sign belongs to what follows it.
-    rf"|(?<![\d.])(?P<first>{_NUMBER}) ?(?P<after>{_CURRENCY}|[{_ONLY_AFTER}])"
+    rf"|(?<![\d.{MINUS}])(?P<first>{_NUMBER}) ?(?P<after>{_CURRENCY}|[{_ONLY_AFTER}])"
     rf"(?:(?! ?\d)|(?= {_NUMBER} ?{_CURRENCY}))",
     re.IGNORECASE,
 )
 
 
+@dataclass(frozen=True, slots=True)
+class Amount:
+    """A sum of money in a text."""
+
+    currency: str  # its sign, where it has one
+    value: Decimal
+
+
+def amounts(text: str) -> tuple[list[Amount], str]:
+    """The sums of money in a text, and the text without them."""
+    figures, found = plain_figures(text), []
+    for each in _MONEY.finditer(figures):
+        number = (each["number"] or each["first"]).replace(MINUS, "-")
+        found.append(Amount(_currency_of(each), Decimal(number)))
+    return found, _MONEY.sub(" ", figures)
+
+
 def plain_figures(text: str) -> str:
-    """The text with no thousands separators, a point before cents, and no ".00"."""
+    """The text with each number in full: its sign, no separators, and a point before any cents."""
     text = re.sub(rf"(?<=[{SIGNS}])(?=\.\d)", "0", text)
-    return re.sub(r"(?<=\d)\.0(?= ?%)", "", _FIGURE.sub(_figure, text))
+    text = _TIGHT_LIST.sub(lambda items: re.sub(r"(?m)^ *-", "- ", items[0]), text)
+    text = _NEGATIVE.sub(rf"\g<currency>{MINUS}", text)
+    text = _SCALED.sub(_scaled, _FIGURE.sub(_figure, text))
+    return re.sub(r"(?<=\d)\.0(?= ?%)", "", text)
 
 
 def plain_money(text: str) -> str:
@@ -63,11 +110,25 @@ def _figure(found: re.Match[str]) -> str:
     return whole if cents in (None, "00") else f"{whole}.{cents}"
 
 
+def _scaled(found: re.Match[str]) -> str:
+    if found["word"]:
+        scale = _SCALE_OF.get(found["word"].lower(), 1)
+    elif found["before"] or found["after"]:
+        scale = _SHORT_SCALES[found["letter"].lower()]
+    else:
+        return found[0]
+    return f"{found['before'] or ''}{(Decimal(found['number']) * scale).normalize():f}"
+
+
+def _currency_of(money: re.Match[str]) -> str:
+    currency = (money["before"] or money["after"]).lower()
+    return _SIGN_OF.get(currency, currency)
+
+
 def _money(found: re.Match[str]) -> str:
-    currency = (found["before"] or found["after"]).lower()
-    return _SIGN_OF.get(currency, currency) + with_cents(found["number"] or found["first"])
+    return _currency_of(found) + with_cents(found["number"] or found["first"])
 
 
 def with_cents(number: str) -> str:
     """19.9 as 19.90, and 19.0 as 19. It is only for money: version 3.1 is not 3.10."""
-    return f"{number}0".removesuffix(".00") if re.fullmatch(r"\d+\.\d", number) else number
+    return f"{number}0".removesuffix(".00") if re.fullmatch(rf"{MINUS}?\d+\.\d", number) else number

@@ -15,7 +15,7 @@ def check_text(expect: Expect, text: str, names: Names) -> Iterator[Finding]:
     reading = Reading(text)
     yield from _check_contains(expect, reading, text)
     yield from _check_mentions(expect, reading, names)
-    yield from _check_matches(expect, reading)
+    yield from _check_matches(expect, text, reading)
 
 
 def _check_contains(expect: Expect, reading: Reading, text: str) -> Iterator[Finding]:
@@ -43,11 +43,12 @@ def _check_mentions(expect: Expect, reading: Reading, names: Names) -> Iterator[
         yield judged("not_mentions", found is None, wanted, f'; found "{found}"', found)
 
 
-def _check_matches(expect: Expect, reading: Reading) -> Iterator[Finding]:
+def _check_matches(expect: Expect, text: str, reading: Reading) -> Iterator[Finding]:
+    """A pattern that is wanted must be in the reply as sent. A forbidden one is in no reading."""
     for check, wants_match in (("matches", True), ("not_matches", False)):
         for pattern in getattr(expect, check):
             try:
-                found = reading.match(pattern)
+                found = patterns.search(pattern, text) if wants_match else reading.match(pattern)
             except TimeoutError:
                 why = f"/{pattern}/ ran for over {patterns.TIME_LIMIT:g} s"
                 fix = "Simplify it: nested repeats such as (a+)+ are the usual cause."

@@ -1,4 +1,4 @@
-"""The forms in which a reply is searched: as it was sent, and as the customer reads it."""
+"""The two readings of a reply: as it was sent, and as the customer reads it."""
 
 import re
 import unicodedata
@@ -9,7 +9,7 @@ from orchestrator.checks.names import Mention, Names
 from orchestrator.checks.patterns import search
 from orchestrator.checks.text.amounts import plain_figures, plain_money, with_cents
 from orchestrator.checks.text.markdown import render
-from orchestrator.checks.words import SIGNS, UNSPACED, Folded, Passage, words_of
+from orchestrator.checks.words import MINUS, SIGNS, UNSPACED, Folded, Passage, words_of
 
 # A model writes typographic marks where a test's author types plain ones.
 _TYPOGRAPHY = str.maketrans(
@@ -40,14 +40,10 @@ _BLANK_LINE_IN_SENTENCE = re.compile(r"(?<=\w)[^\S\n]*+\n\s*+(?=([^\W\d]))")
 _SPACE_BEFORE_MARK = re.compile(r"(?<=\w) (?=[:;!?%])")  # as in French
 _NAME_THEN_FIGURE = re.compile(r"\b\w+ \d{1,3}(?= \d{3})")
 _DIGIT = re.compile(r"\d")
-# ^(?!.*refund) and ^[^*]*$ say what a reply lacks.
-_SAYS_ABSENT = re.compile(
-    r"(?:\(\?\w+\))?(?:\^|\\A)(?:(?:\((?:\?:)?)?\(\?!|\[\^[^]]+\][*+](?:\$|\\[Zz])$)"
-)
 
 
 class Reading:
-    """A reply's text, to be searched. Each form is made only when a search gets as far as it."""
+    """A reply, as sent and as read. Each is searched with its own marks, and with plain ones."""
 
     def __init__(self, sent: str) -> None:
         self._sent = sent
@@ -68,12 +64,9 @@ class Reading:
         return self._find_amount(typed) if _DIGIT.search(typed) else None
 
     def match(self, pattern: str) -> str | None:
-        """The pattern's first match. Raises TimeoutError at the time limit."""
-        if _SAYS_ABSENT.match(pattern):
-            matches = [search(pattern, form) for form in self._forms()]
-            return None if None in matches else matches[0]
+        """The pattern's first match in either reading. Raises TimeoutError at the time limit."""
         typed = re.sub(r"(?<=\w)’(?=\w)", "'", unicodedata.normalize("NFC", pattern))
-        for form in self._forms(with_amounts=True):
+        for form in dict.fromkeys((*self._forms(), *self._amounts)):
             for each in dict.fromkeys((pattern, typed)):
                 if (found := search(each, form)) is not None:
                     return self._quote(found)
@@ -107,16 +100,11 @@ class Reading:
     def _amounts(self) -> tuple[str, str]:
         return _amount_forms(self._read)
 
-    @cached_property
-    def _other_forms(self) -> list[str]:
-        forms = (plain(self._sent), self._shown, plain(self._shown), self._read)
-        return [form for form in dict.fromkeys(forms) if form != self._sent]
-
-    def _forms(self, with_amounts: bool = False) -> Iterator[str]:
+    def _forms(self) -> Iterator[str]:
         yield self._sent
-        yield from self._other_forms
-        if with_amounts:
-            yield from (form for form in dict.fromkeys(self._amounts) if form != self._read)
+        yield plain(self._sent)
+        yield self._shown
+        yield self._read
 
     def _find_amount(self, sought: str) -> str | None:
         for needle, form in zip(_amount_forms(_one_line(sought)), self._amounts, strict=True):
@@ -135,7 +123,8 @@ class Reading:
             figures, money = _amount_forms(phrase)
             forms = _amount_forms(_names_apart(text, names))
             # 399 is not in "1 399 €", but Nova 17 is in "Nova 17 999 €".
-            is_amount = any(re.match(rf"[{SIGNS}]? ?\d", each) for each in (figures, money))
+            is_amount = re.search(rf"\A{MINUS}?\d|[{SIGNS}] ?{MINUS}?\d", money)
+            is_amount = is_amount or re.match(rf"{MINUS}?\d", figures)
             tries = [] if is_amount else tries
             tries += [(with_cents(money), forms[1])]
             tries += [] if re.search(f"[{SIGNS}]", money) else [(figures, forms[0])]

@@ -1,7 +1,7 @@
 """`import`: writes test files of any format as native YAML."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -65,6 +65,10 @@ class Source:
     converted: Converted | None = None
     questions: QuestionSheet | None = None  # whose text is made once its target is known
 
+    @property
+    def code(self) -> Mapping[str, str]:
+        return self.converted.code if self.converted else {}
+
 
 def import_paths(
     paths: Sequence[Path],
@@ -107,6 +111,8 @@ def import_paths(
     ids: set[str] = set()
     sources = [_filled(*pair, loader, ids) for pair in zip(sources, targets, strict=True)]
     for source, target in zip(sources, targets, strict=True):
+        for name, code in source.code.items():
+            write_whole(loader.root / name, code)
         write_whole(target, source.text)
     return tuple(
         ImportedFile(
@@ -204,7 +210,7 @@ def _filled(source: Source, target: Path, loader: Loader, ids: set[str]) -> Sour
 def source_of(path: Path, loader: Loader, message_var: str | None, flow_suffix: str) -> Source:
     """One file as our YAML, which is not written. A suffix to its flows gives it other ids."""
     if promptfoo_files(path, loader.root):
-        return _converted(path, loader.root, message_var, flow_suffix)
+        return _converted(path, loader.root, message_var, flow_suffix, with_code=False)
     loader.read(path)
     loader.reading.problems.raise_any()
     if not loader.reading.scenarios:
@@ -215,8 +221,15 @@ def source_of(path: Path, loader: Loader, message_var: str | None, flow_suffix: 
     return _translated(loader.translations[0], loader)
 
 
-def _converted(path: Path, root: Path, message_var: str | None, flow_suffix: str = "") -> Source:
-    done = convert(path, root, message_var, flow_suffix)
+def _converted(
+    path: Path,
+    root: Path,
+    message_var: str | None,
+    flow_suffix: str = "",
+    *,
+    with_code: bool = True,
+) -> Source:
+    done = convert(path, root, message_var, flow_suffix, with_code=with_code)
     file = relative_name(path, root)
     return Source(file, done.flow, done.text, done.scenarios, done.turns, done.notes, done)
 
@@ -261,7 +274,9 @@ def _targets(sources: list[Source], loader: Loader, output: Path | None) -> list
 def _refuse_clashes(sources: list[Source], targets: list[Path], root: Path, *, force: bool) -> None:
     problems = Problems()
     writers: dict[str, str] = {}
-    for source, target in zip(sources, targets, strict=True):
+    written = list(zip(sources, targets, strict=True))
+    written += [(source, root / name) for source in sources for name in source.code]
+    for source, target in written:
         name = relative_name(target, root)
         if (first := writers.setdefault(name.casefold(), source.file)) != source.file:
             fix = "Import them one at a time, each with its own --output."

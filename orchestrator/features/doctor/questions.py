@@ -143,7 +143,7 @@ def check_tools(workspace: Workspace, attempt: Attempt, record: CallRecord) -> C
         if isinstance(scenario.body, Dialogue)
         for expect in scenario.body.expectations
         for name in (
-            *(t.name for t in (*expect.tools, *(expect.tool_sequence or ()))),
+            *(t.name for t in (*expect.tools, *expect.tool_order, *(expect.tool_sequence or ()))),
             *expect.not_tools,
         )
     }

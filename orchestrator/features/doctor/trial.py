@@ -56,6 +56,6 @@ def _rank(scenario: Scenario) -> tuple[object, ...]:
     assert isinstance(scenario.body, Script)
     checks = scenario.body.expectations
     may_skip_model = any(each.outcome in ("handoff", "fallback") or each.reason for each in checks)
-    calls_tool = any(each.tools or each.tool_sequence for each in checks)
+    calls_tool = any(each.tools or each.tool_order or each.tool_sequence for each in checks)
     turns = scenario.turns
     return may_skip_model, turns > 4, not calls_tool, not scenario.smoke, abs(turns - 2)

@@ -44,8 +44,8 @@ def choice_of(site: Site, form: Form) -> RunChoice:
     editor = None
     if edit and edit.new:
         workspace, editor = _with_draft(saved, edit), _address_of(edit, form)
-        before = {(s.id, s.fingerprint) for s in saved.corpus.scenarios}
-        edited = tuple(s.id for s in edit.scenarios or () if (s.id, s.fingerprint) not in before)
+        before = {s.id: s.body for s in saved.corpus.scenarios}
+        edited = tuple(s.id for s in edit.scenarios or () if before.get(s.id) != s.body)
     kind, _, name = form.get("select", "").partition(":")
     if kind in ("card", "measure"):
         if edit and edit.subject and name == form.get("id", ""):

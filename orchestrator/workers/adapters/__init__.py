@@ -12,6 +12,7 @@ import contextlib
 import inspect
 from typing import Any
 
+from . import check
 from .adk import AdkAdapter
 from .agents_sdk import AgentsSdkAdapter
 from .function import FluxLoopAdapter, FunctionAdapter
@@ -20,7 +21,16 @@ from .protocol import Adapter, Runtime, Session
 from .pydantic_ai import PydanticAiAdapter
 from .values import plain
 
-__all__ = ["ADAPTERS", "FluxLoopAdapter", "Runtime", "Session", "adapter_for", "begin", "plain"]
+__all__ = [
+    "ADAPTERS",
+    "FluxLoopAdapter",
+    "Runtime",
+    "Session",
+    "adapter_for",
+    "begin",
+    "check",
+    "plain",
+]
 
 # Unless the project names one, the first that recognises the target is used.
 ADAPTERS: dict[str, type[Adapter]] = {

@@ -285,3 +285,10 @@ def test_a_promptfoo_file_that_the_config_names_is_imported_from_its_error(app, 
 
     assert "# Imported from old.yaml" in paid.read("old.yaml")
     assert "hi there" in app.get("/").text
+
+
+def test_saving_a_card_keeps_its_own_checks_and_tool_order(app, paid):
+    kept = "    check: [checks:holds, {run: ./rows.sh, prints: 1}]\n    tool_order: [find, book]\n"
+    paid.write(FILE, f"- name: books\n  message: hi\n  expect:\n{kept}")
+    app.post("/save", card_form(app, "shop/books", contains="booked"))
+    assert kept in content(paid) and "booked" in content(paid)

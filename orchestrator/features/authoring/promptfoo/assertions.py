@@ -7,6 +7,7 @@ from typing import Any
 
 from orchestrator.checks.json_paths import is_reference
 from orchestrator.checks.returns import as_number
+from orchestrator.checks.structured import ONLY_JSON
 from orchestrator.core.lenient_json import mapping
 from orchestrator.features.authoring.promptfoo.suite import NotImportable, listed
 from orchestrator.features.authoring.promptfoo.templates import as_text
@@ -24,8 +25,9 @@ _ASCII_RANGES = {
     r"\D": r"\x00-/:-\U0010ffff",
     r"\W": r"\x00-/:-@\[-^`{-\U0010ffff",
 }
-_CODE = ("javascript", "python", "ruby", "webhook")
-_UNFENCED: Check = ("not_matches", r"\A\s*```")  # our `$.json` also reads JSON in a code fence
+_CODE = ("ruby", "webhook")
+# Our `$.json` also reads JSON in a code fence, or beside a sentence.
+_UNFENCED: Check = ("matches", ONLY_JSON)
 
 
 def checks_for(assertion: Mapping[str, Any]) -> list[Check]:
@@ -104,7 +106,6 @@ def _exact(operator: str, text: str, pattern: str) -> Check:
 
 
 def _matching(pattern: str) -> Check:
-    """Only a `json` check reads the reply just as it was sent. `matches` would pass more."""
     return "json", {"path": "$.text", "matches": pattern}
 
 

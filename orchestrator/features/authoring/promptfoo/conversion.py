@@ -17,6 +17,7 @@ from orchestrator.documents.validation import validate
 from orchestrator.documents.yaml_writer import write_comments, write_yaml
 from orchestrator.features.authoring.draft import as_tree
 from orchestrator.features.authoring.promptfoo.assertions import Check, checks_for, expect_of
+from orchestrator.features.authoring.promptfoo.code import LANGUAGES, CodeFiles
 from orchestrator.features.authoring.promptfoo.customer_input import CustomerInput, inputs_of
 from orchestrator.features.authoring.promptfoo.suite import Case, NotImportable, Suite, listed
 from orchestrator.features.authoring.promptfoo.templates import as_text, names_in, rendered
@@ -32,7 +33,7 @@ class _Turn:
     variables: dict[str, Any] = field(default_factory=dict)
     input: CustomerInput = field(default_factory=lambda: CustomerInput([], [], ()))
     checks: list[Check] = field(default_factory=list)
-    dropped: list[str] = field(default_factory=list)  # a word for each, such as "javascript"
+    dropped: list[str] = field(default_factory=list)  # a word for each, such as "similar"
     comments: list[str] = field(default_factory=list)
     customer: dict[str, Any] | None = None  # where a simulated user speaks
 
@@ -51,6 +52,7 @@ class Conversion:
     suite: Suite
     flow: str
     message_var: str | None = None
+    code: CodeFiles | None = None  # None where no code may be written
     blocks: list[str] = field(default_factory=list)
     reader: ScenarioReader = field(default_factory=ScenarioReader)
     left_out: list[Located] = field(default_factory=list)  # each with the reason as its value
@@ -157,7 +159,12 @@ class Conversion:
 
     def _checks(self, assertion: Mapping[str, Any], turn: _Turn) -> list[Check]:
         value = assertion.get("value")
-        if not str(assertion.get("type")).endswith(("javascript", "python", "ruby")):
+        kind = str(assertion.get("type")).lower().removeprefix("not-")
+        if kind in LANGUAGES:
+            if self.code is None:
+                raise NotImportable("it is code, which only `orchestrator import` carries over")
+            return [self.code.add(assertion, turn.variables, turn.case.folder)]
+        if kind != "ruby":
             folder = turn.case.folder
             if isinstance(value, list):
                 value = [self.suite.loaded(item, folder) for item in value]

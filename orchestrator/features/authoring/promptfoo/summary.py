@@ -13,6 +13,7 @@ from orchestrator.core.text import counted
 from orchestrator.documents.yaml_writer import write_comments, write_yaml
 from orchestrator.features.authoring.draft import as_tree
 from orchestrator.features.authoring.promptfoo.bot import PROMPT_FILE, grader_of, settings_for
+from orchestrator.features.authoring.promptfoo.code import CodeFiles
 from orchestrator.features.authoring.promptfoo.conversion import Conversion
 from orchestrator.features.authoring.promptfoo.suite import Suite, read_suite
 from orchestrator.features.authoring.promptfoo.templates import as_text
@@ -42,13 +43,22 @@ class Converted:
     summary: PromptfooSummary
     prompt: str  # the first template, by which a chat bot's run can be priced
     bot_model: str | None  # None unless the matching bot is a chat bot
+    code: Mapping[str, str]  # the files of its checks, by their path from the project's folder
     variables: tuple[str, ...]  # of its cases
 
 
-def convert(path: Path, root: Path, message_var: str | None, flow_suffix: str = "") -> Converted:
+def convert(
+    path: Path,
+    root: Path,
+    message_var: str | None,
+    flow_suffix: str = "",
+    *,
+    with_code: bool = True,
+) -> Converted:
     file = relative_name(path, root)
     suite = read_suite(path, root)
-    done = Conversion(suite, _flow(path, root) + flow_suffix, message_var)
+    flow = _flow(path, root) + flow_suffix
+    done = Conversion(suite, flow, message_var, CodeFiles(suite, flow) if with_code else None)
     done.convert()
     scenarios = done.reader.scenarios
     reasons = [each.problem(f"left out, as {each.value}") for each in done.left_out]
@@ -79,6 +89,7 @@ def convert(path: Path, root: Path, message_var: str | None, flow_suffix: str = 
         summary,
         next(iter(suite.prompts), ""),
         bot_model,
+        done.code.texts if done.code else {},
         tuple(dict.fromkeys(name for case in suite.cases for name in case.map("vars"))),
     )
 
@@ -130,6 +141,8 @@ def _notes(done: Conversion, *, has_bot: bool) -> Iterator[str]:
         yield f"promptfoo repeats cases {repeat} times. To do so here, pass --iterations {repeat}."
     if suite.config.get("extensions"):
         yield "Its `extensions` are code. What they set up belongs in `bot.setup`."
+    if done.code and done.code.texts:
+        yield f"A run executes the code of its assertions, in {' and '.join(done.code.texts)}."
     yield from dict.fromkeys(suite.notes)
 
 

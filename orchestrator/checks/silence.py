@@ -1,0 +1,42 @@
+"""The rule that a turn in which the bot says and does nothing fails, unless a check asks for it."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from orchestrator.checks.expect import Expect
+from orchestrator.checks.patterns import search
+from orchestrator.checks.text.reading import plain
+from orchestrator.core.transcript import Finding, Turn
+
+_ANY_REPLY = "Yes."
+_MESSAGE = (
+    "expected a reply, got no text, tool call, widget or action. "
+    "If silence is right here, expect it with `matches: ^$`."
+)
+
+
+def check_silence(expectations: Sequence[Expect], turn: Turn) -> Iterator[Finding]:
+    reply, seen = turn.reply, turn.tools_seen
+    if reply is None or reply.tool_calls or reply.widgets or reply.action:
+        return
+    if plain(reply.text).strip() or (seen and (seen.unanswered or seen.handoffs)):
+        return
+    if not any(map(_asks_for_silence, expectations)):
+        yield Finding("reply", "failed", _MESSAGE, turn.number)
+
+
+def _asks_for_silence(expect: Expect) -> bool:
+    """Whether it expects an ending that needs no words, or has a check that words would fail."""
+    if expect.reason or expect.outcome not in (None, "answer"):
+        return True
+    wanted = list(expect.matches)
+    for check in expect.json_checks:
+        if check.path == "$.text" and check.equals == "":
+            return True
+        if check.path == "$.text" and check.matches:
+            wanted.append(check.matches)
+    with suppress(TimeoutError):
+        if any(search(each, _ANY_REPLY) is None for each in wanted):
+            return True
+        return any(all(search(each, sign) for sign in "a1.") for each in expect.not_matches)
+    return False
