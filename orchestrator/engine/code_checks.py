@@ -105,7 +105,7 @@ class CodeChecks:
             return "\n    ".join([f"it {process.ending}", *said])
         if check.prints is None or check.prints in stdout:
             return None
-        got = shown(stdout.strip()) if stdout.strip() else "nothing"
+        got = shown(hidden_in(stdout.strip())) if stdout.strip() else "nothing"
         return process.explained(f"expected it to print {shown(check.prints)}, got {got}")
 
 

@@ -60,7 +60,7 @@ class Places:
 
     def lines_with_part(self, text: str) -> dict[str, int]:
         """The same for the text's start or end, when a value is filled in between them."""
-        words = _WORD.findall(text)
+        words = words_of(text)
         for length in range(min(len(words) - 1, _PHRASE_LENGTHS[0]), 2, -1):
             for part in (words[:length], words[-length:]):
                 if found := self.lines_with(" ".join(part)):
