@@ -186,3 +186,36 @@ def test_a_failed_result_says_where_and_what_changed(paid):
     assert json.loads((folder / "results.jsonl").read_text())["reply"] == "Zilch."
     for shared in ("journal.jsonl", "summary.json"):
         assert "Zilch" not in (folder / shared).read_text()
+
+
+SERVER = """
+import http.server, json, sys
+import bot
+
+class Chat(http.server.BaseHTTPRequestHandler):
+    def do_POST(self):
+        message = json.loads(self.rfile.read(int(self.headers["content-length"])))["message"]
+        self.send_response(200)
+        self.send_header("content-type", "application/json")
+        self.end_headers()
+        text = bot.ask([{"role": "user", "content": message}])
+        self.wfile.write(json.dumps({"text": text}).encode())
+
+http.server.HTTPServer(("127.0.0.1", int(sys.argv[1])), Chat).serve_forever()
+"""
+
+
+@pytest.mark.parametrize("place", ["http", "dask"])
+def test_checks_run_wherever_the_bot_does(paid, place):
+    bot = {"setup": {"run": "echo SHOP=open"}}
+    if place == "http":
+        start = f"{sys.executable} server.py {{port}}"
+        bot |= {"python": None, "http": {"url": "http://127.0.0.1:{port}/", "start": start}}
+    paid.configure(bot)
+    paid.write("server.py", SERVER)
+    paid.write("checks.py", "def asked(requests): return 'right' in str(requests)\n")
+    checks = ["checks:asked", {"run": "echo $SHOP", "prints": "open"}]
+    paid.flow("shop", checked("a", checks, "right"), checked("b", checks, "wrong"))
+    options = {"executor": "dask"} if place == "dask" else {}
+    run = paid.run(all=True, yes=True, parallel=1, **options)
+    assert statuses(run) == {"a": "passed", "b": "failed"}
