@@ -104,7 +104,7 @@ async def open_bot(
         awaits_environment,
         mock_tools,
         fork_parent,
-        platforms=Platforms(settings.http and settings.http.channel, emit),
+        platforms=Platforms(settings.http.channel if settings.http else None, emit),
         known_turns=known_turns,
     )
     context.platforms.claim(gateway.proxy)

@@ -128,8 +128,8 @@ def _message_in(fields: Json) -> Sent:
         values = []
         for component in mappings(content.get("components")):
             values += [words(each.get("text")) for each in mappings(component.get("parameters"))]
-        name = (words(content.get("name")),)
-        return Sent(to, _new_id(), _lines(values), attachments=name, is_template=True)
+        names = (words(content.get("name")),)
+        return Sent(to, _new_id(), _lines(values), attachments=names, is_template=True)
     if kind == "reaction":
         return Sent(to)
     return Sent(to, _new_id(), words(content.get("caption")), attachments=(kind,))
