@@ -125,6 +125,8 @@ class WebhookConversation:
         finally:
             reply = reply_of(self._chat.received[self._read :])
             self._read = len(self._chat.received)
+        if self._chat.refusal:  # what came before it may be only an acknowledgement
+            raise BotError(self._chat.refusal)
         self._story.append(reply.text)
         return reply if self._platforms.played else replace(reply, widgets=None)
 

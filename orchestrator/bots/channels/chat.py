@@ -28,6 +28,7 @@ class Chat:
     names: set[str] = field(default_factory=set)
     received: list[Sent] = field(default_factory=list)
     undelivered: list[str] = field(default_factory=list)  # why others did not reach the customer
+    refusal: str = ""  # why the platform refused the last message, if it did
 
     def is_named(self, to: str) -> bool:
         return to in self.names or "".join(filter(str.isdecimal, to)) == self.number
@@ -35,10 +36,13 @@ class Chat:
     def take(self, answer: Answer, platform: str) -> None:
         """Keeps the messages that a call sent to this customer, and accounts for the rest."""
         if answer.refusal:
-            self.undelivered.append(f"{platform} would refuse a call: {answer.refusal}")
+            self.refusal = f"{platform} would refuse a message: {answer.refusal}"
+            self.undelivered.append(self.refusal)
         for sent in answer.sent:
             if self.is_named(sent.to):
                 self.received.append(sent)
+                if sent.is_visible:
+                    self.refusal = ""
             elif sent.is_visible:
                 self.undelivered.append(f"a message went to {sent.to}, who is not the customer")
 

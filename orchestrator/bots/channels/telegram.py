@@ -62,7 +62,7 @@ class Telegram:
         try:
             sent = _message_in(method, fields)
         except ValueError as error:
-            return _error(400, f"Bad Request: {error}")
+            return replace(_error(400, f"Bad Request: {error}"), refusal=str(error))
         result = _as_message(sent, int(time.time()))
         return _ok([result] if method.endswith(("group", "messages")) else result, sent)
 
@@ -96,7 +96,7 @@ def _ok(result: Any, *sent: Sent) -> Answer:
 
 
 def _error(status: int, why: str) -> Answer:
-    return Answer({"ok": False, "error_code": status, "description": why}, status, refusal=why)
+    return Answer({"ok": False, "error_code": status, "description": why}, status)
 
 
 def _chat(id: str) -> Json:

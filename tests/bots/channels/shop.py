@@ -86,6 +86,9 @@ def work(customer, text, picture):
         send(customer, f"{text}: {fetch(picture).hex()}")
     elif word == "menu":
         send(customer, "Which?", text.split()[1:])
+    elif word == "essay":
+        send(customer, "One moment")
+        send(customer, "a" * 5000)
     elif word == "staff":
         send("15550100", "A customer needs you")
     elif word == "slowly":

@@ -88,6 +88,7 @@ def test_buttons_are_widgets_and_only_one_on_offer_can_be_tapped(paid, platform)
         ("silence", "sent the customer no reply"),
         ("staff", "15550100, who is not the customer"),
         ("menu a b c d", "1 to 3 choices, not 4"),
+        ("essay", "4096 characters long, not 5000"),
     ],
 )
 def test_a_bot_that_never_replies_does_not_pass(paid, message, cause):
@@ -162,6 +163,20 @@ def test_without_a_channel_a_send_is_answered_and_not_delivered(paid):
     [result] = paid.run(flow="shop").results
     assert result.status == "passed"
     assert "not delivered" in " ".join(result.notes)
+
+
+def test_a_client_that_names_certifis_list_reaches_the_platform(paid):
+    paid.write(
+        "bot.py",
+        "import certifi, ssl, urllib.request\n"
+        "def reply(message):\n"
+        "    url = 'https://api.telegram.org/bot1:a/sendMessage?chat_id=5&text=hi'\n"
+        "    context = ssl.create_default_context(cafile=certifi.where())\n"
+        "    return urllib.request.urlopen(url, context=context).read().decode()\n",
+    )
+    paid.configure({"usd_per_turn": 0})
+    paid.flow("shop", case("hello", "hello", contains="message_id"))
+    assert statuses(paid.run(flow="shop")) == {"hello": "passed"}
 
 
 def test_a_server_that_the_run_does_not_start_is_refused_before_any_message(paid):

@@ -48,6 +48,10 @@ def fit_ssl(ssl: Any) -> None:
                 load(self, None, capath, cadata)
         else:
             load(self, cafile, capath, cadata)
+            # Clients such as aiogram name certifi's list, and read no variable.
+            certifi = sys.modules.get("certifi")
+            if cafile and certifi and cafile == certifi.where():
+                self._unread = [*getattr(self, "_unread", ()), os.environ.get("SSL_CERT_FILE", "")]
 
     def set_default_verify_paths(self: Any) -> None:
         self._unread = [*getattr(self, "_unread", ()), None]
