@@ -25,6 +25,7 @@ from orchestrator.core.errors import BadInput, Diagnostic
 from orchestrator.core.images import read_image
 from orchestrator.core.transcript import Part, Reply, Session
 from orchestrator.gateway.attribution import Attribution, CallLog
+from orchestrator.workers.clock import CLOCK
 
 _POLL = 0.02  # seconds, as are the next two
 _BRIEF = 0.1  # the silence that ends a turn which is known to be over
@@ -104,7 +105,7 @@ class WebhookConversation:
         self._read = 0  # how many of the chat's messages belong to earlier turns
         self._story: list[str] = []  # what both sides have said
         # Bots drop a message that seems old, so its time is by their clock.
-        clock = http.environment.get("ORCHESTRATOR_CLOCK")
+        clock = http.environment.get(CLOCK)
         self._clock_offset = datetime.fromisoformat(clock).timestamp() - time.time() if clock else 0
 
     async def say(self, message: str, session: Session) -> Reply:

@@ -17,6 +17,7 @@ from urllib.parse import parse_qsl, urlencode
 PLATFORM, SECRET = sys.argv[1], os.environ.get("APP_SECRET") or "its own"
 TELEGRAM = "https://api.telegram.org/bot1:a"
 gathered = {}
+everyones = []
 
 
 def fetch(url, body=None, headers=None):
@@ -24,8 +25,9 @@ def fetch(url, body=None, headers=None):
     return urllib.request.urlopen(urllib.request.Request(url, data, headers or {})).read()
 
 
-def ask(text):
-    body = {"model": "gpt-4.1", "messages": [{"role": "user", "content": text}], "max_tokens": 99}
+def ask(text, history=()):
+    messages = [*history, {"role": "user", "content": text}]
+    body = {"model": "gpt-4.1", "messages": messages, "max_tokens": 99}
     headers = {"authorization": "Bearer " + os.environ["OPENAI_API_KEY"]}
     reply = fetch(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body, headers)
     return json.loads(reply)["choices"][0]["message"]["content"]
@@ -86,6 +88,12 @@ def work(customer, text, picture):
         send(customer, f"{text}: {fetch(picture).hex()}")
     elif word == "menu":
         send(customer, "Which?", text.split()[1:])
+    elif word == "remember":
+        send(customer, "One moment")
+        answer = ask(text, everyones)
+        everyones.append({"role": "user", "content": text})
+        everyones.append({"role": "assistant", "content": answer})
+        send(customer, answer)
     elif word == "essay":
         send(customer, "One moment")
         send(customer, "a" * 5000)

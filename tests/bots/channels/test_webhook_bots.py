@@ -196,3 +196,18 @@ def test_the_manuals_recipe_passes(paid):
     paid.write("scenarios/shop.yaml", scenarios)
     (paid.root / "scenarios" / "receipt.png").write_bytes(PICTURE)
     assert statuses(paid.run(flow="shop")) == {"orders tea": "passed"}
+
+
+def test_a_bot_that_keeps_one_history_is_started_again(paid):
+    wire(paid, "whatsapp")
+    paid.flow("shop", *(case(name, f"remember that I am {name}") for name in ("Ann", "Bob")))
+    assert statuses(paid.run(flow="shop")) == {"Ann": "passed", "Bob": "passed"}
+    assert [len(request.body["messages"]) for request in paid.provider.requests] == [1, 1]
+
+
+def test_doctor_shows_what_the_bot_sent(paid):
+    wire(paid, "whatsapp")
+    paid.flow("shop", case("tea", "menu Tea", {"tap": "Tea"}, contains="id-Tea"))
+    done = paid.cli("doctor")
+    assert done.code == 0, done.out
+    assert "Which?" in done.out or "You said: id-Tea" in done.out
