@@ -14,6 +14,8 @@ _HEADING = re.compile(r"#+\s.*|</?[\w -]+>|.*[:：]\**|\*\*[^*.!?]+\*\*|\[[^\]]+
 _TAG = re.compile(r"</?[A-Za-z_][\w-]*>")
 _END = re.compile(r"""[.!?؟।۔]["'”’»)*]*(?=\s|$)|[。！？][」』”）]*""")
 _ABBREVIATION = re.compile(r"\b(?:[^\W\d]\.[^\W\d]|ej|z\. ?B|[DMS]ra?|Mrs|Ms|St|Ud|vs|No|Nr|Av)\.$")
+# After a word, since a line of code has its whole text in quotes.
+_QUOTATION = re.compile(r'(?:(?<=\w )|(?<=\w[:,] ))["“«][^"“”«»]{1,300}["”»]')
 _NUMBER = re.compile(r"(?<![A-Za-z\d_/#])(?<!\d[.,:])\d+")
 _WRAPPED = 60  # a line this long may have been broken only to fit an editor
 
@@ -82,16 +84,19 @@ def _another(number: re.Match[str]) -> str:
 
 def _passages(prompt: str) -> Iterator[tuple[int, int]]:
     """The span of each line, joined with the lines that only continue it."""
-    span, previous = None, ""
+    span, previous, bullet_at = None, "", None
     for line in re.finditer(r"[^\n]*\n?", prompt):
         text = line[0].strip()
-        start = line.start() + len(line[0]) - len(line[0].lstrip())
-        if span and text and _continues(previous, text):
+        indent = len(line[0]) - len(line[0].lstrip())
+        start, is_item = line.start() + indent, bool(_MARKER.match(text))
+        is_under_a_bullet = bullet_at is not None and indent > bullet_at and not is_item
+        if span and text and (is_under_a_bullet or _continues(previous, text)):
             span = span[0], start + len(text)
         else:
             if span:
                 yield span
             span = (start, start + len(text)) if text else None
+            bullet_at = indent if is_item else None
         previous = text
     if span:
         yield span
@@ -103,17 +108,19 @@ def _continues(previous: str, line: str) -> bool:
     if any(end.end() == len(previous) for end in _END.finditer(previous)):
         return False
     is_long, has_end = len(previous) >= _WRAPPED, bool(_END.search(line))
-    if line[0].islower():
+    if line[0].islower() or (is_long and line[0] in '`"(“'):
         return is_long or has_end
     return previous.endswith(",") or (is_long and has_end and not _MARKER.match(previous))
 
 
 def _sentence_spans(passage: str) -> Iterator[tuple[int, int]]:
     cuts = {0, len(passage)}
+    quotes = [range(*quote.span()) for quote in _QUOTATION.finditer(passage)]
     for end in _END.finditer(passage):
         following = passage[end.end() : end.end() + 20].lstrip()
         is_short_form = _ABBREVIATION.search(passage[max(end.end() - 8, 0) : end.end()])
-        if not (is_short_form or (following[:1].islower() and end[0][0] in ".!?")):
+        goes_on = following[:1].islower() and end[0][0] in ".!?"
+        if not (is_short_form or goes_on or any(end.end() in quote for quote in quotes)):
             cuts.add(end.end())
     for tag in _TAG.finditer(passage):
         if tag.start() == 0 or tag.end() == len(passage):

@@ -84,6 +84,8 @@ def test_with_nothing_recorded_it_says_what_to_run(paid):
         ),
         ("# Shop\r\nRules:\r\n- No emoji\r\n2) Be kind\r\n", ["No emoji", "Be kind"]),
         ("- Offer a discount\n  only once.\nbe kind\nbe brief", None),
+        ('Say: "Done. Bye." Then stop.', ['Say: "Done. Bye."', "Then stop."]),
+        ("- Look it up.\n  Then answer.\n  - Be kind", ["Look it up. Then answer.", "Be kind"]),
         ("<rules>Be kind.</rules>", ["Be kind."]),
         (
             "丁寧に答えてください。返品は30日以内です。",
