@@ -34,7 +34,7 @@ SCENARIOS = """
 """
 
 
-@pytest.mark.parametrize("kind", ["python", "server", "node"])
+@pytest.mark.parametrize("kind", ["python", "forked", "server", "node"])
 def test_conversations_start_at_the_configs_time_or_their_own(paid, kind):
     if kind == "node" and not shutil.which("node"):
         pytest.skip("needs Node")
@@ -42,11 +42,13 @@ def test_conversations_start_at_the_configs_time_or_their_own(paid, kind):
     http = {"start": f"{sys.executable} server.py {port}", "url": f"http://127.0.0.1:{port}/"}
     bots = {
         "python": {},
+        "forked": {"python": "with_sdk:reply"},
         "server": {"python": None, "http": http},
         "node": {"python": None, "command": "node bot.js", "usd_per_turn": 0.001},
     }
     paid.write("bot.py", ASK + PYTHON)
     paid.write("server.py", ASK + PYTHON + SERVER)
+    paid.write("with_sdk.py", "import openai\nfrom bot import reply")
     paid.write("bot.js", NODE)
     paid.configure(bots[kind], clock="2021-03-02T09:30")
     paid.write("scenarios/a.yaml", SCENARIOS)
