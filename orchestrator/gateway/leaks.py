@@ -16,7 +16,6 @@ from orchestrator.core.text import clipped
 from orchestrator.gateway.transport import ModelRequest
 
 _REMEMBERED = 64  # conversations
-_OF_THE_PROCESS, _OF_ANY_PROCESS = 4, 2  # how many of the latest a request is searched for
 _TELLING = 20  # characters; a shorter text may be part of another by chance
 _LABEL = 60  # characters between a message and its answer, in a history written out as one text
 
@@ -120,9 +119,10 @@ class LeakWatch:
         return None
 
     def _latest(self, client: object, owners: Sequence[Transcript]) -> Iterator[Transcript]:
+        """The few to search for. A bot that keeps any conversation keeps the latest."""
         earlier = [each for each in self._recent if each not in owners]
-        yield from [each for each in earlier if each.client is client][-_OF_THE_PROCESS:]
-        yield from earlier[-_OF_ANY_PROCESS:]  # a file or a database leaks between processes
+        yield from [each for each in earlier if each.client is client][-1 - len(owners) :]
+        yield from earlier[-1:]  # a file or a database leaks between processes
 
     def _note(self, owner: Transcript, request: ModelRequest, body: bytes, client: object) -> None:
         owner.client, owner.has_called = client, True
