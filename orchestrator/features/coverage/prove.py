@@ -71,7 +71,7 @@ def experiments_for(survey: Survey, rules: Sequence[str] | None = None) -> list[
     for text in survey.stated if rules is None else rules:
         if survey.model_of(text) and survey.rule(text).status == "unproven":
             done = {(p.fingerprint, p.change) for p in survey.proofs(text) if _is_final(survey, p)}
-            wanted = _experiments(text, survey.worth_trying(text))
+            wanted = experiments_on(text, survey.worth_trying(text))
             experiments += [e for e in wanted if (e.gate.fingerprint, e.change) not in done]
     return experiments
 
@@ -83,7 +83,7 @@ def _is_final(survey: Survey, proof: Proof) -> bool:
     return proof.finding != "suspected"
 
 
-def _experiments(rule: str, gates: Sequence[Scenario]) -> list[Experiment]:
+def experiments_on(rule: str, gates: Sequence[Scenario]) -> list[Experiment]:
     """A model can guess a number that it is not told, so a rule that has one is tried both ways."""
     numbers, found = numbers_in(rule), []
     for gate in gates:

@@ -73,6 +73,10 @@ def show_coverage(screen: Screen, found: Coverage) -> None:
         screen.paragraph(f"{found.stopped} The same command goes on from here.", colour="yellow")
     if found.rules:
         screen.paragraph(_summary(found), colour="bold")
+    show_spend(screen, found)
+
+
+def show_spend(screen: Screen, found: Coverage) -> None:
     if found.run_id and found.plan:
         screen.paragraph(
             f"Spent {dollars(found.spent_usd)} of {about(found.plan.estimate_usd)} planned"

@@ -132,7 +132,7 @@ class Survey:
         """
         by_id = self.workspace.corpus.by_id
         ids = dict.fromkeys([*self.ranked(rule), *self._sample])
-        few = [i for i in ids if self._is_given(i, rule)][:FEW]
+        few = [i for i in ids if self.is_given(i, rule)][:FEW]
         return [by_id[i] for i in sorted(few, key=lambda i: i in self.failing or self.is_flaky(i))]
 
     @cached_property
@@ -159,7 +159,7 @@ class Survey:
         found = {proof.fingerprint for proof in proofs if proof.finding == finding}
         return [gate.id for gate in self.gates if gate.fingerprint in found]
 
-    def _is_given(self, gate_id: str, rule: str) -> bool:
+    def is_given(self, gate_id: str, rule: str) -> bool:
         """Whether the gate's requests have the rule, or may have it further on."""
         senders = self.stated[rule].scenarios
         return gate_id in senders or gate_id in self._cut_short
@@ -184,7 +184,7 @@ class Survey:
             words[gate.id] = f"{words_of(gate)} {checks_of(gate)} {replies}"
         index = Index(words)
         return {
-            rule: [i for i in index.ranked(rule) if self._is_given(i, rule)] for rule in self.stated
+            rule: [i for i in index.ranked(rule) if self.is_given(i, rule)] for rule in self.stated
         }
 
     @cached_property

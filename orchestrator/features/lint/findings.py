@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Literal
 
+from orchestrator.core.usage import ZERO
 from orchestrator.corpus.scenario import Scenario
 
 Rule = Literal[
@@ -17,6 +18,8 @@ Rule = Literal[
     "same-mechanism",
     "same-script",
     "prefix",
+    "guards-nothing",
+    "flaky-gate",
     "only-flaps",
     "review-date",
     "no-gate",
@@ -65,6 +68,24 @@ class LintFinding:
 
 
 @dataclass(frozen=True, slots=True)
+class SmokeSet:
+    """A smoke set to suggest, and how many rules of the prompt it guards."""
+
+    scenarios: tuple[str, ...]
+    estimate_usd: Decimal
+    rules: int
+    rules_today: int  # that the present one guards
+
+
+@dataclass(frozen=True, slots=True)
+class Fixed:
+    """A flaky gate that `--fix` has made an observation."""
+
+    scenario: str
+    unguarded: tuple[str, ...]  # the rules that have lost their last guard
+
+
+@dataclass(frozen=True, slots=True)
 class LintReport:
     """The result of `lint`. The fields are the keys of its JSON."""
 
@@ -74,3 +95,6 @@ class LintReport:
     unmutated: tuple[str, ...]  # the ids that have no stored green conversation
     simulated: bool
     notes: tuple[str, ...] = ()
+    smoke: SmokeSet | None = None
+    fixed: tuple[Fixed, ...] = ()
+    spent_usd: Decimal | None = ZERO

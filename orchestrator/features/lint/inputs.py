@@ -19,6 +19,8 @@ from orchestrator.corpus.scenario import Scenario, Script
 from orchestrator.documents.text import decode, read_bytes
 from orchestrator.documents.tree import Located, Problems
 from orchestrator.documents.yaml_reader import read_yaml
+from orchestrator.features.coverage.worth import Worth
+from orchestrator.history.flakiness import Rate
 
 _NEIGHBOURS = 3
 _ANY_PRODUCT = "<product>"
@@ -166,6 +168,8 @@ class LintInputs:
     usd: Mapping[str, Decimal | None]
     green: Mapping[str, Sequence[Turn]] = field(default_factory=dict)  # its last green conversation
     samples: Mapping[str, Sequence[Sequence[bool]]] = field(default_factory=dict)  # by bot version
+    flaky: Mapping[str, Rate] = field(default_factory=dict)  # the record of each flaky gate
+    worth: Worth | None = None  # None until coverage.lock has a proof
 
     def scripts(self) -> Iterator[tuple[Scenario, Script]]:
         return ((s, s.body) for s in self.scenarios if isinstance(s.body, Script))

@@ -9,23 +9,33 @@ from orchestrator.checks.names import Names
 from orchestrator.core.errors import did_you_mean
 from orchestrator.core.transcript import Turn
 from orchestrator.corpus.scenario import Scenario, Script
-from orchestrator.features.lint import coverage, redundancy, weak_checks
+from orchestrator.features.coverage.survey import survey
+from orchestrator.features.coverage.worth import Worth
+from orchestrator.features.lint import coverage, proofs, redundancy, weak_checks
 from orchestrator.features.lint.findings import LintFinding, LintReport, Rule, RuleMatch, match_in
 from orchestrator.features.lint.inputs import LintInputs, Products, SourceFiles
 from orchestrator.features.lint.mutation import still_passes, surviving_mutants
 from orchestrator.history.cache import ScenarioHistory
+from orchestrator.history.flakiness import Rate, flaky_record
 from orchestrator.history.run_folder import RunFolder
 from orchestrator.history.state_dir import now
 from orchestrator.planning.totals import costs_of, totals_of
+from orchestrator.selection.proofs import read_proofs
 from orchestrator.workspace.workspace import Workspace
 
 
 def lint_project(workspace: Workspace) -> LintReport:
+    return lint(*inputs_of(workspace))
+
+
+def inputs_of(workspace: Workspace) -> tuple[LintInputs, tuple[str, ...]]:
+    """What the rules read, and notes on what could not be read."""
     scenarios = workspace.corpus.scenarios
     costs, notes = costs_of(scenarios, workspace.estimator)
     products = Products(tuple(catalog_names(workspace)))
     if workspace.project.settings.catalog.command:
         notes.append("Lint does not run catalog.command, so it knows only catalog.names.")
+    has_proofs = bool(read_proofs(workspace.root).proofs)
     inputs = LintInputs(
         workspace.project,
         scenarios,
@@ -36,8 +46,10 @@ def lint_project(workspace: Workspace) -> LintReport:
         costs,
         _green_conversations(workspace, products.names),
         {s.id: _samples(s, workspace.histories.get(s.id, ScenarioHistory())) for s in scenarios},
+        _flaky_gates(workspace),
+        Worth(survey(workspace, replay=False), costs) if has_proofs else None,
     )
-    return lint(inputs, (*workspace.corpus.warnings, *notes))
+    return inputs, (*workspace.corpus.warnings, *notes)
 
 
 def lint(inputs: LintInputs, notes: Iterable[str] = ()) -> LintReport:
@@ -50,7 +62,10 @@ def lint(inputs: LintInputs, notes: Iterable[str] = ()) -> LintReport:
         surviving_mutants,
         redundancy.same_mechanism,
         redundancy.same_script,
+        redundancy.same_but_a_value,
         redundancy.prefix,
+        proofs.guards_nothing,
+        proofs.flaky_gates,
         redundancy.only_flaps,
         redundancy.review_date,
         coverage.unguarded_flows,
@@ -67,7 +82,8 @@ def lint(inputs: LintInputs, notes: Iterable[str] = ()) -> LintReport:
         suppressed=len(matches) - len(findings),
         unmutated=tuple(s.id for s, _ in inputs.scripts() if s.id not in inputs.green),
         simulated=inputs.project.simulated,
-        notes=tuple(notes),
+        notes=(*notes, *proofs.untried_notes(inputs)),
+        smoke=proofs.better_smoke_set(inputs),
     )
 
 
@@ -137,6 +153,17 @@ def _green_conversations(workspace: Workspace, names: Names) -> Mapping[str, Seq
         for trace in RunFolder(workspace.state_dir.runs / run_id).traces()
         if trace.id in scripts and still_passes(scripts[trace.id], trace.turns, names)
     }
+
+
+def _flaky_gates(workspace: Workspace) -> dict[str, Rate]:
+    """One whose text has changed since it last failed may have been made steady."""
+    found = {}
+    for gate in workspace.corpus.scenarios:
+        attempts = workspace.histories.get(gate.id, ScenarioHistory()).attempts
+        rate = flaky_record([each for each in attempts if each.fingerprint == gate.fingerprint])
+        if rate and gate.tier == "gating":
+            found[gate.id] = rate
+    return found
 
 
 def _samples(scenario: Scenario, history: ScenarioHistory) -> list[list[bool]]:

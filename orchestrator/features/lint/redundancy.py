@@ -1,17 +1,20 @@
 """Lint rules for scenarios that are paid for in every run and add nothing."""
 
+import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from orchestrator.checks.words import Words
-from orchestrator.core.serialization import fingerprint
+from orchestrator.checks.words import Words, words_of
+from orchestrator.core.serialization import fingerprint, to_json
 from orchestrator.corpus.scenario import Scenario, Script
 from orchestrator.corpus.scripts import checks_of, messages_of
 from orchestrator.features.lint.findings import RuleMatch, match_in
 from orchestrator.features.lint.inputs import LintInputs, Products
 
 _FLAPS = 2  # reds, and greens, on unchanged code
+_CODE = re.compile(r"[\w.+-]+@[\w.-]+\w|[\w-]*\d(?:[\w:.,/-]*\w)?")  # or a number
+_NAME = re.compile(r"(?<=[\w,] )[A-ZÀ-Þ][a-zß-ÿ]+")  # a capital that no sentence starts with
 
 
 def same_mechanism(inputs: LintInputs) -> Iterator[RuleMatch]:
@@ -46,6 +49,50 @@ def same_script(inputs: LintInputs) -> Iterator[RuleMatch]:
                 yield match_in("same-script", scenario, message, fix)
                 break
         earlier.append((scenario, script))
+
+
+def same_but_a_value(inputs: LintInputs) -> Iterator[RuleMatch]:
+    """Finds scripts that differ from an earlier one only in a number, a code or a name.
+
+    They must check alike, so the two sides of a limit are left alone.
+    """
+    products = inputs.products
+    first: dict[object, Scenario] = {}
+    guarded = inputs.worth.guarded_by if inputs.worth else {}
+    named = {match.scenario.id for match in same_script(inputs) if match.scenario}
+    for scenario, script in inputs.scripts():
+        other = first.setdefault((scenario.flow, _template(script, products)), scenario)
+        assert isinstance(other.body, Script)
+        is_copy = (messages_of(script), script.setting) == (
+            messages_of(other.body),
+            other.body.setting,
+        )
+        has_own_rule = guarded.get(scenario.id, set()) - guarded.get(other.id, set())
+        has_own_mechanism = scenario.mechanism not in (None, other.mechanism)
+        if not (is_copy or has_own_rule or has_own_mechanism or scenario.id in named):
+            message = f"it is the script of {_at(other)}, but for a value"
+            fix = "Keep one. If this value takes another path, name that as its `mechanism`."
+            yield match_in("same-script", scenario, message, fix)
+
+
+def _template(script: Script, products: Products) -> object:
+    """The script's messages, setting and checks, with a blank for each value that it supplies."""
+    said = [step.say for step in script.steps]
+    names = {word for text in said for name in _NAME.findall(text) for word in words_of(name)}
+
+    def blanked(text: str, *, figures: bool = True) -> Words:
+        words = products.masked(_CODE.sub("0", text) if figures else text)
+        return tuple("0" if word in names else word for word in words)
+
+    # Another city with another figure is another fact. Another order has another total.
+    checks = set()
+    for turn, key, value in checks_of(script):
+        checks.add((turn, key, blanked(_readable(value), figures=not names)))
+    return tuple(map(blanked, said)), blanked(_readable(to_json(script.setting))), frozenset(checks)
+
+
+def _readable(as_json: str) -> str:
+    return json.dumps(json.loads(as_json), ensure_ascii=False)
 
 
 def _shape(script: Script, products: Products) -> set[tuple[int, str, Words]]:

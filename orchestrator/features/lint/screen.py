@@ -1,9 +1,23 @@
 """Lint's findings on the terminal."""
 
 from orchestrator.core.text import counted
+from orchestrator.core.usage import ZERO
+from orchestrator.features.coverage.result import Coverage
+from orchestrator.features.coverage.screen import show_spend
 from orchestrator.features.lint.findings import LintReport
+from orchestrator.features.lint.proofs import quoted
 from orchestrator.reports.phrases import about
+from orchestrator.reports.terminal.plan import show_refusal
 from orchestrator.reports.terminal.screen import Screen
+
+
+def show_trials(screen: Screen, tried: Coverage) -> None:
+    """How `--prove` ended."""
+    if tried.plan and tried.plan.refusal:
+        show_refusal(screen, tried.plan, tried.plan.refusal)
+    elif tried.stopped:
+        screen.paragraph(tried.stopped, colour="yellow")
+    show_spend(screen, tried)
 
 
 def show_lint(screen: Screen, report: LintReport) -> None:
@@ -17,6 +31,22 @@ def show_lint(screen: Screen, report: LintReport) -> None:
             stake = f"{counted(finding.turns, 'turn')}, {about(finding.estimate_usd)}{simulated}"
             screen.line(f"  At stake: {stake} a run.", "dim")
         screen.line()
+    if spare := [each for each in report.findings if each.rule == "guards-nothing"]:
+        costs = [each.estimate_usd for each in spare if each.estimate_usd is not None]
+        usd = sum(costs, ZERO) if len(costs) == len(spare) else None
+        screen.paragraph(
+            f"Guarding nothing that another does not: {counted(len(spare), 'scenario')}, at "
+            f"{about(usd)}{simulated} a full run."
+        )
+    if smoke := report.smoke:
+        screen.paragraph(
+            f"This smoke set would guard {counted(smoke.rules, 'rule')} for "
+            f"{about(smoke.estimate_usd)}{simulated}, where today's guards {smoke.rules_today}:"
+        )
+        screen.paragraph("\n".join(smoke.scenarios), "  ")
+    for fixed in report.fixed:
+        lost = f" No gate guards {quoted(fixed.unguarded)} now." if fixed.unguarded else ""
+        screen.paragraph(f"Made {fixed.scenario} an observation.{lost}", colour="yellow")
     for note in report.notes:
         screen.paragraph(note)
     if report.unmutated:

@@ -95,7 +95,7 @@ MUTATED = [
 
 def test_a_check_answers_only_for_what_it_looks_at(project, lint):
     scenarios = [{"name": said, "message": said, "expect": expect} for said, expect, _ in MUTATED]
-    folder = project({"shop": scenarios}, lint_ignore=HOLES)
+    folder = project({"shop": scenarios}, lint_ignore=[*HOLES, "same-script"])
     assert len(lint().unmutated) == len(MUTATED)
     assert orchestrator.run(config=folder.root, all=True, yes=True).verdict == "passed"
     found = [(finding.scenario, finding.rule) for finding in lint().findings]

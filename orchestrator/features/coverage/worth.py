@@ -1,0 +1,178 @@
+"""What the proofs say of each gate's worth: which add nothing, and the best smoke set."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cached_property
+
+from orchestrator.corpus.scenario import Scenario, Script
+from orchestrator.corpus.scripts import checks_of as listed_checks
+from orchestrator.features.coverage.prove import Experiment, experiments_on
+from orchestrator.features.coverage.survey import FEW, Survey, checks_of
+from orchestrator.planning.ranking import Index, words_of
+
+_ABOUT_AS_DEAR = Decimal("1.2")  # twins' estimates differ by the length of their last replies
+_NEAR = 0.5  # of a gate's score for its nearest rule
+_OF_THE_TEXT = {"contains", "mentions", "matches", "criteria", "rubric", "metrics"}
+
+
+@dataclass(frozen=True, slots=True)
+class Spare:
+    """A gate that guards nothing which a cheaper one does not, once `untried` is empty."""
+
+    gate: Scenario
+    instead: tuple[str, ...]  # the ids of the gates that guard the rules near it
+    untried: tuple[str, ...]  # the rules near it that it alone might guard
+
+
+class Worth:
+    """Weighs the gates by the lock's proofs. It never spends."""
+
+    def __init__(self, known: Survey, usd: Mapping[str, Decimal | None]) -> None:
+        self._known = known
+        self._rules = [known.rule(text) for text in known.stated]
+        self._is_priced = all(usd[gate.id] is not None for gate in known.gates)
+        self._usd = usd
+
+    @cached_property
+    def guarded_by(self) -> dict[str, set[str]]:
+        """The rules that each gate is proved to guard, by its id."""
+        found: dict[str, set[str]] = {gate.id: set() for gate in self._known.gates}
+        for rule in self._rules:
+            for gate_id in rule.guards:
+                found[gate_id].add(rule.text)
+        return found
+
+    def lost_without(self, gate_ids: Collection[str]) -> list[str]:
+        """The rules that only these gates guard."""
+        return [r.text for r in self._rules if r.guards and all(i in gate_ids for i in r.guards)]
+
+    @cached_property
+    def spares(self) -> list[Spare]:
+        """Those with nothing `untried` can all go together, and every rule keeps a guard."""
+        kept = {gate.id: gate for gate in self._known.gates}
+        relied_on: set[str] = set()
+        found = []
+
+        def usefulness(gate: Scenario) -> tuple[bool, Decimal, int]:
+            return bool(self.guarded_by[gate.id]), -self._cost(gate.id), -gate.line
+
+        for gate in sorted(self._known.gates, key=usefulness):
+            if gate.id in relied_on or self._has_other_work(gate, kept.values()):
+                continue
+            if spare := self._spare(gate, kept):
+                found.append(spare)
+                if not spare.untried:
+                    del kept[gate.id]
+                    relied_on.update(spare.instead)
+        return found
+
+    def experiments(self) -> list[Experiment]:
+        """What would settle the spares that are yet to be tried, the cheapest gates first."""
+        gates: dict[str, list[Scenario]] = {}
+        for spare in sorted(self.spares, key=lambda each: self._cost(each.gate.id)):
+            for rule in spare.untried:
+                gates.setdefault(rule, []).append(spare.gate)
+        wanted = (experiments_on(rule, [gate])[0] for rule in gates for gate in gates[rule])
+        return [each for each in wanted if self._known.model_of(each.rule)]
+
+    def best_smoke_set(self, ceiling: Decimal) -> list[Scenario]:
+        """Steady gates that guard as many rules as a greedy search finds room for.
+
+        With what is left, each flow that has none gets its cheapest gate.
+        """
+        if not self._is_priced:
+            return []
+        gates = sorted(filter(self._is_steady, self._known.gates), key=lambda g: self._cost(g.id))
+        by_value = self._filled(gates, ceiling, lambda gain, usd: usd / gain)
+        by_count = self._filled(gates, ceiling, lambda gain, usd: Decimal(-gain))
+        chosen = max(by_value, by_count, key=lambda each: len(self.rules_of(each)))
+        left = ceiling - sum(self._cost(gate.id) for gate in chosen)
+        for gate in gates:
+            if self._cost(gate.id) <= left and all(gate.flow != each.flow for each in chosen):
+                chosen.append(gate)
+                left -= self._cost(gate.id)
+        return chosen
+
+    def rules_of(self, scenarios: Collection[Scenario]) -> set[str]:
+        return {rule for each in scenarios for rule in self.guarded_by.get(each.id, ())}
+
+    def _filled(
+        self, gates: list[Scenario], left: Decimal, rank: Callable[[int, Decimal], Decimal]
+    ) -> list[Scenario]:
+        """Takes the gate of the lowest rank, by its new rules and its cost, until none fits."""
+        chosen: list[Scenario] = []
+        while True:
+            covered, ranks = self.rules_of(chosen), {}
+            for n, gate in enumerate(gates):
+                gain, usd = len(self.guarded_by[gate.id] - covered), self._cost(gate.id)
+                if gain and usd <= left:
+                    ranks[n] = rank(gain, usd)
+            if not ranks:
+                return chosen
+            chosen.append(gates[min(ranks, key=ranks.__getitem__)])
+            left -= self._cost(chosen[-1].id)
+
+    def _spare(self, gate: Scenario, kept: Mapping[str, Scenario]) -> Spare | None:
+        """A rule that a cheaper gate guards needs no trial, since no outcome would matter."""
+        near = self._near(gate)
+        limit = self._cost(gate.id) * _ABOUT_AS_DEAR
+        instead, untried = [], []
+        for rule in self._rules:
+            if rule.text not in near and gate.id not in rule.guards:
+                continue
+            others = [i for i in rule.guards if i != gate.id and i in kept]
+            others = [i for i in others if self._cost(i) <= limit and self._is_steady(kept[i])]
+            if others:
+                instead.append(min(others, key=self._cost))
+            elif gate.id in (*rule.guards, *rule.unclear):
+                return None
+            elif gate.id not in rule.passed_without:
+                untried.append(rule.text)
+        if not (near or instead):  # it is about something other than the prompt
+            return None
+        return Spare(gate, tuple(dict.fromkeys(instead)), tuple(untried))
+
+    def _has_other_work(self, gate: Scenario, kept: Collection[Scenario]) -> bool:
+        """Whether it is red, or alone in its flow, its mechanism or a check on more than words."""
+        if gate.id in self._known.failing:
+            return True
+        holders = Counter(duty for each in kept for duty in self._duties[each.id])
+        return any(holders[duty] == 1 for duty in self._duties[gate.id])
+
+    @cached_property
+    def _duties(self) -> dict[str, set[tuple[str, str]]]:
+        return {gate.id: set(_duties_of(gate)) for gate in self._known.gates}
+
+    def _near(self, gate: Scenario) -> list[str]:
+        """By its own words and not its replies, so that every clone finds the same."""
+        words = f"{words_of(gate)} {checks_of(gate)}"
+        rules = [r for r in self._index.ranked(words) if self._known.is_given(gate.id, r)]
+        scores = {rule: self._index.score(words, rule) for rule in rules[: FEW * gate.turns]}
+        return [rule for rule, score in scores.items() if score >= _NEAR * scores[rules[0]]]
+
+    @cached_property
+    def _index(self) -> Index:
+        return Index({rule.text: rule.text for rule in self._rules})
+
+    def _is_steady(self, gate: Scenario) -> bool:
+        return not (self._known.is_flaky(gate.id) or gate.id in self._known.failing)
+
+    def _cost(self, gate_id: str) -> Decimal:
+        """Dollars, or turns where a model has no price."""
+        usd = self._usd[gate_id]
+        if self._is_priced and usd is not None:
+            return usd
+        return Decimal(self._known.workspace.corpus.by_id[gate_id].turns)
+
+
+def _duties_of(gate: Scenario) -> Iterator[tuple[str, str]]:
+    """What it may test in the bot's code, of which the proofs say nothing."""
+    assert isinstance(gate.body, Script)
+    yield "flow", gate.flow
+    if gate.mechanism:
+        yield "mechanism", gate.mechanism.casefold()
+    for _, key, value in listed_checks(gate.body):
+        if key.removeprefix("not_") not in _OF_THE_TEXT:
+            yield key, value
