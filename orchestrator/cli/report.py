@@ -43,6 +43,10 @@ def report(
     files = ReportFiles(html, junit, markdown, xlsx)
     files.clear()
     loaded = read_report(config, runs or [])
+    if html:
+        from orchestrator.features.coverage.page import with_rules
+
+        loaded = with_rules(loaded, config)
     files.write(loaded)
     screen = screen_for(as_json)
     if files.by_option or as_json:

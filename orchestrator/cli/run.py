@@ -56,6 +56,10 @@ def run(
             made = run_with(listener, cast(Options, options), parent, output_dir, early)
     is_needed = files.by_option or any(result.failures for result in made.results)
     report = report_of(options["config"], made) if is_needed else Report(made)
+    if html:
+        from orchestrator.features.coverage.page import with_rules
+
+        report = with_rules(report, options["config"])
     if files.by_option:
         try:
             files.write(report)

@@ -31,6 +31,16 @@ class LastPass:
 
 
 @dataclass(frozen=True, slots=True)
+class RuleRow:
+    """A rule of the prompt, and whether a gate guards it."""
+
+    text: str
+    place: str
+    status: str
+    evidence: str
+
+
+@dataclass(frozen=True, slots=True)
 class Report:
     """Everything that the HTML, Markdown and JUnit reports are made from."""
 
@@ -42,6 +52,8 @@ class Report:
     request: RunRequest | None = None
     unselected: Sequence[str] = ()  # ids; a run of format 1 has only their number
     unselected_gates: Sequence[str] | None = None  # None if the run did not record tiers
+    rules: Sequence[RuleRow] = ()  # as the project stands when the report is written
+    tools: Mapping[str, Sequence[str]] = field(default_factory=dict)  # the gates that check each
 
 
 def read_report(config: Path | None, names: Sequence[str]) -> Report:

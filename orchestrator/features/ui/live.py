@@ -15,6 +15,8 @@ from orchestrator.core.usage import ZERO, Call
 from orchestrator.engine.run import ActiveRun
 from orchestrator.features.authoring.chat import Chat, open_chat
 from orchestrator.features.authoring.draft import Draft
+from orchestrator.features.coverage.prove import ProofListener
+from orchestrator.features.coverage.result import Coverage
 from orchestrator.features.measure.sampling import SampleListener
 from orchestrator.features.ui.problems import problems_of
 
@@ -27,6 +29,8 @@ class LiveRun(SampleListener):
 
     The run may be on another thread, as `measure` is.
     """
+
+    is_experiment = False
 
     def __init__(self, title: str, plan: Plan, *, yes: bool, editor: str | None = None) -> None:
         """`editor` is the address of the page whose draft this runs."""
@@ -102,6 +106,13 @@ class LiveRun(SampleListener):
             self.results.append(event.attempt.result)
         elif isinstance(event, Notice):
             self.notices.append(event.message)
+
+
+class LiveExperiments(LiveRun, ProofListener):
+    """Proving or drafting, in which a failure is what is hoped for."""
+
+    is_experiment = True
+    found: Coverage | None = None  # once it has ended
 
 
 class LiveChat(LiveRun):

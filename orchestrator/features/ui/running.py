@@ -5,6 +5,7 @@ The engine and DuckDB are imported where they are used, so that the first page d
 
 import asyncio
 from collections import defaultdict
+from collections.abc import Awaitable
 from contextlib import nullcontext
 from dataclasses import replace
 from decimal import Decimal
@@ -88,12 +89,22 @@ async def start(request: web.Request) -> web.Response:
     if has_risen or (plan.confirm and "confirmed" not in form):
         was = form.get("shown") if has_risen else None
         return site.page("confirm.html", 409, choice=choice, plan=plan, fields=fields, was=was)
+    check_idle(site)
+    live = LiveRun(choice.title, plan, yes=bool(plan.confirm), editor=choice.editor)
+    work = _measure(site, choice, live) if choice.is_measure else _run(choice, spec, live)
+    return begin(site, live, work)
+
+
+def check_idle(site: Site) -> None:
     if site.current_run:
         fix = "Wait for it to end, or stop it."
         raise BadInput(Diagnostic(f"Another run is going on: {site.current_run.title}.", fix=fix))
-    live = LiveRun(choice.title, plan, yes=bool(plan.confirm), editor=choice.editor)
+
+
+def begin(site: Site, live: "LiveRun", work: Awaitable[str | None]) -> web.Response:
+    """Starts the work, and sends the page to watch it."""
     site.runs = {**dict(list(site.runs.items())[-_REMEMBERED:]), live.key: live}
-    live.begin(_measure(site, choice, live) if choice.is_measure else _run(choice, spec, live))
+    live.begin(work)
     return go_to(f"/live/{live.key}")
 
 

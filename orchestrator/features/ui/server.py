@@ -20,6 +20,7 @@ from orchestrator.features.ui import (
     importing,
     money,
     past_runs,
+    rules,
     running,
 )
 from orchestrator.features.ui.routing import errors_as_pages, in_thread
@@ -47,6 +48,8 @@ _ROUTES = (
     web.get("/live/{key}", running.watch),
     web.post("/live/{key}", running.stop_or_answer),
     web.get("/measure", in_thread(running.diagnose)),
+    web.get("/rules", rules.screen),
+    web.post("/rules", rules.start),
     web.get("/chat", in_thread(chatting.screen)),
     web.post("/chat/say", chatting.say),
     web.post("/chat/end", chatting.end),
