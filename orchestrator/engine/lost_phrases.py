@@ -19,7 +19,6 @@ _STEMS = 3  # in a phrase
 _FEWEST_LOSSES = 5  # scenarios
 _LEFT = 6  # at most one in this many may still say it
 _SHOWN = 5
-_MOST = 0.8  # of the scenarios, for an earlier run to count as full
 
 _Phrase = tuple[str, ...]
 
@@ -31,11 +30,8 @@ class _Said(NamedTuple):
     request_keys: tuple[str, ...]
 
 
-def lost_phrase_notes(workspace: Workspace, folder: RunFolder) -> list[str]:
-    """Compares the full run in `folder` with the last one, if that was of another bot version."""
-    earlier = _last_full_run(workspace)
-    if earlier is None:
-        return []
+def lost_phrase_notes(workspace: Workspace, folder: RunFolder, earlier: str) -> list[str]:
+    """Compares the full run in `folder` with the one whose id is `earlier`."""
     before = _conversations(RunFolder(workspace.state_dir.runs / earlier).traces())
     had, has, lost = _tally(before, _conversations(folder.traces()))
     stopped = {p for p, n in lost.items() if n >= _FEWEST_LOSSES and has[p] * _LEFT <= n}
@@ -57,18 +53,6 @@ def lost_phrase_notes(workspace: Workspace, folder: RunFolder) -> list[str]:
         f"Since the full run {earlier}, the bot has stopped saying these phrases of the prompt "
         f"that it had then: {'; '.join(named[:_SHOWN])}{more}. If that is not meant, add a check."
     ]
-
-
-def _last_full_run(workspace: Workspace) -> str | None:
-    """The id of the latest run that checked nearly every scenario, unless it was of this bot."""
-    sizes: Counter[tuple[str, str]] = Counter()
-    histories = [workspace.histories.get(each.id) for each in workspace.corpus.scenarios]
-    known = [history for history in histories if history]
-    for history in known:
-        sizes.update({(attempt.run_id, attempt.bot_version) for attempt in history.runs})
-    full = [run for run, size in sizes.items() if size >= max(_MOST * len(known), _FEWEST_LOSSES)]
-    run_id, version = max(full, default=(None, None))
-    return None if version == workspace.files.bot_version else run_id
 
 
 def _conversations(traces: Iterable[Trace]) -> dict[str, _Said]:

@@ -1,5 +1,6 @@
 """The notes in a run's summary: what a reader should know about its spend and its model."""
 
+from collections import Counter
 from collections.abc import Collection
 from decimal import Decimal
 
@@ -9,9 +10,12 @@ from orchestrator.core.usage import ZERO, dollars
 from orchestrator.engine.unmetered import BYPASS_ADVICE
 from orchestrator.gateway.prompt_cache import CachingSender
 from orchestrator.gateway.repeats import Repeats
+from orchestrator.history.run_folder import RunFolder
 from orchestrator.history.totals import SpendTotals
 from orchestrator.workspace.plans import model_change_note
 from orchestrator.workspace.workspace import Workspace
+
+_NEARLY_ALL = 0.8
 
 
 def money_notes(run: Run, *, bypass_reported: bool) -> tuple[str, ...]:
@@ -94,3 +98,25 @@ def scenario_notes(
         before, after = (", ".join(sorted(models)) for models in (locked, new))
         notes += (model_change_note(workspace, f"{before} (budget.lock)", after),)
     return notes
+
+
+def full_run_notes(workspace: Workspace, folder: RunFolder) -> list[str]:
+    """What has changed in the bot's words since the last full run, if there is one to compare."""
+    earlier = _last_full_run(workspace)
+    if earlier is None:
+        return []
+    from orchestrator.engine.lost_phrases import lost_phrase_notes
+
+    return lost_phrase_notes(workspace, folder, earlier)
+
+
+def _last_full_run(workspace: Workspace) -> str | None:
+    """The id of the latest run that checked nearly every scenario, unless it was of this bot."""
+    sizes: Counter[tuple[str, str]] = Counter()
+    histories = [workspace.histories.get(each.id) for each in workspace.corpus.scenarios]
+    known = [history for history in histories if history]
+    for history in known:
+        sizes.update({(attempt.run_id, attempt.bot_version) for attempt in history.runs})
+    full = [run for run, size in sizes.items() if size >= _NEARLY_ALL * len(known)]
+    run_id, version = max(full, default=(None, None))
+    return None if version == workspace.files.bot_version else run_id

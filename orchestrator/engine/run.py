@@ -18,9 +18,14 @@ from orchestrator.engine.approval import seek_approval
 from orchestrator.engine.catalog import FrozenCatalog
 from orchestrator.engine.context import RunContext
 from orchestrator.engine.listener import EventStream, Listener
-from orchestrator.engine.lost_phrases import lost_phrase_notes
 from orchestrator.engine.memoised import MemoWatch
-from orchestrator.engine.notes import cache_notes, money_notes, repeat_notes, scenario_notes
+from orchestrator.engine.notes import (
+    cache_notes,
+    full_run_notes,
+    money_notes,
+    repeat_notes,
+    scenario_notes,
+)
 from orchestrator.engine.projection import Projection, Unconfirmed
 from orchestrator.engine.resume import would_help
 from orchestrator.engine.scheduler import Job, Scheduler
@@ -417,8 +422,9 @@ class ActiveRun:
         if self.spec.command == "run":
             notes += scenario_notes(workspace, run, totals, self._unseen)
             notes += repeat_notes(workspace, run, context.gateway.repeats) if context else ()
-            if self.spec.request.selection.all or self.spec.request.cover or self.plan.full_run:
-                notes += () if run.stopped else lost_phrase_notes(workspace, writer.folder)
+            request = self.spec.request
+            if (request.selection.all or request.cover or self.plan.full_run) and not run.stopped:
+                notes += full_run_notes(workspace, writer.folder)
             workspace.learn(self._measured)  # what is left is priced by what this run cost
             run = self._with_debt(run, writer.started)
         notes += (f"A subscriber to the run's events raised {e}." for e in self.events.failures)
