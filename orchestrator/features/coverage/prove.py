@@ -171,7 +171,8 @@ class Prover:
 
     async def _rounds(self, run: ActiveRun, listener: ProofListener) -> None:
         async with run:
-            self.conclude([])  # a lock that cannot be written should cost nothing
+            if run.run_id:  # a lock that cannot be written should cost nothing
+                self.conclude([])
             while self._queues:
                 for rule in list(self._queues):
                     await self._try_rule(run, rule)

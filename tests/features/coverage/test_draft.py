@@ -4,6 +4,8 @@ from itertools import cycle
 
 import pytest
 
+from tests.support.paid import MODEL
+from tests.support.provider import Answer
 from tests.support.ruled import THINGS, Model, blind_gate, gate, prompt_of, rule, set_up, statuses
 
 SLOPPY = [
@@ -131,3 +133,37 @@ def test_it_waits_for_the_proof_where_a_gate_may_guard_already(paid):
 def test_an_answer_with_no_message_is_reported(paid):
     no_scenarios(paid, ["helmets"], Writing(["I cannot help with that."]))
     assert "has no `message`" in paid.cli("coverage", "--draft").text
+
+
+def test_a_chat_bots_rule_in_spanish_gets_a_check_on_its_tool(paid):
+    def answer(request):
+        prompt = prompt_of(request)
+        if prompt.startswith("You write a test"):
+            return 'message: "¿Dónde está mi envío?", tools: ["buscar"]'
+        if "Consulta" in prompt and request.body["messages"][-1]["role"] == "user":
+            return Answer(tools=(("buscar", {}),))
+        return "En camino."
+
+    no_scenarios(paid, [], answer)
+    paid.write("system.md", "Consulta el pedido antes de responder.\n")
+    tools = [{"name": "buscar", "description": "Un pedido.", "mock": "enviado"}]
+    bot = {"chat": {"system": "system.md", "tools": tools}, "model": MODEL, "repeatable": True}
+    providers = {"openai": {"base_url": paid.provider.openai_url}}
+    paid.write("orchestrator.yaml", {"bot": bot, "providers": providers})
+    done = draft(paid)
+    assert done.code == 0, done.text
+    [kept] = done.json["drafts"]
+    assert (kept["messages"], kept["expect"]) == (["¿Dónde está mi envío?"], {"tools": "buscar"})
+    assert paid.cli("run", "--all", "--yes").code == 0
+
+
+def test_an_outage_keeps_what_was_proved_and_the_same_command_goes_on(paid):
+    model = Writing()
+    no_scenarios(
+        paid, THINGS[:7], lambda r: model(r) if len(model.asked) < 7 else Answer(status=401)
+    )
+    stopped = draft(paid)
+    assert stopped.json["stopped"]
+    assert list(statuses(stopped).values()) == ["guarded"] * 6 + ["unproven"]
+    paid.provider.answer = model
+    assert set(statuses(draft(paid, "--prove")).values()) == {"guarded"}
