@@ -48,6 +48,11 @@ def sse(*events, end="\n\n"):
         (CHAT, {**BASIC, "total_tokens": 109}, Usage(35, 74)),
         (CHAT, {**BASIC, "prompt_cache_hit_tokens": 30}, Usage(35, 12, 30)),
         (CHAT, {**BASIC, "num_cached_tokens": 30}, Usage(35, 12, 30)),
+        (CHAT, {**BASIC, "prompt_tokens_details": {"cached_tokens": 800}}, Usage(835, 12, 800)),
+        (CHAT, {**BASIC, "cached_tokens": 800, "total_tokens": 847}, Usage(835, 12, 800)),
+        (CHAT, {**BASIC, "cache_creation_tokens": 800}, Usage(835, 12, 0, 800)),
+        (CHAT, {**BASIC, "completion_tokens_details": {"reasoning_tokens": 90}}, Usage(35, 102)),
+        (CHAT, {**BASIC, "reasoning_tokens": 90, "total_tokens": 137}, Usage(35, 102)),
         (
             CHAT,
             {**BASIC, "prompt_tokens_details": {"cached_tokens": 30, "cache_write_tokens": 30}},

@@ -67,14 +67,19 @@ def usage_of(counts: Json, terms: dict[str, str], fees: dict[str, int]) -> Usage
     written = max(
         number(of_input.get("cache_write_tokens")), *(number(inputs.get(key)) for key in _WRITES)
     )
-    # A proxy may pass on Claude's own input count, which leaves out what is read and written.
+    # A part that is larger than its whole was counted apart, as a proxy for Claude may do.
     of_claude = sum(number(counts.get(f"cache_{k}_input_tokens")) for k in ("read", "creation"))
     if of_claude > whole_input:
         whole_input += of_claude
+    elif max(read, written) > whole_input:
+        whole_input += read + written
+    outputs = mapping(as_chat["completion_tokens_details"])
+    reasoning = number(outputs.get("reasoning_tokens") or counts.get("reasoning_tokens"))
+    if reasoning > output and not total:  # a total settles it, as this count may be a guess
+        output += reasoning
     cached = min(read, whole_input)
     writes = mapping(inputs.get("cache_write_tokens_details"))
     lifetimes = mapping(inputs.get("cache_creation_token_details") or inputs.get("cache_creation"))
-    outputs = mapping(as_chat["completion_tokens_details"])
     details = {
         "cache_write_30m_tokens": number(writes.get("ttl_30m_tokens")),
         "cache_write_1h_tokens": number(lifetimes.get("ephemeral_1h_input_tokens")),
@@ -82,7 +87,7 @@ def usage_of(counts: Json, terms: dict[str, str], fees: dict[str, int]) -> Usage
         "input_audio_tokens": number(of_input.get("audio_tokens")),
         "output_audio_tokens": number(outputs.get("audio_tokens")),
         "output_image_tokens": number(outputs.get("image_tokens")),
-        "output_reasoning_tokens": number(outputs.get("reasoning_tokens")),
+        "output_reasoning_tokens": reasoning,
         **fees,
     }
     return Usage(
