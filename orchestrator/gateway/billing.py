@@ -252,7 +252,7 @@ class MeteredSender:
         if call and call.usage.cache_write:
             self._cached_keys.add(pending.model_request.key)
         limit = pending.model_request.prepared.added_limit
-        if limit and sent.reported.cut_off:
+        if limit and sent.reported.reaches(limit):
             pending.blame(_cut_fault(pending.model_request, limit))
         pending.reply.write(sent.tail)
         reply = pending.read(b"".join(pending.reply.chunks))

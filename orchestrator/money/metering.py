@@ -40,6 +40,13 @@ class ReportedUsage:
     cut_off: bool = False  # it ended at the output limit
     fell_back: bool = False  # `model` answered in place of the one that was asked
 
+    def reaches(self, limit: int) -> bool:
+        """Whether the reply ended at this output limit. Some servers show it only in the count."""
+        if self.cut_off or self.usage is None:
+            return self.cut_off
+        reasoning = self.usage.details.get("output_reasoning_tokens", 0)
+        return limit in (self.usage.output, self.usage.output - reasoning)
+
     def of_request(self, usage_bound: UsageBound) -> "ReportedUsage":
         """A copy in which cache writes of no stated lifetime have the one that was asked for."""
         usage = self.usage

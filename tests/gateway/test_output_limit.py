@@ -1,6 +1,7 @@
 """A request's own output limit, when the money that is left cannot hold it."""
 
 import asyncio
+from dataclasses import replace
 from decimal import Decimal
 
 import anthropic
@@ -8,6 +9,7 @@ import pytest
 
 from orchestrator.core.events import Held
 from orchestrator.providers import limits, registry, requests
+from tests.support import provider_wires
 from tests.support.gateway import kinds, open_bench
 from tests.support.ledger import Notebook
 from tests.support.provider import Answer
@@ -74,6 +76,17 @@ async def test_a_reply_that_reaches_it_gives_no_verdict_and_is_not_recorded(prov
         assert "limit of 128000 was lowered" in call_log.faults[0].message
         assert [call.reused for call in (await ask_claude(bench)).calls] == [False]
     assert bench.guard.spent == provider.bill
+
+
+@pytest.mark.parametrize(("output", "faults"), [(MOST, ["cut"]), (15_999, [])])
+async def test_the_count_shows_a_cut_that_the_reply_does_not_name(
+    provider, monkeypatch, output, faults
+):
+    events = provider_wires.events
+    monkeypatch.setattr(provider_wires, "events", lambda r, a: events(r, replace(a, cut=False)))
+    provider.script(Answer(output=output))
+    async with open_bench(provider, cap="1") as bench:
+        assert kinds(await ask_claude(bench)) == faults
 
 
 @pytest.mark.parametrize(
