@@ -15,7 +15,7 @@ from orchestrator.gateway.endpoints import custom_endpoints, default_endpoint
 from orchestrator.providers import registry
 from orchestrator.providers.failures import mentions_bad_key
 from orchestrator.providers.protocol import BotSetup
-from orchestrator.providers.vendor_keys import CLOUD_ACCESS, MODEL_KEYS
+from orchestrator.providers.vendor_keys import CLOUD_ACCESS, MODEL_KEYS, keys_named_in
 
 # We set these only if the user has not, and the bot is free to change them.
 DEFAULTED_VARIABLES = tuple(name for p in registry.PROVIDERS for name in p.defaulted_variables)
@@ -44,8 +44,9 @@ class Credentials:
             *filter(None, configured),
         )
         others = (n for p in registry.PROVIDERS for n in p.other_keys(custom_endpoints(project)))
-        self.key_variables = (*self._always_set, *others, *MODEL_KEYS)
         self._own = {**project.environment, **project.settings.bot.env}
+        named = keys_named_in(self._own, *self._other_dotenvs)
+        self.key_variables = (*self._always_set, *others, *MODEL_KEYS, *named)
         self.keys = NO_SECRETS
         for variables in (project.environment, project.settings.bot.env):
             self.keys |= Secrets.of({n: variables[n] for n in self.key_variables if n in variables})

@@ -1,5 +1,8 @@
 """The variables with which a bot could pay a model vendor, beyond the providers' own."""
 
+import re
+from collections.abc import Mapping
+
 # These buy nothing but model calls, so the bot gets the gateway's token in their place.
 MODEL_KEYS = (
     "AI21_API_KEY",
@@ -15,6 +18,7 @@ MODEL_KEYS = (
     "BASETEN_API_KEY",
     "CEREBRAS_API_KEY",
     "CLAUDE_CODE_OAUTH_TOKEN",
+    "CODESTRAL_API_KEY",
     "COHERE_API_KEY",
     "CO_API_KEY",
     "CRUSOE_API_KEY",
@@ -36,10 +40,12 @@ MODEL_KEYS = (
     "MOONSHOTAI_API_KEY",
     "MOONSHOT_API_KEY",
     "NEBIUS_API_KEY",
+    "NOVITA_API_KEY",
     "NVIDIA_API_KEY",
     "NVIDIA_NIM_API_KEY",
     "OLLAMA_API_KEY",
     "OPENROUTER_API_KEY",
+    "OR_API_KEY",
     "OVHCLOUD_API_KEY",
     "PAIG_API_KEY",
     "PERPLEXITYAI_API_KEY",
@@ -57,6 +63,16 @@ MODEL_KEYS = (
     "ZAI_API_KEY",
 )
 
+# The names that people make up for them, such as OPENAI_KEY or VITE_CLAUDE_API_KEY_2. A key of
+# Azure's that no provider names stays, because the proxy sends it on to the bot's own endpoint.
+_OWN_NAME = re.compile(
+    r"(?!.*AZURE)(\w+_)?"
+    r"(OPEN_?AI|CHATGPT|ANTHROPIC|CLAUDE|GEMINI|PALM|GRO[KQ]|XAI|MISTRAL|COHERE|DEEPSEEK"
+    r"|OPEN_?ROUTER|PERPLEXITY|REPLICATE)"
+    r"(_API|_SECRET)?_?KEY(_?\d+|_(PROD|DEV|TEST|STAGING|BACKUP))?",
+    re.IGNORECASE,
+)
+
 # These also open storage or databases, or only turn Vertex on. The bot keeps them.
 CLOUD_ACCESS = (
     "ANTHROPIC_VERTEX_PROJECT_ID",
@@ -72,3 +88,8 @@ CLOUD_ACCESS = (
     "VERCEL_OIDC_TOKEN",
     "VERTEXAI_PROJECT",
 )
+
+
+def keys_named_in(*environments: Mapping[str, str]) -> list[str]:
+    """The variables whose names show that they hold a model vendor's key."""
+    return [name for variables in environments for name in variables if _OWN_NAME.fullmatch(name)]

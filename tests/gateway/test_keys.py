@@ -22,6 +22,9 @@ VENDORS = (
     "VOYAGE_API_KEY",
     "OLLAMA_API_KEY",
     "AWS_BEARER_TOKEN_BEDROCK",
+    "OPENAI_KEY",
+    "CLAUDE_API_KEY",
+    "VITE_OPENAI_API_KEY_2",
 )
 AWS = {"AWS_ACCESS_KEY_ID": "AKIADUMMYDUMMYDUMMY0", "AWS_SECRET_ACCESS_KEY": "dummy-0123456789"}
 SAID = [{"role": "user", "content": "hi"}]
@@ -43,6 +46,7 @@ def test_no_vendors_key_reaches_a_bot_or_its_hooks(paid, tmp_path_factory, execu
     paid.configure({"setup": {"run": f'"{sys.executable}" spy.py'}})
     paid.flow("a", scenario("one"))
     shell = {name: keys[name] for name in VENDORS[1::2]} | AWS | {"COPY": keys["CO_API_KEY"]}
+    shell["OPENAI_KEY_FILE"] = "keys/openai.txt"
     done = paid.cli("run", "--all", "--yes", "--executor", executor, env=shell)
     assert done.code == 0, done.text
     assert "The bot keeps AWS_ACCESS_KEY_ID." in done.text
@@ -50,6 +54,7 @@ def test_no_vendors_key_reaches_a_bot_or_its_hooks(paid, tmp_path_factory, execu
     assert len(environments) >= 2
     for environment in environments:
         assert "real-key" not in str(environment)
+        assert environment["OPENAI_KEY_FILE"] == "keys/openai.txt"
         assert set(VENDORS) <= set(environment) and AWS.items() <= environment.items()
 
 
