@@ -7,6 +7,15 @@ _PYTHON = re.compile(r'^(?P<frames>(?:  File ".*\n(?:  (?!File ").*\n)*)+)(?P<er
 _NODE = re.compile(r"^(?P<error>.*\S.*)\n(?P<frames>(?: +at .*:\d+.*\n)(?: +at .*\n)*)", re.M)
 _FRAME = re.compile(r'^(?=  File "| +at )', re.M)
 _LIBRARY = re.compile(r'(site|dist)-packages|[/\\]lib[/\\]python|File "<|node_modules|node:')
+# How Python's threads, asyncio, ASGI servers and Telegram's libraries report what nobody caught.
+_UNCAUGHT = re.compile(
+    r"Exception in (thread|ASGI application|callback)|exception was never retrieved"
+    r"|No error handlers are registered|Cause exception while process update"
+)
+
+
+def has_uncaught_error(output: str) -> bool:
+    return bool(_UNCAUGHT.search(output))
 
 
 def last_traceback(output: str) -> list[str]:

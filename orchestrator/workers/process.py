@@ -47,6 +47,7 @@ class Process(asyncio.SubprocessProtocol):
         self._silent = asyncio.Event()
         self._on_stdout = on_stdout or self.keep
         self._printed = bytearray()
+        self.bytes_printed = 0
         self._watchdog: subprocess.Popen[bytes] | None = None
         self._is_gone = False
         self._transport: asyncio.SubprocessTransport
@@ -117,10 +118,16 @@ class Process(asyncio.SubprocessProtocol):
     def keep(self, printed: bytes) -> None:
         """Adds to the output that is kept."""
         self._printed += printed
+        self.bytes_printed += len(printed)
         del self._printed[:-KEPT_OUTPUT]
 
     def output(self) -> str:
         return self._printed.decode("utf-8", "replace").strip()
+
+    def output_since(self, mark: int) -> str:
+        """What is kept of the output since `bytes_printed` was `mark`."""
+        start = max(0, len(self._printed) - (self.bytes_printed - mark))
+        return self._printed[start:].decode("utf-8", "replace")
 
     def explained(self, problem: str) -> str:
         """`problem`, followed by the last lines that the process printed."""

@@ -18,11 +18,13 @@ from orchestrator.bots.channels.platforms import Platforms
 from orchestrator.bots.channels.protocol import Account, Incoming
 from orchestrator.bots.context import BotContext
 from orchestrator.bots.http.bot import HttpBot, HttpConversation, open_http_bot
+from orchestrator.bots.http.servers import BotServer
 from orchestrator.bots.protocol import NO_IMAGES, Bot, BotError, Conversation
 from orchestrator.bots.web import HttpRequest, fill_text
 from orchestrator.config.bot import HttpSettings
 from orchestrator.core.errors import BadInput, Diagnostic
 from orchestrator.core.images import read_image
+from orchestrator.core.tracebacks import has_uncaught_error, last_traceback
 from orchestrator.core.transcript import Part, Reply, Session
 from orchestrator.gateway.attribution import Attribution, CallLog
 from orchestrator.workers.clock import CLOCK
@@ -85,6 +87,32 @@ class WebhookBot:
                 conversation.refuse_late_messages()
 
 
+class _Crashes:
+    """Reads a server's output for errors in the background, which no response reports."""
+
+    def __init__(self, server: BotServer | None) -> None:
+        self._process = server.process if server else None
+        self._turn = self._message = 0  # how much it had printed at each
+
+    def start_turn(self) -> None:
+        self.note_message()
+        self._turn = self._message
+
+    def note_message(self) -> None:
+        self._message = self._process.bytes_printed if self._process else 0
+
+    @property
+    def is_uncaught(self) -> bool:
+        return has_uncaught_error(self._since(self._turn))
+
+    @property
+    def follows_last_message(self) -> bool:
+        return bool(last_traceback(self._since(self._message)))
+
+    def _since(self, mark: int) -> str:
+        return self._process.output_since(mark) if self._process else ""
+
+
 class WebhookConversation:
     """One customer's conversation with a bot behind a webhook."""
 
@@ -104,6 +132,8 @@ class WebhookConversation:
         self._platforms: Platforms = context.platforms
         self._read = 0  # how many of the chat's messages belong to earlier turns
         self._story: list[str] = []  # what both sides have said
+        self._crashes = _Crashes(http.host.server)
+        chat.on_message = self._crashes.note_message
         # Bots drop a message that seems old, so its time is by their clock.
         clock = http.environment.get(CLOCK)
         self._clock_offset = datetime.fromisoformat(clock).timestamp() - time.time() if clock else 0
@@ -115,6 +145,7 @@ class WebhookConversation:
         self.refuse_late_messages()
         requests = [self._request(part, session) for part in parts]
         self._story.append(repr([*parts]))
+        self._crashes.start_turn()
         posting = asyncio.create_task(self._post_all(requests))
         try:
             await self._until_quiet(posting)
@@ -223,6 +254,9 @@ class WebhookConversation:
                 continue
 
             silence = now - last_sign
+            # After a fault, the error is the gateway's refusal, which is reported as that.
+            if silence >= _BRIEF and not log.bot_faults and self._crashes.is_uncaught:
+                raise BotError("the bot raised an error in the background")
             if not as_they_stand(self._chat.received[self._read :]):
                 is_hopeless = any(fault.kind != "provider" for fault in log.bot_faults)
                 is_over = log.bot_faults and silence > (_BRIEF if is_hopeless else self._longest)
@@ -232,6 +266,8 @@ class WebhookConversation:
             log.excuse(silence - excused)
             excused = silence
             if silence >= (self._settings.quiet if has_answered else self._longest):
+                if not (has_answered or log.bot_faults) and self._crashes.follows_last_message:
+                    raise BotError("the bot logged an error in the background, and sent no more")
                 if known and not log.bot_faults:
                     known.add(self._key())
                 return None

@@ -2,7 +2,7 @@
 
 import secrets
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from orchestrator.bots.channels.protocol import Answer, Button, Sent
@@ -29,6 +29,7 @@ class Chat:
     received: list[Sent] = field(default_factory=list)
     undelivered: list[str] = field(default_factory=list)  # why others did not reach the customer
     refusal: str = ""  # why the platform refused the last message, if it did
+    on_message: Callable[[], None] = lambda: None  # called as each one is shown
 
     def is_named(self, to: str) -> bool:
         return to in self.names or "".join(filter(str.isdecimal, to)) == self.number
@@ -43,6 +44,7 @@ class Chat:
                 self.received.append(sent)
                 if sent.is_visible:
                     self.refusal = ""
+                    self.on_message()
             elif sent.is_visible:
                 self.undelivered.append(f"a message went to {sent.to}, who is not the customer")
 

@@ -10,6 +10,7 @@ import os
 import sys
 import threading
 import time
+import traceback
 import urllib.request
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlencode
@@ -97,6 +98,17 @@ def work(customer, text, picture):
     elif word == "essay":
         send(customer, "One moment")
         send(customer, "a" * 5000)
+    elif word == "crash":
+        send(customer, ask("One moment"))
+        raise KeyError("no such order")
+    elif word in ("give-up", "recover"):
+        send(customer, "One moment")
+        try:
+            raise KeyError("no such order")
+        except KeyError:
+            traceback.print_exc()
+        if word == "recover":
+            send(customer, "I cannot find it")
     elif word == "staff":
         send("15550100", "A customer needs you")
     elif word == "slowly":

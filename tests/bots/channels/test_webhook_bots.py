@@ -99,6 +99,16 @@ def test_a_bot_that_never_replies_does_not_pass(paid, message, cause):
     assert cause in " ".join(done.out.split())
 
 
+def test_an_error_in_the_background_is_no_pass_unless_the_bot_recovers(paid):
+    wire(paid, "whatsapp")
+    paid.flow("shop", *(case(word, word) for word in ("crash", "give-up", "recover")))
+    expected = {"crash": "errored", "give-up": "errored", "recover": "passed"}
+    assert statuses(paid.run(flow="shop")) == expected
+    replayed = paid.cli("run", "--flow", "shop")
+    assert replayed.code == 4
+    assert replayed.out.count("KeyError: 'no such order'") == 2
+
+
 def test_a_refused_signature_names_the_setting(paid):
     wire(paid, "whatsapp", env={"ODD_NAME": "wrong"}, secret="{env.ODD_NAME}")
     paid.flow("shop", case("hello", "hello"))
