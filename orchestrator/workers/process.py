@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from orchestrator.core.serialization import to_json
+from orchestrator.core.tracebacks import last_traceback
 
 KEPT_OUTPUT = 8000  # bytes
 # Waits for the end of a pipe that only we hold open, so it acts even when we get SIGKILL.
@@ -131,7 +132,10 @@ class Process(asyncio.SubprocessProtocol):
 
     def explained(self, problem: str) -> str:
         """`problem`, followed by the last lines that the process printed."""
-        return "\n    ".join([problem, *self.output().splitlines()[-20:]])
+        lines, traceback = self.output().splitlines()[-20:], last_traceback(self.output())
+        if traceback and traceback[-1] not in lines:  # a long message has pushed out its cause
+            lines = [*traceback, "...", *lines[-8:]]
+        return "\n    ".join([problem, *lines])
 
     def forget_output(self) -> None:
         self._printed.clear()

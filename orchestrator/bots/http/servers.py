@@ -110,7 +110,9 @@ class BotServer:
             problem = f"was not ready within {seconds:g} s (`timeout`): {seen}"
         else:
             await self.process.wait()
-            problem = f"{self.process.ending} before it was ready; it must stay in the foreground"
+            problem = f"{self.process.ending} before it was ready"
+            if self.process.code == 0:
+                problem += "; it must stay in the foreground"
         raise BadInput(self.process.explained(f"bot.http.start {problem}"))
 
     async def _ask(self, web: Web, url: str, env: Mapping[str, str]) -> str:

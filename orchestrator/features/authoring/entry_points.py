@@ -96,9 +96,9 @@ def _node_entry_point(route: NodeRoute, root: Path) -> tuple[int, EntryPoint]:
     is_nested = route.package != root
     if is_nested:
         settings["cwd"] = relative_name(route.package, root)
-    if "next start" in route.http["start"]:  # its development server cannot run twice in a folder
+    if route.build:
         folder = f"cd {shlex.quote(settings['cwd'])} && " if is_nested else ""
-        settings["setup"] = {"run": f"{folder}npx next build", "timeout": 600}
+        settings["setup"] = {"run": folder + route.build, "timeout": 600}
     signs = (
         (12, "channel" in route.http),
         (4, route.http.get("reply") == "ai-sdk"),

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -32,6 +32,7 @@ class NodeRoute:
     path: str
     package: Path
     http: dict[str, Any]
+    build: str | None  # the command without which the server would run old code
 
 
 def find_node_routes(root: Path) -> Iterator[NodeRoute]:
@@ -42,14 +43,26 @@ def find_node_routes(root: Path) -> Iterator[NodeRoute]:
     }
     for file, text in texts.items():
         folders = (folder for folder in file.parents if folder.is_relative_to(root))
-        package = next((each for each in folders if (each / "package.json").is_file()), None)
-        if package is None:
-            continue
+        package = next((each for each in folders if (each / "package.json").is_file()), root)
         routes = [*_next_routes(file, text, package), *_express_routes(file, package, texts)]
         for position, path, handler, server in routes:
             if request := _request(path, handler, text):
                 http = {**server, "url": server["url"] + path, **request}
-                yield NodeRoute(file, text.count("\n", 0, position) + 1, path, package, http)
+                line = text.count("\n", 0, position) + 1
+                yield NodeRoute(file, line, path, package, http, _build(http["start"], package))
+
+
+def _build(start: str, package: Path) -> str | None:
+    if "next start" in start:  # its development server cannot run twice in a folder
+        return "npx next build"
+    return "npm run build" if start == "npm start" and "build" in _scripts(package) else None
+
+
+def _scripts(package: Path) -> Mapping[str, Any]:
+    try:
+        return mapping(mapping(json.loads(text_of(package / "package.json"))).get("scripts"))
+    except ValueError:
+        return {}
 
 
 # Where a route is in its file, its path, its code, and its server's `start` and `url`.
@@ -97,11 +110,9 @@ def _prefix(file: Path, router: str, texts: dict[Path, str]) -> str:
 
 def _express_server(file: Path, package: Path, texts: dict[Path, str]) -> dict[str, str]:
     main = next((each for each in (file, *texts) if ".listen(" in texts[each]), file)
-    try:
-        scripts = mapping(mapping(json.loads(text_of(package / "package.json"))).get("scripts"))
-    except ValueError:
-        scripts = {}
-    start = "npm start" if "start" in scripts else f"node {main.relative_to(package).as_posix()}"
+    start = f"node {main.relative_to(package).as_posix()}"
+    if "start" in _scripts(package):
+        start = "npm start"
     fixed = re.search(r"(?:\.listen\(|\bport\s*=)\s*(\d{2,5})\b", texts[main], re.IGNORECASE)
     return {"start": start, "url": ADDRESS.format(port=fixed[1]) if fixed else ADDRESS}
 

@@ -109,6 +109,16 @@ def test_an_error_in_the_background_is_no_pass_unless_the_bot_recovers(paid):
     assert replayed.out.count("KeyError: 'no such order'") == 2
 
 
+def test_a_server_that_cannot_start_shows_the_head_of_a_long_error(paid):
+    wire(paid, "whatsapp")
+    paid.write("shop.py", "raise ValueError('30 settings are missing' + 30 * '\\nSOME_KEY')")
+    paid.flow("shop", case("hello", "hello"))
+    done = paid.cli("run", "--flow", "shop")
+    assert done.code == 2
+    assert "ValueError: 30 settings are missing" in done.err
+    assert "foreground" not in done.err
+
+
 def test_a_refused_signature_names_the_setting(paid):
     wire(paid, "whatsapp", env={"ODD_NAME": "wrong"}, secret="{env.ODD_NAME}")
     paid.flow("shop", case("hello", "hello"))

@@ -71,6 +71,18 @@ def test_a_mounted_express_router(folder, given, port):
     }
 
 
+def test_a_server_that_is_compiled_is_built_before_each_run(folder):
+    package = '{"scripts": {"build": "tsc", "start": "node dist/server.js"}}'
+    files = {"package.json": package, "server.ts": SERVER % 3000, "routes/chat.ts": ROUTER}
+    (bot,) = found(folder, files)
+    assert (bot["setup"]["run"], bot["http"]["start"]) == ("npm run build", "npm start")
+
+
+def test_a_server_needs_no_package_file(folder):
+    (bot,) = found(folder, {"server.js": SERVER % 3000, "routes/chat.js": ROUTER})
+    assert bot["http"]["start"] == "node server.js"
+
+
 @pytest.mark.parametrize(
     ("code", "channel"),
     [
