@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
-from typing import Protocol, runtime_checkable
+from typing import Protocol, cast, runtime_checkable
 
 from orchestrator.core.transcript import Part, Reply, Session
 from orchestrator.gateway.attribution import CallLog
@@ -46,8 +46,8 @@ class TakesParts(Protocol):
 
 async def send_parts(conversation: Conversation, parts: Sequence[Part], session: Session) -> Reply:
     """Runs one turn. A bot that takes only text gets a burst as lines, and a tap as its label."""
-    if isinstance(conversation, TakesParts):
-        return await conversation.send(parts, session)
+    if issubclass(type(conversation), TakesParts):  # unlike isinstance, it remembers its answer
+        return await cast(TakesParts, conversation).send(parts, session)
     if any(part.image for part in parts):
         raise BotError(NO_IMAGES)
     return await conversation.say("\n".join(part.text for part in parts), session)

@@ -259,5 +259,7 @@ class Expect(ScenarioPart):
         """Whether it has any check. A metric with no threshold is only reported."""
         if self.tool_sequence is not None:
             return True
-        checks = (value for key, value in self.__dict__.items() if key != "metrics")
-        return any(v is not None and v != () for v in (*checks, *self.metrics.values()))
+        for key, value in self.__dict__.items():
+            if key != "metrics" and value is not None and value != ():
+                return True
+        return any(threshold is not None for threshold in self.metrics.values())

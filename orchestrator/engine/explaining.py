@@ -66,6 +66,8 @@ def with_paid_calls_located(
     workspace: Workspace, attempt: Attempt, edits: Mapping[str, Hunk]
 ) -> Attempt:
     """The attempt, with each paid call's miss given by file and line, where a file has the text."""
+    if not edits:
+        return attempt
     places = {key: workspace.places.of(hunk) for key, hunk in edits.items()}
     calls = tuple(
         replace(call, miss=f"{place} was edited")

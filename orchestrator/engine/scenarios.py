@@ -105,8 +105,9 @@ def add_attempt(run: ActiveRun, attempt: Attempt, call_record: CallRecord) -> No
     result = attempt.result
     if resumed and (paid := resumed.paid.get((result.id, result.iteration))):
         result = replace(result, spent_usd=(result.spent_usd or ZERO) + paid)
+        attempt = replace(attempt, result=result)
     attempt = with_evidence(
-        with_miss_located(workspace, replace(attempt, result=result), call_record.cache_miss),
+        with_miss_located(workspace, attempt, call_record.cache_miss),
         workspace.histories.get(result.id, ScenarioHistory()),
         workspace.files.bot_version,
         workspace.state_dir,

@@ -23,8 +23,10 @@ def fitted(
     affords: Callable[[Decimal], bool],
 ) -> ModelRequest:
     """The request with its limit halved until it fits, but no further than `least_limit`."""
+    if request.prepared.added_limit:
+        return request
     limit = limits.limit_in(request.prepared.canonical)
-    if limit <= usual_limit or request.prepared.added_limit:
+    if limit <= usual_limit:
         return request
     least, hold = least_limit(request, usual_limit), hold_of(request)
     if limit <= least or affords(_HOLDS_TO_KEEP * hold):

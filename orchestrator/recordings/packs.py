@@ -5,7 +5,6 @@ merged by copying one into the other. A line is `[kind, name, stamp, content]`. 
 same kind and name, the one with the highest stamp counts.
 """
 
-import json
 import os
 import re
 import secrets
@@ -16,10 +15,10 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 from orchestrator.core.lenient_json import loads
+from orchestrator.core.serialization import to_line
 
 _FILE_NAME = re.compile(r"\d{8}-\d{6}-[0-9a-f]+\.jsonl")
 _HEAD = re.compile(rb'\["(\w+)","([\w-]+)",(\d+),')
-_COMPACT = json.JSONEncoder(separators=(",", ":"))
 
 Label = tuple[str, str]  # a line's kind and name
 
@@ -68,7 +67,7 @@ class Packs:
         for label, content in contents:
             # A line must win over the one that it replaces, whatever that one's clock said.
             stamp = max(now, self.lines[label].stamp + 1) if label in self.lines else now
-            data.append(f"{_COMPACT.encode([*label, stamp, content])}\n".encode())
+            data.append(to_line([*label, stamp, content]))
             lines[label] = Line(stamp, self._own, offset, len(data[-1]))
             offset += len(data[-1])
         try:

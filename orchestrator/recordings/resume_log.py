@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from orchestrator.core.lenient_json import mapping, parse
-from orchestrator.core.serialization import to_json
+from orchestrator.core.serialization import to_line
 from orchestrator.recordings.lookup import Hit, Query
 from orchestrator.recordings.recording import Recording
 
@@ -57,7 +57,7 @@ class ResumeLog:
         """Appends a reply that has just been paid for. Raises OSError."""
         line = {**reply.document(), "request": None, "attempts": query.attempts}
         with open(self._own, "ab") as file:
-            file.write(f"{to_json(line)}\n".encode())
+            file.write(to_line(line))
 
 
 def _lines(path: Path) -> Iterator[bytes]:

@@ -7,7 +7,6 @@ from functools import cached_property
 
 from orchestrator.checks.names import Mention, Names
 from orchestrator.checks.patterns import search
-from orchestrator.checks.text.amounts import plain_figures, plain_money, with_cents
 from orchestrator.checks.text.markdown import render
 from orchestrator.checks.words import MINUS, SIGNS, UNSPACED, Folded, Passage, words_of
 
@@ -120,6 +119,8 @@ class Reading:
     def _mention(self, phrase: str, text: str, names: Names) -> Mention:
         tries = [(phrase, text)]
         if _DIGIT.search(phrase):
+            from orchestrator.checks.text.amounts import with_cents
+
             figures, money = _amount_forms(phrase)
             forms = _amount_forms(_names_apart(text, names))
             # 399 is not in "1 399 €", but Nova 17 is in "Nova 17 999 €".
@@ -191,6 +192,9 @@ def _for_words(text: str) -> str:
 
 
 def _amount_forms(text: str) -> tuple[str, str]:
+    # Its patterns are slow to compile, and most checks are settled without them.
+    from orchestrator.checks.text.amounts import plain_figures, plain_money
+
     figures = plain_figures(text)
     return figures, plain_money(figures)
 
