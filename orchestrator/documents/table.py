@@ -94,6 +94,7 @@ def _workbook_tables(tabs: list[Tab], file: str, is_header: Callable[[Row], bool
         rows = [Row(line, tuple(cells)) for line, cells in enumerate(tab.rows, 1) if any(cells)]
         if header := _header(rows, is_header):
             _refuse_twins(header, file)
+            _refuse_unsaved_formulas(tab, header, file)
             body = [row for row in rows if row.line > header.line and row.cells != header.cells]
             sheets.append(Sheet(header.line, header.cells, tuple(body), tab.name))
         elif rows:
@@ -102,6 +103,15 @@ def _workbook_tables(tabs: list[Tab], file: str, is_header: Callable[[Row], bool
     if not sheets:
         raise _no_header(first, file)
     return [replace(sheet, notes=tuple(notes)) for sheet in sheets]
+
+
+def _refuse_unsaved_formulas(tab: Tab, header: Row, file: str) -> None:
+    """A program that writes a workbook leaves its formulas for a spreadsheet to work out."""
+    for row, column in tab.unsaved:
+        if row >= header.line and (heading := "".join(header.cells[column : column + 1])):
+            message = f"a formula under `{heading}`, in the sheet `{tab.name}`, has no saved value"
+            fix = "Open the workbook in a spreadsheet, and save it again."
+            raise BadInput(Diagnostic(message, file, row + 1, fix))
 
 
 def _csv_table(content: bytes, file: str, is_header: Callable[[Row], bool]) -> Sheet:

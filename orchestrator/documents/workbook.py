@@ -2,6 +2,7 @@
 
 import io
 from datetime import date, time
+from decimal import ROUND_HALF_UP, Decimal, localcontext
 from typing import TYPE_CHECKING, NamedTuple
 
 from orchestrator.core.errors import BadInput, Diagnostic
@@ -23,6 +24,7 @@ class Tab(NamedTuple):
 
     name: str
     rows: list[list[str]]
+    unsaved: list[tuple[int, int]]  # the row and column, from 0, of each formula with no value
 
 
 def is_workbook(content: bytes) -> bool:
@@ -36,8 +38,12 @@ def read_workbook(content: bytes, file: str, only: str | None = None) -> list[Ta
     A formula is read as the value that was saved with it.
     """
     import zipfile
+    import zlib
+    from xml.etree.ElementTree import ParseError
 
     import python_calamine as calamine
+
+    from orchestrator.documents.xlsx_cells import Marks, XlsxCells
 
     refuse_if_large(content, file)
     try:
@@ -50,18 +56,30 @@ def read_workbook(content: bytes, file: str, only: str | None = None) -> list[Ta
             is_shown = about.visible == calamine.SheetVisibleEnum.Visible
             if is_shown and about.typ == calamine.SheetTypeEnum.WorkSheet:
                 names.append(about.name)
-        tabs = []
+        tabs, xlsx = [], XlsxCells(content) if content.startswith(_ZIP) else None
         for name in [_named(book.sheet_names, only, file)] if only else names:
             sheet = book.get_sheet_by_name(name, load_merged_cells=has_merges)
             height, width = sheet.end or (0, 0)
             if (cells := cells + (height + 1) * (width + 1)) > MAX_CELLS:
                 raise _too_many_cells(file)
-            tabs.append(Tab(name, _rows(sheet, has_merges=has_merges)))
+            marks = xlsx.marks(name) if xlsx else Marks()
+            rows = _rows(sheet, marks.percentages, has_merges=has_merges)
+            tabs.append(Tab(name, rows, marks.unsaved))
         return tabs
+    except BadInput:  # a ValueError too, but one that already names its cause
+        raise
     except calamine.PasswordError:
         fix = "Save a copy without it."
         raise BadInput(Diagnostic("is locked with a password", file, fix=fix)) from None
-    except (calamine.CalamineError, zipfile.BadZipFile, NotImplementedError, UnicodeError) as error:
+    except (
+        calamine.CalamineError,
+        zipfile.BadZipFile,
+        zlib.error,
+        ParseError,
+        NotImplementedError,
+        ValueError,
+        LookupError,
+    ) as error:
         if "Cell limit" in str(error):
             raise _too_many_cells(file) from None
         fix = "Save it again as .xlsx or CSV. If it is an archive, unpack it."
@@ -90,10 +108,12 @@ def _refuse_if_large_unpacked(content: bytes, file: str) -> None:
             raise BadInput(Diagnostic(message, file, fix="Split it into several files."))
 
 
-def _rows(sheet: "CalamineSheet", *, has_merges: bool) -> list[list[str]]:
+def _rows(
+    sheet: "CalamineSheet", percentages: dict[tuple[int, int], int], *, has_merges: bool
+) -> list[list[str]]:
     rows = []
-    for row in sheet.to_python(skip_empty_area=False, preserve_errors=True):
-        rows.append([_text(cell) for cell in row])
+    for y, row in enumerate(sheet.to_python(skip_empty_area=False, preserve_errors=True)):
+        rows.append([_text(cell, percentages.get((y, x))) for x, cell in enumerate(row)])
     # A cell that is merged downwards belongs to each of its rows.
     for (top, left), (bottom, _) in sheet.merged_cell_ranges if has_merges else ():
         for below in rows[top + 1 : bottom + 1]:
@@ -102,11 +122,14 @@ def _rows(sheet: "CalamineSheet", *, has_merges: bool) -> list[list[str]]:
     return rows
 
 
-def _text(cell: object) -> str:
+def _text(cell: object, percent_decimals: int | None) -> str:
     if isinstance(cell, str):
         return cell.replace("\r\n", "\n").strip()
     if isinstance(cell, bool):
         return str(cell).upper()
+    if isinstance(cell, int | float) and percent_decimals is not None:
+        with localcontext(rounding=ROUND_HALF_UP):
+            return f"{Decimal(f'{cell:.15g}'):.{percent_decimals}%}"
     if isinstance(cell, float):
         # A spreadsheet shows 15 digits, and so hides that 0.1 + 0.2 is not quite 0.3.
         return str(int(cell)) if cell.is_integer() else f"{cell:.15g}"

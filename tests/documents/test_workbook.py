@@ -4,12 +4,14 @@ import zipfile
 from contextlib import suppress
 from datetime import date, datetime
 
+import openpyxl
 import pytest
 
 from orchestrator.catalog.reading import read_file
 from orchestrator.config.settings import CatalogSettings
 from orchestrator.core.errors import BadInput
 from orchestrator.corpus.loading import load
+from orchestrator.documents.table import read_table
 from orchestrator.documents.workbook import MAX_UNPACKED_BYTES, read_workbook
 from tests.support.workbooks import workbook
 
@@ -45,6 +47,33 @@ def test_a_formula_is_its_saved_value():
         return xml.replace(b"</f><v />", b"</f><v>24</v>").replace(b"<v></v>", b"<v>24</v>")
 
     assert rows(rewritten(workbook([[12, "=A1*2"]]), as_excel_saves_it)) == [["12", "24"]]
+
+
+@pytest.mark.parametrize(
+    ("value", "code", "shown"),
+    [
+        (0.15, "0%", "15%"),
+        (1, "0.00%", "100.00%"),
+        (0.125, "0%", "13%"),
+        (-0.075, "0.0 %;[Red]-0.0 %", "-7.5%"),
+        (15, '0"%"', "15"),
+        ("none", "0%", "none"),
+    ],
+)
+def test_a_percentage_reads_as_it_is_shown(value, code, shown):
+    book, saved = openpyxl.Workbook(), io.BytesIO()
+    book.active["AB2"] = value
+    book.active["AB2"].number_format = code
+    book.save(saved)
+    assert rows(saved.getvalue())[1][-1] == shown
+
+
+def test_a_formula_with_no_saved_value_is_refused_but_an_empty_result_is_not():
+    content = workbook([["Question", "Answer"], ["Sum?", "=1+1"]])
+    with pytest.raises(BadInput, match=r"a.xlsx:2.*`Answer`.*no saved value"):
+        read_table(content, "a.xlsx", bool)
+    empty = rewritten(content, lambda xml: xml.replace(b'<c r="B2"', b'<c r="B2" t="str"'))
+    assert read_table(empty, "a.xlsx", bool).rows[0].cells == ("Sum?", "")
 
 
 def test_a_merged_cell_fills_its_rows_but_not_its_columns():
