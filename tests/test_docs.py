@@ -18,6 +18,7 @@ from orchestrator.cli.app import app
 from tests.support import foreign
 from tests.support.project import CHECKOUT
 from tests.support.provider import Provider
+from tests.support.workbooks import workbook
 
 PAGES = ["README.md", "examples/shop/README.md"]
 PAGES += sorted(f"docs/{page.name}" for page in (CHECKOUT / "docs").glob("*.md"))
@@ -62,6 +63,8 @@ def add_what_the_page_assumes(page, shop, provider):
         shop.write("budget.yaml", shop.read("budget.yaml") + prices)
     if page == "docs/formats.md":
         shop.write("specs/Shop-testSpec.yaml", foreign.CLASSIC)
+        (shop.root / "faq.xlsx").write_bytes(workbook([["Question", "Answer"], ["Open?", "Yes"]]))
+        shop.write("faq.csv", "They write,We write\nDo you ship?,Everywhere\n")
         shop.write("bundle.json", foreign.BUNDLE)
         shop.write("promptfooconfig.yaml", {"tests": [{"vars": {"prompt": "Hello"}}]})
         shop.write("agent.py", "def run(text):\n    return text\n")
