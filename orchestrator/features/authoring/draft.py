@@ -24,6 +24,7 @@ class Draft:
     flow: str = DEFAULT_FLOW
     keys: Mapping[str, Any] = field(default_factory=dict)  # page, context, tier and the like
     expect: Mapping[str, Any] = field(default_factory=dict)
+    steps: tuple[Any, ...] = ()  # the messages with their own checks, if any has some
 
     @property
     def title(self) -> str:
@@ -36,7 +37,7 @@ class Draft:
             "name": self.title,
             "flow": with_flow and self.flow,
             **self.keys,
-            "messages": self.messages,
+            "messages": self.steps or self.messages,
             "expect": non_empty(self.expect),
         }
         return write_yaml([as_tree(non_empty(entry))])

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from difflib import SequenceMatcher
 from typing import Any, Self
 
 from orchestrator.core.errors import BadInput, Diagnostic
@@ -21,7 +22,10 @@ NAMES = ("tools", "not_tools", "widget")  # ticked, or typed with commas between
 SINGLE = ("outcome", "criteria")
 _CHECKS = (*SINGLE, *WORDS, *NAMES)
 _TEXTS = ("flow", "tier", "smoke", "why", "review_by", "page", "intent")
-_KEYS = (*_TEXTS, "context", "history")
+_LISTS = ("rubric", "tags")  # one to a line
+_KEYS = (*_TEXTS, *_LISTS, "context", "history")
+
+Checks = dict[str, list[str]]  # the lines in each box, for one `expect` or `always`
 
 # What the page calls each key.
 LABELS = {
@@ -46,10 +50,11 @@ LABELS = {
     "intent": "Intent",
     "context": "What the bot knows of the customer",
     "history": "Said before this chat",
+    "always": "Every reply",
+    "rubric": "The whole conversation",
+    "tags": "Tags",
 }
 _UNSHOWN = {
-    "always": "checks on every reply",
-    "rubric": "checks on the whole conversation",
     "check_catalog": "a check against the catalog",
     "actions": "page actions",
     "mechanism": "a mechanism",
@@ -63,6 +68,10 @@ _UNSHOWN = {
 }
 
 
+def no_checks() -> Checks:
+    return {key: [] for key in _CHECKS}
+
+
 @dataclass(frozen=True, slots=True)
 class Card:
     """A card's fields, as the page shows them. Each is a list of texts, which is empty if unset.
@@ -74,32 +83,45 @@ class Card:
     name: str = ""
     messages: list[str] = field(default_factory=list)
     origins: list[int] = field(default_factory=list)
-    checks: dict[str, list[str]] = field(default_factory=lambda: {key: [] for key in _CHECKS})
+    checks: Checks = field(default_factory=no_checks)
     keys: dict[str, list[str]] = field(default_factory=lambda: {key: [] for key in _KEYS})
+    always: Checks = field(default_factory=no_checks)
+    own: list[Checks] = field(default_factory=list)  # on the reply to each message
+
+    def own_at(self, place: int) -> Checks:
+        return self.own[place] if 0 <= place < len(self.own) else no_checks()
 
     @classmethod
     def of_entry(cls, entry: Mapping[str, Any], shown: Shown) -> Self:
         """The card of an entry that loads."""
         said = [shown(_said(step)).strip() for step in steps_of(entry)]
-        expect = entry.get("expect", {})
-        checks = {key: [_label(v, shown) for v in many(expect.get(key))] for key in _CHECKS}
-        for wording in wordings_in(expect):
-            checks[wording.box].append(_label(wording.line, shown))
-        checks |= {key: sorted(set(checks[key])) for key in NAMES}
-        checks["outcome"] = [word.lower() for word in checks["outcome"]]
+        own = [_checks_in(_expect_of(step), shown) for step in steps_of(entry)]
+        checks, always = (_checks_in(entry.get(key, {}), shown) for key in ("expect", "always"))
 
         keys = {key: _parts([_label(entry.get(key, ""), shown)]) for key in _TEXTS}
         keys["tier"] = [word.lower() for word in keys["tier"] if word.lower() != "gating"]
         keys["smoke"] = ["true" for word in keys["smoke"] if word.lower() in ("true", "yes", "on")]
         keys["context"] = [_fact(k, v, shown) for k, v in entry.get("context", {}).items()]
         keys["history"] = [_earlier(item, shown) for item in many(entry.get("history"))]
-        return cls(_label(entry.get("name", ""), shown), said, [*range(len(said))], checks, keys)
+        keys |= {key: [_label(item, shown) for item in many(entry.get(key))] for key in _LISTS}
+        name = _label(entry.get("name", ""), shown)
+        return cls(name, said, [*range(len(said))], checks, keys, always, own)
 
     @classmethod
     def of_form(cls, form: Form, was: "Card") -> Self:
         """`was` gives the keys for which the form has no control."""
         rows = zip(form.getall("message", []), form.getall("origin", []), strict=False)
-        kept = [(text.strip(), int(n) if n.isdecimal() else -1) for text, n in rows if text.strip()]
+        messages, origins, own = [], [], []
+        for row, (text, place) in enumerate(rows):
+            origin = int(place) if place.isdecimal() else -1
+            typed_checks = _checks_typed(form, "own", row, was.own_at(origin))
+            if text.strip():
+                messages.append(text.strip())
+                origins.append(origin)
+                own.append(typed_checks)
+            elif typed_checks not in (was.own_at(origin), no_checks()):
+                problem = f"Message {row + 1} has checks, but the customer says nothing."
+                raise BadInput(Diagnostic(problem, fix="Write the message, or remove it."))
         checks = {key: _parts([form.get(key, "").replace("\n", " ")]) for key in SINGLE}
         checks |= {key: _parts(form.get(key, "").split("\n")) for key in WORDS}
         for key in NAMES:
@@ -109,13 +131,15 @@ class Card:
         keys = was.keys | {key: _parts(form.getall(key))[-1:] for key in _TEXTS if key in form}
         if was.keys["tier"] and not keys["tier"]:
             keys["why"] = keys["review_by"] = []
+        keys |= {key: _parts(form[key].split("\n")) for key in _LISTS if key in form}
         if "context" in form:
             keys["context"] = _parts(form["context"].split("\n"))
         if "has_history" in form:
             said = zip(form.getall("speaker", []), form.getall("earlier", []), strict=False)
             keys["history"] = [f"{role}: {text.strip()}" for role, text in said if text.strip()]
         name = form.get("name", "").strip()
-        return cls(name, [text for text, _ in kept], [n for _, n in kept], checks, keys)
+        always = _checks_typed(form, "always", 0, was.always)
+        return cls(name, messages, origins, checks, keys, always, own)
 
     @classmethod
     def of_json(cls, text: str) -> Self:
@@ -125,27 +149,96 @@ class Card:
         return json.dumps(asdict(self))
 
 
+def _checks_in(expect: Mapping[str, Any], shown: Shown) -> Checks:
+    checks = {key: [_label(item, shown) for item in many(expect.get(key))] for key in _CHECKS}
+    for wording in wordings_in(expect):
+        checks[wording.box].append(_label(wording.line, shown))
+    checks |= {key: sorted(set(checks[key])) for key in NAMES}
+    checks["outcome"] = [word.lower() for word in checks["outcome"]]
+    return checks
+
+
+def _checks_typed(form: Form, prefix: str, row: int, was: Checks) -> Checks:
+    """The checks in one of the form's folded groups of boxes. `was` gives those with no box."""
+    checks = dict(was)
+    for key in _CHECKS:
+        for text in form.getall(f"{prefix}_{key}", [])[row : row + 1]:
+            if key in NAMES:
+                checks[key] = sorted(set(_parts(text.split(","))))
+            elif key in SINGLE:
+                checks[key] = _parts([" ".join(text.splitlines())])
+            else:
+                checks[key] = _parts(text.split("\n"))
+    return checks
+
+
 def merged(was: Card, mine: Card, theirs: Card, merger: Merger) -> Card:
     """The card with both sides' changes. Its origins are places in `theirs`."""
-
-    def part(key: str, old: list[str], ours: list[str], others: list[str]) -> list[str]:
-        if key in NAMES:
-            return sorted((set(others) - (set(old) - set(ours))) | (set(ours) - set(old)))
-        if key == "context":
-            return _merged_facts(old, ours, others, merger)
-        merge = merger.items if key in (*WORDS, "history") else merger.whole
-        return merge(old, ours, others, LABELS[key])
-
     [name] = merger.whole([was.name], [mine.name], [theirs.name], LABELS["name"])
     messages = merger.items(was.messages, mine.messages, theirs.messages, LABELS["messages"])
     is_untouched = theirs.messages == was.messages
-    return Card(
+    origins = list(mine.origins) if is_untouched else _origins(messages, was, mine, theirs)
+    card = Card(
         name,
-        messages,
-        mine.origins if is_untouched else _origins(messages, was, mine, theirs),
-        {key: part(key, was.checks[key], mine.checks[key], theirs.checks[key]) for key in _CHECKS},
-        {key: part(key, was.keys[key], mine.keys[key], theirs.keys[key]) for key in _KEYS},
+        list(messages),
+        origins,
+        _merged_boxes(was.checks, mine.checks, theirs.checks, merger),
+        _merged_boxes(was.keys, mine.keys, theirs.keys, merger),
+        _merged_boxes(was.always, mine.always, theirs.always, merger, "Every reply: "),
+        [theirs.own_at(origin) for origin in origins],
     )
+    _add_my_own_checks(card, was, mine, theirs, merger)
+    return card
+
+
+def _merged_boxes(
+    was: Checks, mine: Checks, theirs: Checks, merger: Merger, where: str = ""
+) -> Checks:
+    boxes = {}
+    for key, others in theirs.items():
+        old, ours = was[key], mine[key]
+        if key in NAMES:
+            boxes[key] = sorted((set(others) - (set(old) - set(ours))) | (set(ours) - set(old)))
+        elif key == "context":
+            boxes[key] = _merged_facts(old, ours, others, merger)
+        else:
+            merge = merger.items if key in (*WORDS, *_LISTS, "history") else merger.whole
+            boxes[key] = merge(old, ours, others, where + LABELS[key])
+    return boxes
+
+
+def _add_my_own_checks(card: Card, was: Card, mine: Card, theirs: Card, merger: Merger) -> None:
+    """Gives each message of the merged card the changes that I made to its own checks."""
+    moved = _places_now(was.messages, theirs.messages)
+    for n, (text, origin) in enumerate(zip(mine.messages, mine.origins, strict=True)):
+        old, ours = was.own_at(origin), mine.own_at(n)
+        if ours == old:
+            continue
+        alike = [at for at, said in enumerate(card.messages) if said == text]
+        earlier = mine.messages[:n].count(text)
+        if origin in moved and moved[origin] in card.origins:
+            place = card.origins.index(moved[origin])
+        elif alike[earlier:]:
+            place = alike[earlier]
+        else:  # the other side took the message out
+            lines = [f"{LABELS[key]}: {line}" for key in ours for line in ours[key]]
+            if not merger.whole([text], [text, *lines], [], LABELS["messages"]):
+                continue
+            place = min(n, len(card.messages))
+            card.messages.insert(place, text)
+            card.origins.insert(place, -1)
+            card.own.insert(place, old)
+        where = f"The reply to “{text}”: "
+        card.own[place] = _merged_boxes(old, ours, card.own[place], merger, where)
+
+
+def _places_now(before: list[str], after: list[str]) -> dict[int, int]:
+    """Where each message is that was left alone, or was reworded where it stood."""
+    places: dict[int, int] = {}
+    for _, start, end, new_start, new_end in SequenceMatcher(None, before, after).get_opcodes():
+        if end - start == new_end - new_start:
+            places.update(zip(range(start, end), range(new_start, new_end), strict=True))
+    return places
 
 
 def _origins(messages: list[str], was: Card, mine: Card, theirs: Card) -> list[int]:
@@ -178,19 +271,36 @@ def edited(entry: Mapping[str, Any], was: Card, now: Card, shown: Shown) -> dict
         _put(result, "name", now.name)
     for key in (key for key in _KEYS if now.keys[key] != was.keys[key]):
         _put(result, key, _value_of(key, entry, now.keys[key], shown))
-    if (now.messages, now.origins) != (was.messages, was.origins):
+    if (now.messages, now.origins, now.own) != (was.messages, was.origins, was.own):
         steps = list(_edited_steps(steps_of(entry), was, now))
-        if "message" in entry and len(steps) == 1:
+        for n, origin in enumerate(now.origins):
+            if now.own_at(n) != was.own_at(origin):
+                steps[n] = _with_own_checks(steps[n], was.own_at(origin), now.own_at(n), shown)
+        if "message" in entry and len(steps) == 1 and not has_own_checks(steps[0]):
             result["message"] = steps[0]
         else:
             result.pop("message", None)
             result["messages"] = steps
-    if now.checks != was.checks:
-        expect = dict(entry.get("expect", {}))
-        for key in (key for key in _CHECKS if now.checks[key] != was.checks[key]):
-            _edit_check(expect, key, now.checks[key], shown)
-        _put(result, "expect", expect)
+    for key, old, new in (("always", was.always, now.always), ("expect", was.checks, now.checks)):
+        if new != old:
+            _put(result, key, _edited_checks(entry.get(key, {}), old, new, shown))
     return result
+
+
+def _edited_checks(
+    written: Mapping[str, Any], was: Checks, now: Checks, shown: Shown
+) -> dict[str, Any]:
+    expect = dict(written)
+    for key in _CHECKS:
+        if now[key] != was[key]:
+            _edit_check(expect, key, now[key], shown)
+    return expect
+
+
+def _with_own_checks(step: Any, was: Checks, now: Checks, shown: Shown) -> Any:
+    result = dict(step) if isinstance(step, dict) else {"say": step}
+    _put(result, "expect", _edited_checks(_expect_of(step), was, now, shown))
+    return result["say"] if list(result) == ["say"] and isinstance(result["say"], str) else result
 
 
 def _put(values: dict[str, Any], key: str, value: Any) -> None:
@@ -205,6 +315,8 @@ def _value_of(key: str, entry: Mapping[str, Any], lines: list[str], shown: Shown
     if key == "context":
         facts = {_fact(k, v, shown): (k, v) for k, v in entry.get(key, {}).items()}
         return dict(facts.get(line) or fact_in(line) for line in lines)
+    if key in _LISTS:
+        return _edited_items(key, many(entry.get(key)), lines, shown)
     if key == "history":
         written = many(entry.get(key))
         by_line, items = {_earlier(item, shown): item for item in written}, []
@@ -235,19 +347,18 @@ def _edit_check(expect: dict[str, Any], key: str, lines: list[str], shown: Shown
 
 def unshown_parts(entry: Mapping[str, Any]) -> list[str]:
     """What the entry has that only the code view shows, in plain words."""
-    keys = [key for key in entry if key not in (*_KEYS, "name", "message", "messages", "expect")]
-    expect = entry.get("expect", {})
-    in_boxes = [wording.key for wording in wordings_in(expect)]
-    for key, value in expect.items():
-        if key not in _CHECKS and (key not in in_boxes or in_boxes.count(key) < len(many(value))):
-            keys.append(key)
-    parts = [_UNSHOWN.get(key, key.replace("_", " ")) for key in keys]
-    tools = many(expect.get("tools"))
-    if any(isinstance(tool, dict) for tool in tools) or len(tools) > len(set(map(str, tools))):
-        parts.append("details of its tools")
-    if any(map(has_own_checks, steps_of(entry))):
-        parts.append("checks on single messages")
-    return list(dict.fromkeys(parts))
+    shown = (*_KEYS, "name", "message", "messages", "expect", "always")
+    keys = [key for key in entry if key not in shown]
+    groups = [*map(_expect_of, steps_of(entry)), entry.get("always", {}), entry.get("expect", {})]
+    for expect in groups:
+        in_boxes = [wording.key for wording in wordings_in(expect)]
+        for key, value in expect.items():
+            if key not in _CHECKS and in_boxes.count(key) < max(1, len(many(value))):
+                keys.append(key)
+        tools = many(expect.get("tools"))
+        if any(isinstance(tool, dict) for tool in tools) or len(tools) > len(set(map(str, tools))):
+            keys.append("details of its tools")
+    return list(dict.fromkeys(_UNSHOWN.get(key, key.replace("_", " ")) for key in keys))
 
 
 def steps_of(entry: Mapping[str, Any]) -> list[Any]:
@@ -256,6 +367,10 @@ def steps_of(entry: Mapping[str, Any]) -> list[Any]:
 
 def has_own_checks(step: Any) -> bool:
     return isinstance(step, dict) and "expect" in step
+
+
+def _expect_of(step: Any) -> Mapping[str, Any]:
+    return step["expect"] if has_own_checks(step) else {}
 
 
 def fact_in(line: str) -> tuple[str, Any]:

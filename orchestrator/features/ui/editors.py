@@ -17,7 +17,7 @@ from orchestrator.documents.workbook import is_workbook
 from orchestrator.features.authoring.saving import is_foreign, write_file
 from orchestrator.features.ui import edits
 from orchestrator.features.ui.bookmark import Bookmark
-from orchestrator.features.ui.card import Card, has_own_checks, steps_of, unshown_parts
+from orchestrator.features.ui.card import LABELS, Card, has_own_checks, steps_of, unshown_parts
 from orchestrator.features.ui.card_list import said_in, summary_of
 from orchestrator.features.ui.doubts import doubts_about
 from orchestrator.features.ui.importable import import_kind
@@ -101,6 +101,7 @@ def _offered(workspace: Workspace) -> dict[str, Any]:
         "workspace": workspace,
         "flows": sorted(flows),
         "outcomes": get_args(Outcome),
+        "labels": LABELS,
         "tools": sorted(tools),
         "widgets": sorted({*shown, *(widget for expect in checks for widget in expect.widget)}),
     }

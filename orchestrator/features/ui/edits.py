@@ -147,9 +147,10 @@ def _new_card(site: Site, project: Project, form: Form) -> Edit:
     card, corpus = Card.of_form(form, Card()), site.workspace().corpus
     if not card.messages:
         raise BadInput("Write at least one message from the customer.")
-    keys = edited({}, Card(), replace(card, name="", messages=[], origins=[]), site.shown)
+    keys = edited({}, Card(), replace(card, name=""), site.shown)
     flow, expect = keys.pop("flow", DEFAULT_FLOW), keys.pop("expect", {})
-    draft = Draft(tuple(card.messages), card.name, flow_meant(flow, project, corpus), keys, expect)
+    flow, steps = flow_meant(flow, project, corpus), tuple(keys.pop("messages"))
+    draft = Draft(tuple(card.messages), card.name, flow, keys, expect, steps)
     try:
         wanted = validate_draft(project, draft)
     except BadInput as error:

@@ -260,3 +260,21 @@ def test_the_save_bar_never_covers_the_box_that_has_the_focus(page, width):
         own, bar = field.bounding_box(), page.locator(".save").bounding_box()
         assert own["y"] + own["height"] <= bar["y"]
     assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_checks_on_a_message_and_on_every_reply_outlive_a_reload(page, paid):
+    visit(page, "/card?id=cancel/leaves")
+    press(page, "Add a message")
+    page.keyboard.type("Yes, really")
+    page.get_by_text("Check the reply to this message").last.click()
+    box(page, "own_not_contains").last.fill("offer")
+    page.get_by_text("Check every reply").click()
+    box(page, "always_not_contains").fill("free")
+    box(page, "tags").fill("vip")
+    page.reload()
+    ready(page)
+    expect(box(page, "own_not_contains").last).to_be_visible()
+    save(page)
+    [entry] = entries(paid)
+    assert entry["messages"][1] == {"say": "Yes, really", "expect": {"not_contains": ["offer"]}}
+    assert (entry["always"], entry["tags"]) == ({"not_contains": ["free"]}, ["vip"])

@@ -30,7 +30,7 @@ def content(paid):
 
 def test_a_card_changes_only_what_was_edited(app, paid):
     paid.write(FILE, WRITTEN.encode())
-    assert "details of its tools, checks on single" in app.get("/card?id=shop/greets").text
+    assert "details of its tools" in app.get("/card?id=shop/greets").text
     assert app.post("/save", card_form(app, "shop/greets")).status == 204
     assert content(paid) == WRITTEN
 

@@ -161,7 +161,7 @@ function forgetDraft(sent) {
 function addRow(kind) {
   const list = one(`#${kind}s`);
   list.append(one(`#${kind}`).content.cloneNode(true));
-  return all("textarea", list).at(-1);
+  return one("textarea", list.lastElementChild);
 }
 
 // A chat may have gone on since its card was begun. What was typed stays, and the rest is the chat's.
