@@ -64,7 +64,7 @@ def add_what_the_page_assumes(page, shop, provider):
     if page == "docs/formats.md":
         shop.write("specs/Shop-testSpec.yaml", foreign.CLASSIC)
         (shop.root / "faq.xlsx").write_bytes(workbook([["Question", "Answer"], ["Open?", "Yes"]]))
-        shop.write("faq.csv", "They write,We write\nDo you ship?,Everywhere\n")
+        shop.write("mail.csv", "They write,We write\nDo you ship?,Everywhere\n")
         shop.write("bundle.json", foreign.BUNDLE)
         shop.write("promptfooconfig.yaml", {"tests": [{"vars": {"prompt": "Hello"}}]})
         shop.write("agent.py", "def run(text):\n    return text\n")

@@ -1,6 +1,7 @@
 """Reads a workbook (.xlsx, .xlsm, .xlsb, .xls or .ods) as rows of text."""
 
 import io
+from collections.abc import Sequence
 from datetime import date, time
 from decimal import ROUND_HALF_UP, Decimal, localcontext
 from typing import TYPE_CHECKING, NamedTuple
@@ -112,7 +113,8 @@ def _rows(
     sheet: "CalamineSheet", percentages: dict[tuple[int, int], int], *, has_merges: bool
 ) -> list[list[str]]:
     rows = []
-    for y, row in enumerate(sheet.to_python(skip_empty_area=False, preserve_errors=True)):
+    cells: Sequence[Sequence[object]] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    for y, row in enumerate(cells):
         rows.append([_text(cell, percentages.get((y, x))) for x, cell in enumerate(row)])
     # A cell that is merged downwards belongs to each of its rows.
     for (top, left), (bottom, _) in sheet.merged_cell_ranges if has_merges else ():
