@@ -188,6 +188,7 @@ def merged(was: Card, mine: Card, theirs: Card, merger: Merger) -> Card:
         [theirs.own_at(origin) for origin in origins],
     )
     _add_my_own_checks(card, was, mine, theirs, merger)
+    _ask_before_removing_their_checks(card, was, mine, theirs, merger)
     return card
 
 
@@ -221,15 +222,35 @@ def _add_my_own_checks(card: Card, was: Card, mine: Card, theirs: Card, merger: 
         elif alike[earlier:]:
             place = alike[earlier]
         else:  # the other side took the message out
-            lines = [f"{LABELS[key]}: {line}" for key in ours for line in ours[key]]
-            if not merger.whole([text], [text, *lines], [], LABELS["messages"]):
+            if not merger.whole([text], _with_checks(text, ours), [], LABELS["messages"]):
                 continue
             place = min(n, len(card.messages))
-            card.messages.insert(place, text)
-            card.origins.insert(place, -1)
-            card.own.insert(place, old)
+            _insert(card, place, text, -1, old)
         where = f"The reply to “{text}”: "
         card.own[place] = _merged_boxes(old, ours, card.own[place], merger, where)
+
+
+def _ask_before_removing_their_checks(
+    card: Card, was: Card, mine: Card, theirs: Card, merger: Merger
+) -> None:
+    for old, new in _places_now(was.messages, theirs.messages).items():
+        text, checks = theirs.messages[new], theirs.own_at(new)
+        is_removed = old not in mine.origins and new not in card.origins
+        if not is_removed or checks == was.own_at(old):
+            continue
+        if merger.whole([was.messages[old]], [], _with_checks(text, checks), LABELS["messages"]):
+            _insert(card, min(new, len(card.messages)), text, new, checks)
+
+
+def _with_checks(message: str, checks: Checks) -> list[str]:
+    """A message as a conflict shows it."""
+    return [f"“{message}”", *(f"{LABELS[key]}: {line}" for key in checks for line in checks[key])]
+
+
+def _insert(card: Card, place: int, message: str, origin: int, checks: Checks) -> None:
+    card.messages.insert(place, message)
+    card.origins.insert(place, origin)
+    card.own.insert(place, checks)
 
 
 def _places_now(before: list[str], after: list[str]) -> dict[int, int]:

@@ -47,6 +47,8 @@ def _unknown_tools(scenario: Scenario, workspace: Workspace) -> Iterator[str]:
                 known.update(tools_named_by(other))
         if not (known or workspace.histories):
             return
+        if saved := workspace.corpus.by_id.get(scenario.id):
+            known.update(tools_named_by(saved))  # being the only card to use one is no sign
     for name in tools_named_by(scenario):
         if name not in known:
             hint = did_you_mean(name, known) or "Check its spelling."

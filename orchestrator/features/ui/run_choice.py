@@ -3,7 +3,9 @@
 from dataclasses import dataclass, replace
 
 from orchestrator.core.errors import BadInput
+from orchestrator.core.plan import Plan
 from orchestrator.core.text import counted
+from orchestrator.corpus.role_models import RoleModels
 from orchestrator.corpus.scenario import Scenario
 from orchestrator.documents.text import decode
 from orchestrator.features.ui.edits import Edit, corpus_with, edit_of
@@ -34,6 +36,12 @@ class RunChoice:
     @property
     def is_measure(self) -> bool:
         return self.request.iterations is not None
+
+    def lacking_a_model(self, plan: Plan) -> int:
+        """How many of the plan's cards need a judge or a customer that the project lacks."""
+        roles, by_id = RoleModels(self.workspace.project), self.workspace.corpus.by_id
+        wanted = (roles.wanted(by_id[each.id].body) for each in plan.scenarios)
+        return sum(not all(map(roles.model, needed)) for needed in wanted)
 
 
 def choice_of(site: Site, form: Form) -> RunChoice:

@@ -1,4 +1,6 @@
-"""Checks on single messages, on every reply and on the whole conversation, as a card edits them."""
+"""The checks that a card edits, on single messages and on the whole conversation."""
+
+import re
 
 import pytest
 import yaml
@@ -65,7 +67,23 @@ def test_a_check_on_a_message_that_another_removed_is_asked_about(app, paid):
     assert "Must say: x" in answer.text
 
 
+def test_removing_a_message_that_another_has_added_a_check_to_is_asked_about(app, paid):
+    write(paid, "one", "two")
+    form = card_form(app, "talk/a", message=["one"], origin=[0])
+    write(paid, "one", CHECKED)
+    [keep] = re.findall(r'value="(theirs \w+)"', app.post("/save", form).html)
+    app.post("/save", form | {"keep": keep, "tags": "vip"})
+    assert (saved(paid)["messages"], saved(paid)["tags"]) == (["one", CHECKED], ["vip"])
+
+
 def test_checks_beside_an_empty_message_are_not_dropped(app, paid):
     write(paid, "one")
     form = card_form(app, "talk/a", message=["one", ""], origin=[0, -1], own_contains=["", "x"])
     assert "Message 2 has checks" in app.post("/save", form).text
+
+
+def test_a_saved_tool_is_not_doubted_only_because_no_other_card_names_it(app, paid):
+    cards = [{"name": n, "message": "hi", "expect": {"tools": f"find_{n}"}} for n in "ab"]
+    paid.write(FILE, cards)
+    assert "not known" not in app.post("/preview", card_form(app, "talk/a")).text
+    assert "not known" in app.post("/preview", card_form(app, "talk/a", tools="fnid")).text

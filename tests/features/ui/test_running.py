@@ -32,6 +32,12 @@ def test_the_button_has_the_plans_price_and_pricing_is_free(app, paid):
     assert paid.provider.requests == []
 
 
+def test_the_button_says_which_cards_lack_a_judge_before_they_are_paid_for(app, paid):
+    paid.write("scenarios/faq.yaml", [{"message": "Open?", "expect": {"criteria": "Says yes"}}])
+    assert "1 card cannot pass until" in app.post("/price", {"select": "flow:faq"}).text
+    assert "cannot pass" not in app.post("/price", {"select": "flow:shop"}).text
+
+
 def test_a_price_that_has_risen_is_asked_about(app, paid):
     form = {"select": "flow:shop"}
     form |= hidden_fields(app.post("/price", form))

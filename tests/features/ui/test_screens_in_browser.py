@@ -156,7 +156,7 @@ def test_a_new_chat_that_ends_is_shown_and_can_be_saved(visit, paid):
     expect(page.locator(".rows .name")).to_have_text(["hello", "a person"])
 
     page.get_by_role("link", name="Save as a card").click()
-    expect(page.locator("#messages textarea")).to_have_value("this one fails")
+    expect(page.locator("#messages [name=message]")).to_have_value("this one fails")
 
 
 def test_a_chat_says_that_its_prompt_is_old_and_keeps_what_was_not_sent(visit, app, paid):
