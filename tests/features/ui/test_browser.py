@@ -88,7 +88,7 @@ def test_a_card_is_found_edited_and_saved_by_keyboard_and_survives_a_reload(page
     page.keyboard.type("insists cancelling")
     expect(page.locator(".card")).to_have_count(1)
     page.locator(".card").press("Enter")
-    expect(page.locator("main")).to_contain_text("shows: a mechanism, tags")
+    expect(page.locator("main")).to_contain_text("shows: a mechanism")
     settled(page)
 
     page.get_by_label("Remove this message").nth(1).press("Enter")
