@@ -164,7 +164,8 @@ def _checks_typed(form: Form, prefix: str, row: int, was: Checks) -> Checks:
     for key in _CHECKS:
         for text in form.getall(f"{prefix}_{key}", [])[row : row + 1]:
             if key in NAMES:
-                checks[key] = sorted(set(_parts(text.split(","))))
+                is_as_shown = text == ", ".join(was[key])  # a name may have a comma of its own
+                checks[key] = was[key] if is_as_shown else sorted(set(_parts(text.split(","))))
             elif key in SINGLE:
                 checks[key] = _parts([" ".join(text.splitlines())])
             else:
