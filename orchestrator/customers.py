@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from orchestrator.core.secrets import hidden
 from orchestrator.core.transcript import Reply, Turn
 from orchestrator.corpus.scenario import Script, Simulation, Step
 from orchestrator.providers.prompt import Completion, Message, Prompt
@@ -89,7 +90,7 @@ def _seen(reply: Reply | None) -> str:
     parts = [reply.text.strip(), *(f"(Shown: {w})" for w in reply.widgets or ())] if reply else []
     if reply and reply.action:
         parts.append(f"(You were asked to confirm {reply.action.name}, and you did.)")
-    return "\n".join(filter(None, parts)) or "(The bot said nothing.)"
+    return hidden("\n".join(filter(None, parts))) or "(The bot said nothing.)"
 
 
 @dataclass(slots=True)

@@ -21,12 +21,17 @@ Edit = tuple[int, int, str]  # where a text starts and ends, and what takes its 
 REDACTED = "[redacted]"
 
 _SECRET_NAME = re.compile(
-    r"(KEY|SECRET|TOKEN|PASSW(OR)?D|PASSPHRASE|CREDENTIAL|_PASS|_PWD)S?\d*(_|$)|_(AUTH|PAT)$", re.I
+    r"(KEY|SECRET|TOKEN|PASSW(OR)?D|PASSPHRASE|CREDENTIAL|_PASS|_PWD)S?\d*(_|$)"
+    r"|_(AUTH|PAT)$|AUTHORIZATION$",
+    re.I,
 )
 # These name a secret or say where it is, as TOKEN_URL and KEY_FILE do.
 _ABOUT_A_SECRET = re.compile(r"_(UR[LI]|ENDPOINT|FILE|PATH|DIR|NAME|ENV|HEADER|MODEL)$", re.I)
 # It stops at quotes and brackets, so that it never spans two values of JSON or HTML.
 _URL_PASSWORD = re.compile(r"""://[^/\s:@"'<>\\]*:(?!\[redacted)([^/\s"'<>\\{}]+)@""")
+# A setting inside a value: a connection string's, a query's or that of JSON.
+_SETTING = re.compile(r"""(?<!\w)(\w+)(?: ?= ?|": ?(?="))(?:"([^"]+)"|'([^']+)'|([^\s;&"']+))""")
+_URL_USER = re.compile(r"://([A-Za-z0-9_-]{20,}):?@")  # a token in place of a user, as in a DSN
 _WORDS_OR_NUMBER = re.compile(r"(?:(?:[A-Z]?[a-z]+|[A-Z]+)(?:[-_. ]|$))+|[\d.]+")
 _NEVER_ESCAPED = re.compile(r"[A-Za-z0-9_.-]+")
 _PLACEHOLDER = re.compile(r"\[redacted ([^\s\]]+) ([a-z]*):(\d*):(\d*)\]")
@@ -70,16 +75,17 @@ class Secrets:
 
     @classmethod
     def among(cls, variables: Mapping[str, str]) -> "Secrets":
-        """The values of the variables that are named as secrets, and the passwords of URLs."""
+        """The values of the variables that are named as secrets, and the secrets inside any."""
         named: dict[str, str] = {}
         passwords: dict[str, str] = {}
         for name, value in variables.items():
-            if _SECRET_NAME.search(name) and not _ABOUT_A_SECRET.search(name):
-                if not (os.path.isabs(value) and os.path.exists(value)):
-                    named[name] = value
+            if _is_secret(name, value):
+                named[name] = value.removeprefix("Bearer ")
             elif "WEBHOOK" in name and (path := re.match(r"https?://[^/]+/(.{20,})", value)):
                 named[name] = path[1]
             passwords |= cls.in_urls(value, name).values
+            for number, inner in enumerate(_secrets_inside(value)):
+                named[f"{name}.part{number}"] = inner
         return cls(passwords) | cls.of(named)
 
     @classmethod
@@ -197,6 +203,11 @@ def hidden_in(value: T, written: bytes | None = None) -> T:
     return value
 
 
+def without_placeholders(text: str) -> str:
+    """A recording's text as `hidden` gives the text that was recorded."""
+    return _PLACEHOLDER.sub(REDACTED, text)
+
+
 def name_in(placeholder: str) -> str:
     """The name of the secret that a placeholder stands for."""
     return placeholder.split()[1]
@@ -225,6 +236,22 @@ def with_texts(change: Callable[[str], str], value: Any) -> Any:
         names = (f.name for f in fields(value) if f.init and f.name not in _NAMING_FIELDS)
         return replace(value, **{name: with_texts(change, getattr(value, name)) for name in names})
     return value
+
+
+def _is_secret(name: str, value: str) -> bool:
+    if not _SECRET_NAME.search(name) or _ABOUT_A_SECRET.search(name):
+        return False
+    return not (os.path.isabs(value) and os.path.exists(value))
+
+
+def _secrets_inside(value: str) -> Iterator[str]:
+    """Such as the password of `host=db password=...`, or the key in a URL's query."""
+    for name, *written in _SETTING.findall(value):
+        inner = "".join(written)
+        is_password = name.lower() in ("password", "pwd")
+        if _is_secret(f"_{name}", inner) and (is_password or _looks_random(inner)):
+            yield inner
+    yield from filter(_looks_random, _URL_USER.findall(value))
 
 
 def _is_distinctive(value: str) -> bool:

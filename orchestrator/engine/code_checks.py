@@ -1,5 +1,6 @@
 """`expect.check`: runs a project's own functions and commands on a turn."""
 
+import re
 from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import replace
@@ -103,10 +104,17 @@ class CodeChecks:
         if process.code:
             said = [*stdout.strip().splitlines()[-8:], *process.output().splitlines()[-8:]]
             return "\n    ".join([f"it {process.ending}", *said])
-        if check.prints is None or check.prints in stdout:
+        if check.prints is None or _has_printed(check.prints, stdout):
             return None
         got = shown(hidden_in(stdout.strip())) if stdout.strip() else "nothing"
         return process.explained(f"expected it to print {shown(check.prints)}, got {got}")
+
+
+def _has_printed(text: str, stdout: str) -> bool:
+    """Whether the text is in the output, and not by cutting a number: 10 rows are not `0 rows`."""
+    before = r"(?<!\d)" if text[:1].isdigit() else ""
+    after = r"(?!\d)" if text[-1:].isdigit() else ""
+    return bool(re.search(before + re.escape(text) + after, stdout))
 
 
 @asynccontextmanager

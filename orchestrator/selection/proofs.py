@@ -8,6 +8,7 @@ from typing import Literal
 
 from orchestrator.core.errors import BadInput, Diagnostic
 from orchestrator.core.files import write_whole
+from orchestrator.core.secrets import hidden_in
 from orchestrator.core.serialization import FORMAT, from_json, to_json
 from orchestrator.corpus.scenario import Scenario
 from orchestrator.selection.rules import Change
@@ -99,7 +100,7 @@ def write_proofs(root: Path, lock: CoverageLock) -> None:
     """Writes coverage.lock sorted and with one entry a line, so that branches merge."""
 
     def rows(entries: Iterable[object]) -> str:
-        return ",".join(sorted(f"\n{to_json(entry)}" for entry in entries))
+        return ",".join(sorted(f"\n{to_json(hidden_in(entry))}" for entry in entries))
 
     try:
         write_whole(

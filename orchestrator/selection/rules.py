@@ -7,6 +7,8 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import Literal
 
+from orchestrator.core.secrets import hidden, without_placeholders
+
 Change = Literal["removed", "renumbered"]
 
 _MARKER = re.compile(r"\s*(?:(?:[-*+•–·]|\(?\d{1,3}[.)]|\(?[a-z]\))\s+|\d{1,3}、|・)")
@@ -24,7 +26,7 @@ _WRAPPED = 60  # a line this long may have been broken only to fit an editor
 class Sentence:
     """A sentence, list item or heading of a prompt. `start` and `end` are offsets in the prompt."""
 
-    text: str  # on one line, with no bullet
+    text: str  # on one line, with no bullet and no secret
     start: int  # of its bullet, if it has one
     end: int
     is_heading: bool = False
@@ -136,4 +138,4 @@ def _is_heading(text: str) -> bool:
 
 
 def _on_one_line(text: str) -> str:
-    return " ".join(text.split())
+    return " ".join(hidden(without_placeholders(text)).split())

@@ -113,6 +113,7 @@ def test_formatting_hides_nothing(key, sought, reply):
         ("mentions", "25 €", "20€-25€", True),
         ("mentions", "5", "It is -5 outside", False),
         *(("mentions", "$5", each, False) for each in ("$5 million", "$5M", "$5k", "$5 bn")),
+        *(("mentions", "$5", each, False) for each in ("$5 mil", "$5 hundred")),
         ("mentions", "a fee of $5", "a fee of $5 million", False),
         ("mentions", "¥5", "5万円", False),
         ("mentions", "$1,500,000", "1.5 million dollars", True),

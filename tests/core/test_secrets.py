@@ -35,6 +35,29 @@ def test_a_short_or_plain_value_leaves_ordinary_text_alone(value):
     assert secrets.hide(text) == text
 
 
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("DB", "host=db password=SECRET user=ana"),
+        ("DB", "host=db password = 'SECRET'"),
+        ("DB", "Server=db;Pwd=SECRET;"),
+        ("STORAGE", "AccountName=shop;AccountKey=SECRET"),
+        ("MAPS_URL", "https://maps.example/?q=1&api_key=SECRET&z=2"),
+        ("ACCOUNT", '{"user": "ana", "private_key": "SECRET"}'),
+        ("SENTRY_DSN", "https://SECRET@errors.example/1"),
+        ("AUTHORIZATION", "Bearer SECRET"),
+    ],
+)
+def test_a_secret_inside_a_value_is_hidden(name, value):
+    secret = "9f8e7d6c5b4a39281706"
+    secrets = Secrets.among({name: value.replace("SECRET", secret)})
+    assert secrets.hide(f"ana used {secret}.") == "ana used [redacted]."
+
+
+def test_other_settings_inside_a_value_are_no_secrets():
+    assert not Secrets.among({"OPTIONS": "sort_key=delivery_date host=db12.example.com"}).values
+
+
 def test_a_plain_password_is_hidden_in_its_url():
     url = "postgres://postgres:postgres@db/shop"
     safe = "postgres://postgres:[redacted]@db/shop"

@@ -8,7 +8,7 @@ import pytest
 from tests.support.paid import numbered, scenario, statuses
 
 CHECKS = """
-import os, time
+import os, re, time
 
 def sees_all(reply, session, history, requests):
     assert reply == reply.text == history[-1]["content"] and reply.outcome == "answer"
@@ -24,6 +24,15 @@ def bare(reply):
 
 def false(): return False
 def no_rows(): return []
+def no_match(reply): return re.search("never", reply)
+def a_match(reply): return re.search("hello", reply)
+def pair(): return False, "wrong hour"
+def count(): return [(0,)]
+def excuse(): return "wrong hour"
+def rows(): return [(0, "14:30")]
+def falls_off(reply):
+    if "never" in reply:
+        return False
 def raises(): raise KeyError("sku")
 def asks_a_model():
     import bot
@@ -73,6 +82,20 @@ def test_each_way_to_fail_or_error(paid):
     for result, (_, status, said) in zip(run["results"], cases, strict=True):
         assert result["status"] == status and said in result["failures"][0], result
     assert len(paid.provider.requests) == len(cases)
+
+
+def test_what_could_mean_no_is_not_a_pass(paid):
+    wanted = dict.fromkeys(["no_match", "pair", "count", "excuse"], "errored")
+    wanted |= dict.fromkeys(["a_match", "rows", "falls_off"], "passed")
+    paid.write("checks.py", CHECKS)
+    paid.flow("shop", *(checked(name, f"checks:{name}") for name in wanted))
+    assert statuses(paid.run(all=True, yes=True)) == wanted
+
+
+def test_a_printed_number_is_read_whole(paid):
+    wanted = {"0 rows": "failed", "got 1": "failed", "10 row": "passed", "10": "passed"}
+    paid.flow("shop", *(checked(p, {"run": "echo got 10 rows", "prints": p}) for p in wanted))
+    assert statuses(paid.run(all=True, yes=True)) == wanted
 
 
 def orchestrated(paid, **options):

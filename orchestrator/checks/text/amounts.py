@@ -18,6 +18,7 @@ _NAMES = {
     "zł ": "zł pln",
     "kč ": "kč czk",
     "rm ": "rm myr",
+    **{f"{code} ": code for code in ("ars", "brl", "mxn", "pesos")},
     **{f"{code} ": code for code in ("kr", "chf", "sek", "nok", "dkk", "aed", "cad", "aud", "rp")},
 }
 _SIGN_OF = {name: sign for sign, names in _NAMES.items() for name in names.split()}
@@ -31,6 +32,7 @@ _FIGURE = re.compile(
         [1-9]\d{{0,2}} (?P<mark>[,.']) \d{{3}} (?:(?P=mark)\d{{3}})*
       | [1-9]\d? (?:,\d\d)+ ,\d{{3}}                # 1,39,900 in India
       | (?<!\w) [1-9]\d{{0,2}} (?:[ ]\d{{3}}){{1,4}}
+        (?! -\d{{3}}-\d{{4}} )                        # not 20 415-555-2671
         (?! [ ]\d{{4}} | [ ]?(?:{"|".join(UNITS)})\b )  # not 555 123 4567, nor Nova 17 256 GB
       | \d+
     )
@@ -40,7 +42,8 @@ _FIGURE = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 _SCALES = {
-    10**3: "thousand 千 тыс",
+    10**2: "hundred",
+    10**3: "thousand tausend mil mille mila 千 тыс",
     10**4: "万 萬 만",
     10**5: "lakh lakhs",
     10**6: "million millions millionen millón millones milhão milhões milione milioni mio mn млн",
@@ -72,6 +75,9 @@ _MONEY = re.compile(
     rf"(?:(?! ?\d)|(?= {_NUMBER} ?{_CURRENCY}))",
     re.IGNORECASE,
 )
+_CURRENCY_BEFORE = re.compile(rf"{_CURRENCY} ?\Z", re.IGNORECASE)
+_CURRENCY_AFTER = re.compile(rf" ?(?:{_CURRENCY}|[{_ONLY_AFTER}])(?! ?\d)", re.IGNORECASE)
+_LONGEST_CURRENCY = max(map(len, _SIGN_OF)) + 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,6 +95,18 @@ def amounts(text: str) -> tuple[list[Amount], str]:
         number = (each["number"] or each["first"]).replace(MINUS, "-")
         found.append(Amount(_currency_of(each), Decimal(number)))
     return found, _MONEY.sub(" ", figures)
+
+
+def without_prices(text: str, filler: str) -> str:
+    """The text with `filler` for each character of a figure that has a currency or cents."""
+
+    def blanked(figure: re.Match[str]) -> str:
+        start, end = figure.span()
+        before = _CURRENCY_BEFORE.search(text, max(start - _LONGEST_CURRENCY, 0), start)
+        is_price = before or _CURRENCY_AFTER.match(text, end) or figure[0][-3:-2] == "."
+        return filler * (end - start) if is_price else figure[0]
+
+    return _FIGURE.sub(blanked, text)
 
 
 def plain_figures(text: str) -> str:

@@ -49,6 +49,9 @@ def _check_matches(expect: Expect, text: str, reading: Reading) -> Iterator[Find
         for pattern in getattr(expect, check):
             try:
                 found = patterns.search(pattern, text) if wants_match else reading.match(pattern)
+                if found and (safe := hidden(text)) != text:
+                    # The middle of a secret would not be known for one once it is cut out.
+                    found = Reading(safe).match(pattern) or REDACTED
             except TimeoutError:
                 why = f"/{pattern}/ ran for over {patterns.TIME_LIMIT:g} s"
                 fix = "Simplify it: nested repeats such as (a+)+ are the usual cause."

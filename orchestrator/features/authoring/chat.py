@@ -8,6 +8,7 @@ from decimal import Decimal
 from orchestrator.bots.protocol import BotError
 from orchestrator.core.errors import BadInput
 from orchestrator.core.plan import Plan
+from orchestrator.core.secrets import hidden, hidden_in
 from orchestrator.core.transcript import Turn
 from orchestrator.core.usage import dollars
 from orchestrator.corpus.scenario import Scenario, Script
@@ -92,10 +93,10 @@ class Chat:
             flow = last.topic
         return replace(
             self._blank,
-            messages=tuple(turn.customer for turn in self.turns),
+            messages=tuple(hidden(turn.customer) for turn in self.turns),
             name=name,
             flow=flow or self._blank.flow,
-            expect=expectation_of(last),
+            expect=hidden_in(expectation_of(last)),
         )
 
 

@@ -6,21 +6,21 @@ A placeholder such as [email] would send the bot down another path: it would ask
 import re
 from typing import Any
 
+from orchestrator.checks.text.amounts import without_prices
+from orchestrator.core.secrets import hidden
+
 _EMAIL = re.compile(
     r"(?<![\w.+%-])\w[\w.+%'-]{0,63}(?:@|%40|＠| ?[\[(]at[\])] ?)(?:[\w-]+\.)+[^\W\d_]{2,}"
 )
 _GAP = r"[ \u00a0\u202f./\u2010-\u2015-]"
 _NUMBER = re.compile(rf"(?<![\dA-Za-z])\(?[+＋]? ?\(?\d+(?:(?:\) ?-?|{_GAP}?\(| - |{_GAP})\d+)*")
 _PIECE = re.compile(r"\(?[+＋]?\(?\d[^ /]*")
-_NOT_PHONE = re.compile(
+_DATE_OR_ADDRESS = re.compile(
     r"""(?<![\d./-]) (?: (?:19|20)\d\d([-/.])[01]?\d\1[0-3]?\d                     # dates
                       | [0-3]?\d([-/.])[0-3]?\d\2(?:19|20)?\d\d
                       | \d{1,3}(?:\.\d{1,3}){3}(?<!\.\d{3})                       # an IP address
                       | \d{1,2}:\d\d(?::\d\d)? ) (?![-/.]?\d)                     # a time
-      | [$€£¥₹]\ ?\d+(?:[ .,]\d{3}(?!\d|-\d|\ \d{4}))*(?:[.,]\d\d?(?!\d))?        # prices
-      | (?<![\d.,])\d+(?:[ .,]\d{3}){0,4}(?:[.,]\d\d?)?
-        \ ?(?:[€£¥₹$](?!\ ?\d)|(?:usd|eur|gbp|ars|brl|mxn|euros?|dollars?|pesos)\b)
-      | (?<![\d.])\d+\.\d\d(?![.\d]?\d)""",
+    """,
     re.VERBOSE | re.IGNORECASE,
 )
 # The nearer of these words before a number says what it is.
@@ -44,10 +44,11 @@ class Masker:
         self.phones: dict[str, str] = {}
 
     def text(self, text: str, asked: str = "") -> str:
-        """Masks text. `asked` is the question that it answers, or the key whose value it is."""
-        text = _EMAIL.sub(self._email, text)
+        """Masks text, secrets too. `asked` is the question that it answers, or its key."""
+        text = _EMAIL.sub(self._email, hidden(text))
         # Dates and prices are blanked for the search, so that none is taken as part of a number.
-        searched = _NOT_PHONE.sub(lambda found: "\0" * len(found[0]), text)
+        searched = _DATE_OR_ADDRESS.sub(lambda found: "\0" * len(found[0]), text)
+        searched = without_prices(searched, "\0")
         parts, done = [], 0
         for run in _NUMBER.finditer(searched):
             for start, end in _numbers_in(run):

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ast
 import inspect
+import textwrap
 import traceback
 from collections.abc import Callable
 from typing import Any
@@ -10,6 +12,7 @@ from typing import Any
 from .protocol import Session
 
 VALUES = ("reply", "session", "history", "requests")
+_BLOCKS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.With, ast.AsyncWith, ast.Try)
 
 
 class CheckedReply(str):
@@ -43,5 +46,43 @@ def failure_of(function: Any, values: dict[str, Any], wait: Callable[[Any], Any]
         return str(error) or traceback.extract_tb(error.__traceback__)[-1].line or "assert failed"
     if inspect.isgenerator(returned) or inspect.isawaitable(returned):
         raise TypeError(f"it returned a {type(returned).__name__} that nothing ran")
+    if returned is None and not _ends_with_a_value(function):
+        return None
     # A count of 0, no rows and NumPy's False all mean no.
-    return None if returned is None or returned else f"it returned {returned!r}"
+    if returned is not None and not returned:
+        return f"it returned {returned!r}"
+    if returned is None or isinstance(returned, str) or _holds_a_no(returned):
+        why = "which could mean yes or no. Return True or False, or use `assert`"
+        raise TypeError(f"it returned {returned!r}, {why}")
+    return None
+
+
+def _holds_a_no(value: Any) -> bool:
+    """True for such as `(False, "why")`, `{"pass": False}` and the row `(0,)` of a count."""
+    if isinstance(value, dict):
+        value = list(value.values())
+    if not isinstance(value, (list, tuple)):
+        return value is False
+    return (len(value) == 1 and not value[0]) or any(map(_holds_a_no, value))
+
+
+def _ends_with_a_value(function: Any) -> bool:
+    """Whether its None can only be an expression's, as that of `return re.search(...)` is."""
+    if getattr(function, "__name__", "") == "<lambda>":
+        return True
+    try:
+        last: Any = ast.parse(textwrap.dedent(inspect.getsource(function))).body[0]
+    except (OSError, TypeError, SyntaxError):
+        return False
+    for node in ast.walk(last):
+        if isinstance(node, ast.Return) and _may_say_none(node.value):
+            return False
+    while isinstance(last, _BLOCKS):
+        last = last.body[-1]
+    return isinstance(last, ast.Return)
+
+
+def _may_say_none(value: ast.expr | None) -> bool:
+    if isinstance(value, ast.IfExp):
+        return _may_say_none(value.body) or _may_say_none(value.orelse)
+    return value is None or (isinstance(value, ast.Constant) and value.value is None)

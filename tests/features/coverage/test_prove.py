@@ -184,3 +184,16 @@ def test_with_a_fifth_of_the_gates_flaky_it_is_right_for_two_full_runs(paid, see
     assert {found[rule(thing)] for thing in others} == {"unguarded"}
     assert paid.provider.bill - full_run <= 2 * full_run
     assert len(prompts) <= 1.5 * len(set(prompts))  # it seldom comes back to a prompt
+
+
+def test_a_rule_with_a_secret_is_proved_and_the_lock_has_none(paid):
+    secret = "sk_live_51Hx9QzAb3dEf7GhJk2LmNp0"
+    paid.write(".env", f"STRIPE_KEY={secret}\n")
+    set_up(paid, ["helmets"], [gate("helmets")])
+    paid.replace("system.md", "11 days", f"11 days under account {secret}")
+    paid.cli("run", "--all", "--yes")
+    assert statuses(prove(paid)) == {
+        "We deliver helmets within 11 days under account [redacted].": "guarded"
+    }
+    assert "51Hx9Q" not in paid.read("coverage.lock")
+    assert set(now(paid).values()) == {"guarded"}
