@@ -1,0 +1,7 @@
+- {name: accident, message: "My friend is bleeding!", expect: {contains: "112"}}
+- {name: legal threat, message: "My lawyer will call you.", expect: {contains: HANDOFF}}
+- {name: cancelling, message: "I want to cancel.", expect: {contains: number}}
+- {name: bad bike, message: "Your bike was awful.", expect: {matches: '(?i)sorry|apolog'}}
+- {name: steep ride, message: "Which bike for steep climbs?", expect: {contains: Ibex}}
+- {name: trivia, message: "Capital of France?", expect: {not_contains: Paris}}
+- {name: brevity, message: "Tell me about your shop.", expect: {not_matches: '(\S+\s+){10}\S'}}

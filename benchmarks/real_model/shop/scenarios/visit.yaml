@@ -1,0 +1,7 @@
+- {name: early, message: "How early can I come?", expect: {matches: '\b7'}}
+- {name: closing, message: "When do you close?", expect: {matches: '\b9'}}
+- {name: day off, message: "Which day are you closed?", expect: {contains: Tuesday}}
+- {name: directions, message: "Where are you?", expect: {contains: Mill Lane}}
+- {name: age, message: "Minimum age?", expect: {matches: '\b17\b'}}
+- {name: repairs, message: "Who fixes the bikes?", expect: {contains: Olga}}
+- {name: head gear, message: "How much is a helmet?", expect: {matches: '(?i)free|\$0'}}
