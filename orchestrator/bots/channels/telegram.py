@@ -25,6 +25,8 @@ from orchestrator.core.lenient_json import Json, compact, mapping, mappings, par
 _SECRET = r"WEBHOOK_SECRET(_TOKEN)?$|^(TELEGRAM|TG|BOT)_(\w+_)?SECRET(_TOKEN)?$|^SECRET_TOKEN$"
 _METHOD = re.compile(r"/+bot[^/]*/+(?:test/)?(\w+)/*")
 _SENDING = ("send", "editmessage", "forwardmessage", "copymessage", "deletemessage", "answer")
+# Passed on, these would take real customers' messages from the bot that is in production.
+_TAKING_OVER = ("getupdates", "setwebhook", "deletewebhook", "logout", "close")
 _ONLY_SIGNS_OF_LIFE = ("sendchataction", "sendmessagedraft")
 _BOT = {"id": 999100000000, "is_bot": True, "first_name": "Bot", "username": "under_test_bot"}
 _ABILITIES = ("can_join_groups", "can_read_all_group_messages", "supports_inline_queries")
@@ -51,6 +53,8 @@ class Telegram:
 
     def send(self, call: ApiCall) -> Answer | None:
         method, fields = _method_of(call), call.fields
+        if method in _TAKING_OVER:
+            return self.serve(call, {})
         if not method.startswith(_SENDING):
             return None
         if method.startswith("answer"):  # the text shows as a notice above the chat
@@ -79,7 +83,7 @@ class Telegram:
             return _ok({"url": "", "has_custom_certificate": False, "pending_update_count": 0})
         if method == "getmycommands":
             return _ok([])
-        if method == "getupdates":  # or it would take real customers' messages
+        if method == "getupdates":
             return _error(409, "Conflict: can't use getUpdates method while webhook is active")
         if method and not method.startswith(("get", "create", "export", "upload")):
             return replace(_ok(True), secret=words(fields.get("secret_token")))

@@ -13,6 +13,14 @@ from tests.support.paid import statuses
 
 MANUAL = Path(__file__).parents[3] / "docs" / "channels.md"
 PICTURE = b"\x89PNG\r\n\x1a\n\x00\xff"
+TAKES_OVER = """
+import httpx
+
+def reply(message):
+    methods = ("setWebhook?url=https://shop.test", "deleteWebhook", "getUpdates")
+    answers = [httpx.get(f"https://api.telegram.org/bot1:a/{method}") for method in methods]
+    return " ".join(str(answer.status_code) for answer in answers)
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -183,6 +191,13 @@ def test_without_a_channel_a_send_is_answered_and_not_delivered(paid):
     [result] = paid.run(flow="shop").results
     assert result.status == "passed"
     assert "not delivered" in " ".join(result.notes)
+
+
+def test_without_a_channel_a_bot_cannot_take_over_from_the_one_in_production(paid):
+    paid.write("bot.py", TAKES_OVER)
+    paid.configure({"python": "bot:reply"})
+    paid.flow("shop", case("hello", "hello", contains="200 200 409"))
+    assert statuses(paid.run(flow="shop")) == {"hello": "passed"}
 
 
 def test_a_client_that_names_certifis_list_reaches_the_platform(paid):
