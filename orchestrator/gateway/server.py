@@ -229,7 +229,7 @@ def _unmeterable(method: str, path: str, endpoint: Endpoint) -> Fault:
     return Fault(
         "fatal",
         f"The bot called {method} {path} at {endpoint.name}, which cannot be metered, so it was "
-        "not sent. Only calls that generate or embed text can be. "
+        "not sent. Only chat and embedding calls can be. "
         "Stub that call in the bot while it is under test.",
     )
 

@@ -256,7 +256,7 @@ class WebhookConversation:
             silence = now - last_sign
             # After a fault, the error is the gateway's refusal, which is reported as that.
             if silence >= _BRIEF and not log.bot_faults and self._crashes.is_uncaught:
-                raise BotError("the bot raised an error in the background")
+                raise self._crashed("raised an error in the background")
             if not as_they_stand(self._chat.received[self._read :]):
                 is_hopeless = any(fault.kind != "provider" for fault in log.bot_faults)
                 is_over = log.bot_faults and silence > (_BRIEF if is_hopeless else self._longest)
@@ -267,7 +267,7 @@ class WebhookConversation:
             excused = silence
             if silence >= (self._settings.quiet if has_answered else self._longest):
                 if not (has_answered or log.bot_faults) and self._crashes.follows_last_message:
-                    raise BotError("the bot logged an error in the background, and sent no more")
+                    raise self._crashed("logged an error in the background and sent no more")
                 if known and not log.bot_faults:
                     known.add(self._key())
                 return None
@@ -275,6 +275,10 @@ class WebhookConversation:
                 return await self._stop_server()
             if silence >= _BRIEF and known and self._is_replayed() and self._key() in known:
                 return None
+
+    def _crashed(self, how: str) -> BotError:
+        sent = reply_of(self._chat.received[self._read :]).text
+        return BotError(f"the bot {how}" + (f"; it had sent {sent[:200]!r}" if sent else ""))
 
     async def _stop_server(self) -> None:
         """It may still be at work on this turn, and would bill the next conversation."""
