@@ -7,6 +7,7 @@ _PYTHON = re.compile(r'^(?P<frames>(?:  File ".*\n(?:  (?!File ").*\n)*)+)(?P<er
 _NODE = re.compile(r"^(?P<error>.*\S.*)\n(?P<frames>(?: +at .*:\d+.*\n)(?: +at .*\n)*)", re.M)
 _FRAME = re.compile(r'^(?=  File "| +at )', re.M)
 _LIBRARY = re.compile(r'(site|dist)-packages|[/\\]lib[/\\]python|File "<|node_modules|node:')
+_LOG_LEVEL = re.compile(r".{0,60}?\b(DEBUG|INFO|WARN|WARNING|ERROR|CRITICAL)\b")
 # How Python's threads, asyncio, ASGI servers and Telegram's libraries report what nobody caught.
 _UNCAUGHT = re.compile(
     r"Exception in (thread|ASGI application|callback)|exception was never retrieved"
@@ -33,5 +34,18 @@ def last_traceback(output: str) -> list[str]:
 
 
 def telling_lines(output: str, most: int) -> list[str]:
-    """The traceback if there is one, and otherwise the last lines."""
-    return (last_traceback(output) or output.splitlines())[-most:]
+    """The traceback if there is one, and otherwise the last lines that are no debug log."""
+    return (last_traceback(output) or _without_debug_log(output.splitlines()))[-most:]
+
+
+def _without_debug_log(lines: list[str]) -> list[str]:
+    """A record runs on until the next, and the output may begin in the middle of one."""
+    levels = [found and found[1] for found in map(_LOG_LEVEL.match, lines)]
+    is_debug = "DEBUG" in levels
+    kept = []
+    for line, level in zip(lines, levels, strict=True):
+        if level:
+            is_debug = level == "DEBUG"
+        if not is_debug:
+            kept.append(line)
+    return kept

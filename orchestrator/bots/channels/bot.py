@@ -277,6 +277,8 @@ class WebhookConversation:
                 return None
 
     def _crashed(self, how: str) -> BotError:
+        if self._chat.refusal:  # the platform's error is what it raised
+            return BotError(self._chat.refusal)
         sent = reply_of(self._chat.received[self._read :]).text
         return BotError(f"the bot {how}" + (f"; it had sent {sent[:200]!r}" if sent else ""))
 

@@ -178,8 +178,8 @@ def _evidence(attempt: Attempt, verbose: bool) -> list[tuple[str, str]]:
         rows.append(("Changed", f"since its last green run: {trace.changed}"))
     elif miss := next((call.miss for call in trace.calls if call.miss), None):
         rows.append(("Paid", f"no recording fitted: {miss}"))
-    if output := trace.output.strip():
-        lines = output.splitlines() if verbose else telling_lines(output, _OUTPUT_LINES)
+    output = trace.output.strip()
+    if lines := output.splitlines() if verbose else telling_lines(output, _OUTPUT_LINES):
         rows.append(("Printed", "\n".join(lines)))
     return rows
 
