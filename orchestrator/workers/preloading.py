@@ -38,6 +38,11 @@ class Preloaded:
                 for name in LAZY_MODULES.get(package, ()):
                     with suppress(ImportError):  # it depends on the release
                         importlib.import_module(name)
+        if "platform" in sys.modules:
+            # An SDK's first request asks for this, which runs `uname` once and is then remembered.
+            # A worker that starts any program also makes the run build its certificate authority.
+            with self._as_in_a_worker():
+                sys.modules["platform"].platform()
         self._packages |= {name for name in sys.modules.keys() - before if "." not in name}
 
     def differs(self, changed: list[str]) -> bool:

@@ -13,7 +13,7 @@ from tests.bots.harness import is_running, until
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="workers are forked on Linux only")
 
-SDK = "import os\nIMPORTED_IN = os.getpid()\nMODE = os.environ.get('SDK_MODE')\n"
+SDK = "import os, platform\nIMPORTED_IN = os.getpid()\nMODE = os.environ.get('SDK_MODE')\n"
 BOT = """
 import os, random, signal, subprocess
 import openai
@@ -48,6 +48,19 @@ async def test_later_workers_are_forked_each_with_its_own_variables_and_chances(
     assert [await run("TOKEN") for run in runs] == ["a", "b", "c"]
     assert await runs[2]("[name for name in os.environ if 'ONLY_' in name]") == ["ONLY_c"]
     assert len({await run("random.random()") for run in runs}) == 3
+
+
+async def test_it_starts_no_program_to_name_the_platform_for_its_sdk(start):
+    answers = []
+    for run in (await start(), await start()):
+        await run("setattr(subprocess, 'started', [])")
+        await run(
+            "__import__('sys').addaudithook("
+            "lambda event, _: event == 'subprocess.Popen' and subprocess.started.append(1))"
+        )
+        answers.append(await run("openai.platform.platform(), len(subprocess.started)"))
+    (cold_name, _), (forked_name, started) = answers
+    assert (forked_name, started) == (cold_name, 0)
 
 
 @pytest.mark.parametrize(

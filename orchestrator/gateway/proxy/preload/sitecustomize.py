@@ -18,17 +18,18 @@ HERE = os.path.dirname(os.path.abspath(__file__))
 
 def ask_for_authority() -> None:
     """Has the proxy add its authority to our bundles. It makes none until one is needed."""
-    if os.environ.get("ORCHESTRATOR_PROXY") and not ASKED:
+    proxy = os.environ.get("ORCHESTRATOR_PROXY")
+    if proxy and proxy not in ASKED:  # a forked worker may have another than its parent had
         import socket
 
-        host, _, port = os.environ["ORCHESTRATOR_PROXY"].rpartition("@")[2].rpartition(":")
+        host, _, port = proxy.rpartition("@")[2].rpartition(":")
         try:
             with socket.create_connection((host, int(port)), timeout=30) as connection:
                 connection.sendall(b"OPTIONS * HTTP/1.1\r\n\r\n")
                 connection.recv(1)
         except OSError:
             pass  # the run is over
-        ASKED.append(True)
+        ASKED.append(proxy)
 
 
 def fit_ssl(ssl: Any) -> None:
@@ -102,7 +103,7 @@ def fit_aiohttp(aiohttp: Any) -> None:
     aiohttp.ClientRequest.__init__ = __init__
 
 
-ASKED: list[bool] = []
+ASKED: list[str] = []
 FITTINGS: dict[str, Any] = {
     "ssl": fit_ssl,
     "subprocess": fit_subprocess,
