@@ -13,6 +13,7 @@ from orchestrator.core.text import clipped
 from orchestrator.history.run_folder import RunFolder
 from orchestrator.planning.ranking import terms_of
 from orchestrator.recordings.briefs import brief_of
+from orchestrator.recordings.differences import conversation_of
 from orchestrator.workspace.workspace import Workspace
 
 _STEMS = 3  # in a phrase
@@ -39,7 +40,7 @@ def lost_phrase_notes(workspace: Workspace, folder: RunFolder, earlier: str) -> 
         return []
     keys = dict.fromkeys(key for each in before.values() for key in each.request_keys)
     requests = filter(None, map(workspace.recordings.request, keys))
-    prompts = dict.fromkeys(brief_of(request).instructions for request in requests)
+    prompts = dict.fromkeys(brief_of(conversation_of(each)).instructions for each in requests)
     found: dict[str, _Phrase] = {}
     for line in dict.fromkeys(line for prompt in prompts for line in prompt.splitlines()):
         for text, phrases in _passages(line, stopped):

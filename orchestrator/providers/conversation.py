@@ -1,6 +1,6 @@
 """What a request asks, in no vendor's shape: its instructions, messages, tools and settings."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
@@ -68,19 +68,22 @@ class Conversation:
             entries.append(Entry(self._speaker(str(place[0]), content, role), role, content, place))
         return entries
 
-    @property
+    @cached_property
     def prompts(self) -> list[Entry]:
         """Without reading the messages, which a long history makes slow."""
-        return [Entry("system", *sent) for sent in self._sent() if sent[0] in INSTRUCTING_ROLES]
+        return [Entry("system", *sent) for sent in self._sent(INSTRUCTING_ROLES)]
 
-    def _sent(self) -> Iterator[tuple[str, Any, Place]]:
-        """The role, content and place of each entry."""
+    def _sent(self, roles: Container[str] | None = None) -> Iterator[tuple[str, Any, Place]]:
+        """The role, content and place of each entry. With `roles`, other messages are left out."""
         for field in self._layout.instructions:
             if self._body.get(field) is not None:
                 yield "system", self._body[field], (field,)
         for field in self._layout.messages:
             for message, place in _items(self._body.get(field), (field,)):
-                yield text(mapping(message).get("role")) or "input", message, place
+                role = message.get("role") if isinstance(message, dict) else None
+                role = role if role and isinstance(role, str) else "input"
+                if roles is None or role in roles:
+                    yield role, message, place
 
     @property
     def messages(self) -> list[Entry]:

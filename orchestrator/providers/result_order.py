@@ -9,14 +9,22 @@ from typing import Any
 
 from orchestrator.core.lenient_json import Json, mapping, mappings, text
 
+_TEXT_KEYS = {"role", "content"}
+
 
 def in_call_order(request: Json) -> dict[str, Any]:
     """The request with each unbroken run of results sorted. One whose call it lacks stays put."""
     ordered = dict(request)
     for key in ("messages", "input", "contents"):
-        if isinstance(request.get(key), list):
-            ordered[key] = _Calls().ordered(request[key])
+        items = request.get(key)
+        if isinstance(items, list) and not all(map(_is_only_text, items)):
+            ordered[key] = _Calls().ordered(items)
     return ordered
+
+
+def _is_only_text(item: Any) -> bool:
+    """Whether it is a role and a text, and so neither a call nor a result."""
+    return isinstance(item, dict) and item.keys() == _TEXT_KEYS and isinstance(item["content"], str)
 
 
 class _Calls:

@@ -1,8 +1,8 @@
 """What a bot's request tells its model before any conversation: instructions and tools."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from orchestrator.providers.conversation import Conversation
 from orchestrator.recordings.differences import conversation_of
 from orchestrator.recordings.index import RequestIndex
 
@@ -15,9 +15,8 @@ class Brief(NamedTuple):
     tools: frozenset[str]
 
 
-def brief_of(request: Mapping[str, Any]) -> Brief:
-    """The brief in a request's identity."""
-    asked = conversation_of(request)
+def brief_of(asked: Conversation) -> Brief:
+    """The brief in a request."""
     instructions = "\n\n".join(each.text for each in asked.instructions)
     return Brief(instructions, str(asked.model), frozenset(asked.offered_tools))
 
@@ -31,4 +30,4 @@ def recorded_briefs(index: RequestIndex, scenario: str) -> tuple[Brief, ...]:
     """Those that the bot sent when the scenario was last recorded."""
     keys = [key for position, key in index.read(scenario).items() if is_the_bots(position)]
     requests = filter(None, map(index.store.request, keys))
-    return tuple(dict.fromkeys(map(brief_of, requests)))
+    return tuple(dict.fromkeys(brief_of(conversation_of(each)) for each in requests))

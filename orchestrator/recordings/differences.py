@@ -114,11 +114,6 @@ def conversation_of(request: Mapping[str, Any]) -> Conversation:
     return api_format.read_request(mapping(request.get("body")))
 
 
-def prompts_in(request: Mapping[str, Any]) -> set[str]:
-    """The text of each system prompt in a request's identity."""
-    return {prompt.text for prompt in conversation_of(request).prompts} - {""}
-
-
 def _prompt_differences(old: Conversation, new: Conversation) -> Iterator[Difference]:
     """Prompts are compared apart from the messages, so that adding one does not shift those."""
     pairs = zip_longest(old.prompts, new.prompts, fillvalue=Entry("system", "", None, ()))

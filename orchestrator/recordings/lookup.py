@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
-from orchestrator.recordings.differences import Difference
+from orchestrator.providers.conversation import Conversation
+from orchestrator.recordings.differences import Difference, conversation_of
 from orchestrator.recordings.recording import Recording
 from orchestrator.recordings.supplied import Supplied
 from orchestrator.recordings.values import Value
@@ -39,7 +41,7 @@ _MISS_SENTENCES: Mapping[MissReason, str] = {
 }
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Query:
     """A request to find a reply for, and where in which conversation it was sent."""
 
@@ -55,6 +57,10 @@ class Query:
     values: Sequence[Value] = ()  # those that the key leaves out
     supplied: Supplied = field(default_factory=Supplied)
     secrets: Container[str] = ()  # the names of those that can be put back into a reply
+
+    @cached_property
+    def conversation(self) -> Conversation:
+        return conversation_of(self.identity)
 
     @property
     def slots(self) -> Iterator[tuple[str, int]]:

@@ -4,15 +4,13 @@ That exercises the bot's code to the end, and shows every difference. It is neve
 """
 
 from collections import defaultdict
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
 
 from orchestrator.providers.conversation import Entry, with_value
 from orchestrator.recordings.briefs import Brief, brief_of, is_the_bots
 from orchestrator.recordings.cache import RecordingCache
-from orchestrator.recordings.differences import Difference, Nearest, conversation_of, prompts_in
+from orchestrator.recordings.differences import Difference, Nearest, conversation_of
 from orchestrator.recordings.key import digest
 from orchestrator.recordings.lookup import Hit, Miss, Query
 
@@ -28,14 +26,14 @@ class PromptEdit:
     new: list[Entry]
     differences: tuple[Difference, ...]
 
-    def undone_in(self, request: Mapping[str, Any]) -> str | None:
+    def undone_in(self, query: Query) -> str | None:
         """The key of this request with the old prompts. None if it does not have the new ones."""
-        if conversation_of(request).prompts != self.new:
+        if query.conversation.prompts != self.new:
             return None
-        body = request["body"]
+        body = query.identity["body"]
         for prompt in self.old:
             body = with_value(body, prompt.place, prompt.content)
-        return digest({**request, "body": body})
+        return digest({**query.identity, "body": body})
 
 
 @dataclass(slots=True)
@@ -79,14 +77,14 @@ class OlderReplies:
         return tuple(found)
 
     def lookup(self, cache: RecordingCache, query: Query) -> Hit | Miss:
-        prompts = prompts_in(query.identity)
+        prompts = {prompt.text for prompt in query.conversation.prompts} - {""}
         self.prompts_sent |= prompts
         if query.scenario is None:
             return _untied(cache, query)
         comparison = self.comparisons[query.scenario]
         comparison.prompts |= prompts
         if is_the_bots(query.position):
-            brief = brief_of(query.identity)
+            brief = brief_of(query.conversation)
             comparison.briefs[self._briefs.setdefault(brief, brief)] = None
         if comparison.has_missed:
             return _older(cache, query, comparison)
@@ -126,12 +124,12 @@ def _nearest(cache: RecordingCache, query: Query, comparison: Comparison) -> Nea
     """
     sent = partial(cache.has_sent, query.scenario or "", query.position)
     edit = comparison.edit
-    if edit and (key := edit.undone_in(query.identity)) and sent(key) and not sent(query.key):
+    if edit and (key := edit.undone_in(query)) and sent(key) and not sent(query.key):
         return Nearest(key, edit.differences)
     nearest = cache.nearest(query)
     if nearest and {each.kind for each in nearest.differences} == {"instructions"}:
         old = conversation_of(cache.store.request(nearest.key) or {}).prompts
-        new = conversation_of(query.identity).prompts
+        new = query.conversation.prompts
         if [prompt.place for prompt in old] == [prompt.place for prompt in new]:
             comparison.edit = PromptEdit(old, new, nearest.differences)
     return nearest
