@@ -39,6 +39,10 @@ def configured_models(project: Project) -> dict[str, str]:
     return {role: model for role, model in by_role.items() if model}
 
 
+def _roughly(text: str) -> int:
+    return round(len(text.encode(errors="replace")) / _BYTES_PER_TOKEN)
+
+
 def _opening(miss: CacheMiss | None) -> CacheMiss | None:
     return miss if miss and miss.role == "bot" and miss.turn == 1 else None
 
@@ -169,10 +173,9 @@ class Estimator:
                 phrases.append(
                     "the prompt's size is a guess (run `doctor`, or name it in bot.estimate.prompt)"
                 )
-            phrases.append(
-                counter_for(self._prices.model_behind(self._model)).approximation
-                or "counted with tiktoken"
-            )
+            if any(each.basis != "assumed" for each in profiles):
+                counter = counter_for(self._prices.model_behind(self._model))
+                phrases.append(counter.approximation or "counted with tiktoken")
         own = (self._measurements[s.id] for s in bases.get("measured", ()))
         rows = (self._on_configured_model(t, m) for m in (*own, *like.values()) for t in m.tokens)
         models = {row.model for row in rows if row.role == "bot"}
@@ -277,7 +280,8 @@ class Estimator:
     ) -> tuple[EstimateBasis, list[Tokens]]:
         """The bot's tokens, counted from the scenario's text and its flow's profile."""
         profile = self._profile_of(scenario.flow)
-        count = self._count
+        # Beside a guess at the prompt, an exact count is not worth loading a vocabulary for.
+        count = self._count if opening or profile.basis != "assumed" else _roughly
         model = self._model
         if opening:
             words = counting.messages_tokens(counting.opening_messages(scenario), count)
