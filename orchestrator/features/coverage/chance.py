@@ -25,7 +25,7 @@ class Record:
     passed: int = 0
     failed: int = 0
     controls: int = 0  # how many of those were bought today, with the whole prompt
-    has_passed_today: bool = False  # the model may have moved since the others
+    still_passes: bool = False  # it has passed today, and since it began to fail without a rule
 
     def after(self, *, passed: int = 0, failed: int = 0) -> "Record":
         return replace(self, passed=self.passed + passed, failed=self.failed + failed)
@@ -35,7 +35,11 @@ class Record:
         return replace(record, controls=self.controls + 1)
 
     def after_pass(self, failed_before: int = 0) -> "Record":
-        return replace(self.after(passed=1, failed=failed_before), has_passed_today=True)
+        return replace(self.after(passed=1, failed=failed_before), still_passes=True)
+
+    def after_first_failure(self) -> "Record":
+        """The model may have moved since its passes, or a server may remember them."""
+        return replace(self, still_passes=False)
 
     def next_step(self, failures: int) -> Step:
         """What follows once the gate has failed this often in a row without a rule."""
@@ -45,7 +49,7 @@ class Record:
             return "unclear"
         if failures < _FEWEST_FAILURES:
             return "try"
-        if not self.has_passed_today:
+        if not self.still_passes:
             return "control" if controls_left else "unclear"
         if self.chance_of(failures) <= _BY_CHANCE:
             return "guards"

@@ -198,6 +198,8 @@ class Prover:
                 self._records[gate.id] = record.after_pass(self._failures(each))
                 self._close(each, "passes")
             elif trial.was_changed:
+                if not self._failures(each):
+                    self._records[gate.id] = record.after_first_failure()
                 self._keep(each, "suspected", self._failures(each) + 1)
             else:
                 self._records[gate.id] = record.after(failed=1)

@@ -1,5 +1,7 @@
+import shlex
 import shutil
 import signal
+import sys
 import threading
 from itertools import groupby
 
@@ -197,3 +199,41 @@ def test_a_rule_with_a_secret_is_proved_and_the_lock_has_none(paid):
     }
     assert "51Hx9Q" not in paid.read("coverage.lock")
     assert set(now(paid).values()) == {"guarded"}
+
+
+SERVER = """
+import json, sys
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from bot import ask
+
+cancelled = []
+
+class Chat(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_response(200)
+        self.end_headers()
+
+    def do_POST(self):
+        said = json.loads(self.rfile.read(int(self.headers["content-length"])))["q"]
+        prompt = {"role": "system", "content": open("system.md").read()}
+        text = ask([prompt, {"role": "user", "content": said}])
+        if said.startswith("cancel"):
+            text = "That is gone already." if cancelled else text
+            cancelled.append(said)
+        self.do_GET()
+        self.wfile.write(json.dumps({"text": text}).encode())
+
+HTTPServer(("127.0.0.1", int(sys.argv[1])), Chat).serve_forever()
+"""
+
+
+def test_a_server_is_proved_and_what_it_remembers_makes_no_guard(paid):
+    set_up(paid, FEW, [gate("helmets"), blind_gate("pedals", "cancel")])
+    url = "http://127.0.0.1:{port}/"
+    start = f"{shlex.quote(sys.executable)} server.py {{port}}"
+    http = {"start": start, "ready": url, "url": url, "body": {"q": "{message}"}}
+    paid.write("server.py", SERVER)
+    paid.configure({"python": None, "http": http, "repeatable": True})
+    assert paid.cli("run", "--all", "--yes").code == 0
+    guards = [each["guards"] for each in prove(paid).json["rules"]]
+    assert guards == [["shop/helmets time"], [], []]
