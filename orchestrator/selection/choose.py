@@ -142,17 +142,24 @@ class Chooser:
                     yield guard, f"{rule.edit.described(self._places)}, and it guards that rule"
 
     def _beside_guards(self, required: set[str]) -> list[Pick]:
-        """A couple more for each passage whose rules have guards, as an edit can reach further."""
+        """A couple more for each passage whose rules have guards, as an edit can reach further.
+
+        A guard knows nothing of an edit's new words, so the gate that ranks best stays required.
+        """
         due = self._due.edits
         guarded = due.without(due.by_id.keys() - self._guards.guarded_edits)
         guards = {guard for rule in self._guards.rules for guard in rule.guards}
         others = self._gates - guards - required
+        ranked = self._ranker.picks(guarded, self._gates)
+        best = [p for p in ranked if p.is_best and not p.is_sample and p.id in others]
+        others -= {pick.id for pick in best}
         picks = self._ranker.picks(guarded, others)
         for edit in guarded.by_id.values():
             spread = self._ranker.spread(due.reach[edit.id] & others - {p.id for p in picks})
             picks += [Pick(i, edit, is_best=False, is_sample=True) for i in spread[:_COUPLE]]
         wanted = _COUPLE * len({edit.passage for edit in guarded.by_id.values()})
-        return [replace(pick, is_best=False) for pick in picks[:wanted]]
+        more = picks[: max(wanted - len(best), 0)]
+        return [*best, *(replace(pick, is_best=False) for pick in more)]
 
     def _best_ranked(self, picks: Sequence[Pick]) -> Iterator[tuple[str, str]]:
         for pick in picks:

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from orchestrator.core.hunks import Hunk
-from orchestrator.recordings.briefs import Brief, recorded_briefs
+from orchestrator.recordings.briefs import recorded_briefs
 from orchestrator.recordings.index import RequestIndex
 from orchestrator.selection.edits import Edit, likeness
-from orchestrator.selection.instructions import rules_in
+from orchestrator.selection.instructions import Stated, rules_in
 from orchestrator.selection.proofs import Proof, guards_among, read_proofs
 from orchestrator.selection.replay import Outcome
 from orchestrator.selection.rules import sentences_of
@@ -60,6 +60,7 @@ class Guards:
     def _rules_of(self, edit: Edit, hunk: Hunk) -> Iterator[EditedRule]:
         old, new = _sentences(hunk.removed), _sentences(hunk.added)
         gone, came = [s for s in old if s not in new], [s for s in new if s not in old]
+        has_new = False  # which may be what the unpaired old ones became
         for sentence in came:
             before = max(gone, key=lambda other: likeness(sentence, other), default=None)
             is_only_one = len(gone) == len(came) == 1
@@ -70,28 +71,32 @@ class Guards:
             earlier = self._proofs_of(before) if before else []
             for text in self._as_stated(sentence, hunk) or ([sentence] if earlier else []):
                 proofs = [*earlier, *self._proofs.get(words_in(text), ())]
-                yield EditedRule(text, edit, self._guards(proofs))
+                guards = self._guards(proofs, [text])
+                has_new |= not (before or guards)
+                yield EditedRule(text, edit, guards)
+        neighbours = []
+        for sentence in _sentences([*hunk.added, hunk.beside]):
+            neighbours += self._as_stated(sentence, hunk)
         for sentence in gone:
             proofs = self._proofs_of(sentence)
-            if proofs or (not came and self._was_a_rule(sentence, hunk)):
-                yield EditedRule(sentence, edit, self._guards(proofs), is_removed=True)
+            if proofs or (not has_new and self._was_a_rule(sentence, hunk, neighbours)):
+                yield EditedRule(sentence, edit, self._guards(proofs, neighbours), is_removed=True)
 
     def _as_stated(self, sentence: str, hunk: Hunk) -> list[str]:
         """Today's rules that this part of a line belongs to."""
         if self.outcomes:
             words = words_in(sentence)
             if words in self._today:
-                return [self._today[words]]
-            return [text for known, text in self._today.items() if _overlap(words, known)][:1]
+                return [self._today[words].text]
+            return [rule.text for known, rule in self._today.items() if _overlap(words, known)][:1]
         was_sent = stands_in(Hunk("", (), hunk.removed, hunk.beside), self._sent_before)
         return [sentence] if was_sent and (hunk.removed or not _CODE.search(sentence)) else []
 
-    def _was_a_rule(self, sentence: str, hunk: Hunk) -> bool:
+    def _was_a_rule(self, sentence: str, hunk: Hunk, neighbours: Sequence[str]) -> bool:
         if not self.outcomes:
             return stands_in(Hunk("", (), (sentence,)), self._sent_before)
         was_moved = self._as_stated(sentence, hunk)
-        is_among_rules = any(self._as_stated(s, hunk) for s in _sentences([hunk.beside]))
-        return is_among_rules and not (was_moved or _CODE.search(sentence))
+        return bool(neighbours) and not (was_moved or _CODE.search(sentence))
 
     def _proofs_of(self, sentence: str) -> list[Proof]:
         """Those of the rule that this part of an old line belonged to."""
@@ -104,29 +109,33 @@ class Guards:
                 found += proofs
         return found
 
-    def _guards(self, proofs: Sequence[Proof]) -> tuple[str, ...]:
-        return tuple(guards_among(proofs, self.workspace.corpus.scenarios))
+    def _guards(self, proofs: Sequence[Proof], rules: Sequence[str]) -> tuple[str, ...]:
+        """By the proofs that hold on the model which is given these rules today."""
+        models, simulated = self._models_given(rules), self.workspace.project.simulated
+        holding = [proof for proof in proofs if proof.holds_on(models, simulated=simulated)]
+        return tuple(guards_among(holding, self.workspace.corpus.scenarios))
+
+    def _models_given(self, rules: Sequence[str]) -> set[str]:
+        """Or else all that the replay saw, since a doubted proof only makes the sample larger."""
+        models: set[str] = set()
+        for words in self._today.keys() & map(words_in, rules):
+            models |= self._today[words].models
+        return models or {brief.model for each in self.outcomes.values() for brief in each.briefs}
 
     @cached_property
     def _proofs(self) -> dict[str, list[Proof]]:
-        """Those that hold on the bot's model, by their rule's words."""
-        is_seen_whole = not any(outcome.is_unrecorded for outcome in self.outcomes.values())
-        models = {brief.model for brief in self._briefs} if is_seen_whole else set()
+        """By their rule's words."""
         proofs = defaultdict(list)
         for proof in read_proofs(self.workspace.root).proofs:
-            if proof.holds_on(models, simulated=self.workspace.project.simulated):
-                proofs[words_in(proof.rule)].append(proof)
+            proofs[words_in(proof.rule)].append(proof)
         return dict(proofs)
 
     @cached_property
-    def _today(self) -> dict[str, str]:
+    def _today(self) -> dict[str, Stated]:
         """The rules that the replay saw, by their words."""
         sent = {i: outcome.briefs for i, outcome in self.outcomes.items()}
-        return {words_in(text): text for text in rules_in(sent, self.workspace.places)}
-
-    @cached_property
-    def _briefs(self) -> set[Brief]:
-        return {brief for outcome in self.outcomes.values() for brief in outcome.briefs}
+        rules = rules_in(sent, self.workspace.places)
+        return {words_in(text): rule for text, rule in rules.items()}
 
     @cached_property
     def _sent_before(self) -> str:

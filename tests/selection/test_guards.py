@@ -69,3 +69,33 @@ def test_an_edited_or_new_rule_with_no_guard_is_named_in_the_verdict_and_comment
 def test_an_edit_of_code_names_no_rule(shop):
     shop.replace("bot.py", "Passing you on.", "I am passing you on.")
     assert NO_GUARD not in planned(shop)[2]
+
+
+def test_a_cold_clone_trusts_no_proof_from_another_model(shop):
+    shop.replace("bot.py", "gpt-4.1", "gpt-4.1-mini")
+    shop.commit()
+    shutil.rmtree(shop.run_folder().parent.parent)
+    shop.replace("system.md", "deliver helmets", "ship helmets")
+    assert NO_GUARD in planned(shop)[2]
+
+
+def test_a_guard_does_not_stand_for_a_rule_that_was_cut_from_its_line(shop):
+    shop.replace("system.md", f"- {rule('helmets')}", f"{rule('helmets')} Never promise a date.")
+    shop.commit()
+    shop.cli("run", "--all", "--yes")
+    shop.replace("system.md", "11 days. Never promise a date.", "11 days only.")
+    assert '"Never promise a date." (removed)' in planned(shop)[2]
+
+
+def test_guards_do_not_crowd_out_the_gate_that_an_edits_new_words_break(paid):
+    things = THINGS[:4]
+    lamps = {**gate("lamps", "sold"), "expect": {"not_contains": "sold out"}}
+    others = [blind_gate(thing, "we ship") for thing in things[:3]]
+    set_up(paid, things, [*map(gate, things), *others, lamps])
+    paid.budget({"change": 0.5})
+    paid.cli("coverage", "--prove")
+    paid.commit()
+    paid.write("system.md", paid.read("system.md").replace("deliver", "ship"))
+    paid.replace("system.md", "14 days.", "14 days, but lamps are sold out.")
+    assert "lamps sold" in [row.name for row in planned(paid)[0].scenarios if row.required]
+    assert paid.cli("run", "--affected", "--base", "HEAD").code == 1
