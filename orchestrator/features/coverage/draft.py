@@ -16,7 +16,7 @@ from orchestrator.core.plan import Plan
 from orchestrator.core.reuse import ReuseMode
 from orchestrator.core.text import counted
 from orchestrator.core.transcript import Turn
-from orchestrator.core.usage import ZERO, Usage
+from orchestrator.core.usage import ZERO, Usage, dollars
 from orchestrator.corpus.role_models import RoleModels
 from orchestrator.corpus.scenario import Scenario
 from orchestrator.corpus.turn_budget import count_turns
@@ -45,6 +45,7 @@ from orchestrator.money.tokenizer import counter_for
 from orchestrator.planning.counting import messages_tokens
 from orchestrator.planning.estimate import Estimate, total_of, with_estimate
 from orchestrator.planning.estimator import Estimator
+from orchestrator.planning.policy import ceiling
 from orchestrator.planning.request import RunRequest
 from orchestrator.selection.proofs import write_proofs
 from orchestrator.selection.rules import Change, has_number
@@ -75,12 +76,18 @@ def rules_to_draft(known: Survey, rules: Sequence[str]) -> list[str]:
 
 
 def draft(
-    known: Survey, listener: ProofListener, max_usd: Decimal | None, rules: Sequence[str]
+    known: Survey,
+    listener: ProofListener,
+    max_usd: Decimal | None,
+    rules: Sequence[str],
+    spent_before: Decimal = ZERO,
 ) -> Coverage:
     """Prices and drafts guards for those of `rules` that need one, and returns the new coverage."""
     check_provable(known.workspace)
     wanted = rules_to_draft(known, rules)
-    found = Drafter(known, wanted).run(listener, max_usd) if wanted else known.coverage()
+    found = known.coverage()
+    if wanted:
+        found = Drafter(known, wanted).run(listener, max_usd, spent_before)
     if waiting := [r for r in rules if r not in wanted and not known.rule(r).guards]:
         note = (
             f"Nothing was drafted for {counted(len(waiting), 'rule')} that a gate may already "
@@ -93,13 +100,19 @@ def draft(
 def prove_and_draft(
     known: Survey, listener: ProofListener, max_usd: Decimal | None, rules: Sequence[str]
 ) -> Coverage:
-    """Proves, then drafts. Each is priced in its turn, and `max_usd` holds for the two together."""
+    """Proves, then drafts. Each is priced in its turn, and the limits hold for the two together."""
     proved = prove(known, listener, max_usd, rules)
     if proved.exit_code != ExitCode.PASSED or not rules_to_draft(known, rules):
         return proved
     spent = proved.spent_usd or ZERO
-    found = draft(known, listener, None if max_usd is None else max(max_usd - spent, ZERO), rules)
+    found = draft(known, listener, max_usd, rules, spent)
     plan = found.plan
+    if plan and plan.refusal and proved.run_id:  # a refusal would say that nothing was spent
+        why = plan.refusal.message
+        if plan.refusal.rule == "ceiling":
+            left = dollars(plan.cap_usd)
+            why = f"it would cost ~{dollars(plan.estimate_usd)}, and {left} is left of the cap."
+        return replace(proved, stopped=f"Nothing was drafted: {why}")
     if plan and proved.plan and not found.refused:
         both = [Estimate.of_plan(each) or Estimate() for each in (plan, proved.plan)]
         plan = with_estimate(plan, total_of(both))
@@ -131,12 +144,17 @@ class Drafter:
             advice="Draft a part at a time, with --rule.",
         )
 
-    def run(self, listener: ProofListener, max_usd: Decimal | None = None) -> Coverage:
-        plan, request = self.plan(max_usd), RunRequest(parallel=1, fresh=True, max_usd=max_usd)
+    def run(
+        self, listener: ProofListener, max_usd: Decimal | None = None, spent_before: Decimal = ZERO
+    ) -> Coverage:
+        left = max(ceiling(self._project.budget, max_usd).usd - spent_before, ZERO)
+        plan = self.plan(left if spent_before else max_usd)
+        request = RunRequest(parallel=1, fresh=True, max_usd=max_usd)
         if not plan.refusal:
             self._check_ready(request)
         listener.doing = "Drafting"
-        run = open_run(self._workspace, RunSpec(plan, request, COVERAGE), listener)
+        spec = RunSpec(plan, request, COVERAGE, spent_before=spent_before)
+        run = open_run(self._workspace, spec, listener)
         listener.opened(run)
         run_blocking(self._batches(run, listener), run.cancel)
         drafts, result = self._keep(), run.result

@@ -167,3 +167,18 @@ def test_an_outage_keeps_what_was_proved_and_the_same_command_goes_on(paid):
     assert list(statuses(stopped).values()) == ["guarded"] * 6 + ["unproven"]
     paid.provider.answer = model
     assert set(statuses(draft(paid, "--prove")).values()) == {"guarded"}
+
+
+@pytest.mark.parametrize("limit", ["run", "confirm_above"])
+def test_proving_and_drafting_share_their_limits_and_the_bill_is_told(paid, limit):
+    paid.replace("bot.py", '"max_tokens": 1000', '"max_tokens": 45')
+    set_up(paid, THINGS[:4], list(map(blind_gate, THINGS[:4])), Writing())
+    usd = 0.022  # enough for the price of either, and not for the bill of both
+    paid.budget({"smoke": usd, limit: usd})
+    paid.provider.answer = lambda r: Writing()(r) + " Bye." * 30
+    before = paid.provider.bill
+    done = draft(paid, "--prove")
+    bill = float(paid.provider.bill - before)
+    assert (done.code, done.json["spent_usd"]) == (4, pytest.approx(bill))
+    assert bill <= usd
+    assert {"run": "Nothing was drafted", "confirm_above": limit}[limit] in done.json["stopped"]
