@@ -22,6 +22,7 @@ class Command:
 
     def __init__(self, name, args, project, logs, *, home=None, cap=None, typed="", days_ahead=0):
         self.name, self.args, self.home, self.cap = name, args, home, cap
+        self._actor = name.replace("sk-", "by-")  # its name is its key, which no journal may hold
         self.calls = []  # as the provider saw them
         self.was_signalled = False
         self.run_id, self.resumes = None, []
@@ -29,7 +30,7 @@ class Command:
         self._streams = [logs / f"{name}.{stream}" for stream in ("in", "out", "err")]
         for path, text in zip(self._streams, (typed, "", ""), strict=True):
             path.write_text(text)
-        env = {**os.environ, "OPENAI_API_KEY": name, "ORCHESTRATOR_ACTOR": name}
+        env = {**os.environ, "OPENAI_API_KEY": name, "ORCHESTRATOR_ACTOR": self._actor}
         if home:
             env["ORCHESTRATOR_HOME"] = str(home)
         arguments = (args, project, env, self._streams, days_ahead)
@@ -61,7 +62,7 @@ class Command:
             lines = journal.read_text().split("\n")[:-1]
         except FileNotFoundError:
             return
-        if not lines or (started := json.loads(lines[0])).get("actor") != self.name:
+        if not lines or (started := json.loads(lines[0])).get("actor") != self._actor:
             return
         self.run_id, self.resumes = started["run_id"], started["resumes"]
         for record in map(json.loads, lines):

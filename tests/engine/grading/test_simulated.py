@@ -1,4 +1,5 @@
 import json
+import shutil
 from decimal import Decimal
 
 import pytest
@@ -50,6 +51,7 @@ def test_bot_simulator_and_judge_each_cost_a_cent(shop):
     assert run.spent_by_role == dict.fromkeys(("bot", "judge", "customer"), Decimal("0.01"))
     assert shop.plan().estimate_usd == Decimal("0.03")
 
+    shutil.rmtree(shop.folder.root / ".orchestrator")  # or the plan would know, and refuse
     capped = shop.run({**once, "name": "unmeasured"}, fresh=True, max_usd="0.025")
     assert (capped.results[0].status, capped.spent_usd) == ("not_run", Decimal("0.02"))
     assert len(shop.asked("judge")) == 1
