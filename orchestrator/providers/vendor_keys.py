@@ -73,10 +73,11 @@ _OWN_NAME = re.compile(
     re.IGNORECASE,
 )
 
-# These also open storage or databases, or only turn Vertex on. The bot keeps them.
+# These also open storage or databases, sign in to Azure, or turn Vertex on. The bot keeps them.
 CLOUD_ACCESS = (
     "ANTHROPIC_VERTEX_PROJECT_ID",
     "AWS_ACCESS_KEY_ID",
+    "AZURE_OPENAI_KEY",
     "CLAUDE_CODE_USE_VERTEX",
     "CLOUDFLARE_API_TOKEN",
     "DATABRICKS_TOKEN",
@@ -84,9 +85,11 @@ CLOUD_ACCESS = (
     "GOOGLE_GENAI_USE_VERTEXAI",
     "GOOGLE_VERTEX_PROJECT",
     "HF_TOKEN",
+    "HUGGINGFACE_API_KEY",
     "SNOWFLAKE_TOKEN",
     "VERCEL_OIDC_TOKEN",
     "VERTEXAI_PROJECT",
+    "WATSONX_APIKEY",
 )
 
 

@@ -46,10 +46,10 @@ def test_no_vendors_key_reaches_a_bot_or_its_hooks(paid, tmp_path_factory, execu
     paid.configure({"setup": {"run": f'"{sys.executable}" spy.py'}})
     paid.flow("a", scenario("one"))
     shell = {name: keys[name] for name in VENDORS[1::2]} | AWS | {"COPY": keys["CO_API_KEY"]}
-    shell["OPENAI_KEY_FILE"] = "keys/openai.txt"
+    shell |= {"OPENAI_KEY_FILE": "keys/openai.txt", "WATSONX_APIKEY": "dummy-9876543210"}
     done = paid.cli("run", "--all", "--yes", "--executor", executor, env=shell)
     assert done.code == 0, done.text
-    assert "The bot keeps AWS_ACCESS_KEY_ID." in done.text
+    assert "The bot keeps AWS_ACCESS_KEY_ID, WATSONX_APIKEY." in done.text
     environments = [json.loads(file.read_text()) for file in seen.iterdir()]
     assert len(environments) >= 2
     for environment in environments:
