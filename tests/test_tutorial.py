@@ -57,7 +57,7 @@ def test_the_tutorial_runs_as_written(folder, monkeypatch):
         monkeypatch.setenv("OPENAI_BASE_URL", provider.openai_url)
         monkeypatch.setenv("OPENAI_API_KEY", "sk-test")
         follow("docs/tutorial.md", folder)
-    assert len(provider.requests) == 1 + 5 + 5 + 26  # `doctor`, the flow, the edit, and proving
+    assert len(provider.requests) == 1 + 5 + 5 + 27  # `doctor`, the flow, the edit, and proving
 
 
 def test_the_readmes_first_screen_is_what_a_new_clone_prints(folder):
