@@ -22,7 +22,7 @@ class Command:
 
     def __init__(self, name, args, project, logs, *, home=None, cap=None, typed="", days_ahead=0):
         self.name, self.args, self.home, self.cap = name, args, home, cap
-        self._actor = name.replace("sk-", "by-")  # its name is its key, which no journal may hold
+        self._actor = f"actor {name[-4:]}"  # its name is its key, which no journal may hold
         self.calls = []  # as the provider saw them
         self.was_signalled = False
         self.run_id, self.resumes = None, []

@@ -38,7 +38,7 @@ def test_bot_simulator_and_judge_each_cost_a_cent(shop):
         "budget.yaml",
         {"prices": {f"openai:{m}": {"input": 0, "output": 100} for m in shop.answers}},
     )
-    shop.configure(gateway={"output_limit": 100})
+    shop.configure(gateway={"output_limit": 101})
     once = {**HAGGLES, "customer": {**CUSTOMER, "max_turns": 1}}
     for _ in range(2):
         shop.says(
