@@ -21,7 +21,8 @@ from tests.support.provider import Provider
 from tests.support.workbooks import workbook
 
 PAGES = ["README.md", "examples/shop/README.md"]
-PAGES += sorted(f"docs/{page.name}" for page in (CHECKOUT / "docs").glob("*.md"))
+for place in ("docs", "benchmarks"):
+    PAGES += sorted(f"{place}/{page.name}" for page in (CHECKOUT / place).glob("*.md"))
 TESTED_ELSEWHERE = {"docs/catalog.md"}  # against a real PostgreSQL, in tests/catalog
 
 

@@ -1,1 +1,1 @@
-"""Coverage and `--affected`, measured on a real model. docs/real-model.md has the method."""
+"""Coverage and `--affected`, measured on a real model. benchmarks/real-model.md has the method."""

@@ -1,7 +1,7 @@
 """Measures coverage and `--affected` on any OpenAI-compatible model, which is paid for.
 
 The same command goes on from where it stopped. It exits 1 if an aim is missed, and 4 if a step
-could not be finished. docs/real-model.md has the method.
+could not be finished. benchmarks/real-model.md has the method.
 """
 
 import argparse

@@ -1,7 +1,7 @@
 """The headline week, on bots with one prompt: `python -m benchmarks.week [RETAIL.jsonl]`.
 
 Every dollar is from the bill of a loopback provider. It exits 1 if a target is missed.
-docs/week.md has the method.
+benchmarks/week.md has the method.
 """
 
 import shutil

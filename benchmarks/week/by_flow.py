@@ -1,7 +1,7 @@
 """The best case, a bot with a prompt for each flow: `python -m benchmarks.week.by_flow`.
 
 Every dollar is from the bill of a loopback provider that serves the example's stand-in model.
-It exits 1 if a target is missed. docs/week.md has the method.
+It exits 1 if a target is missed. benchmarks/week.md has the method.
 """
 
 import json

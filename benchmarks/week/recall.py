@@ -1,7 +1,7 @@
 """Ranking against a random choice: `python -m benchmarks.week.recall RETAIL.jsonl LABELS.tsv`.
 
 `plan --affected` chooses scenarios for each edit to the retail bot, and planted faults are scored
-against that choice. It exits 1 unless ranking beats chance. docs/week.md has the method.
+against that choice. It exits 1 unless ranking beats chance. benchmarks/week.md has the method.
 """
 
 import csv
