@@ -1,4 +1,4 @@
-"""Us beside DeepEval and pydantic-evals: `make bench BENCH=peers`. benchmarks/speed.md has the method."""
+"""Us beside DeepEval and pydantic-evals: `make bench BENCH=peers`. speed.md has the method."""
 
 import sys
 from collections.abc import Iterator, Mapping

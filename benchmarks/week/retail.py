@@ -1,7 +1,7 @@
 """A real agent's policy and conversations, replayed by the loopback provider.
 
 The data is a JSON Lines file of a policy, conversations and the tasks that each rule reaches; see
-benchmarks/week.md. A regression is planted: while its text is in a request, the model leaves out the
+../week.md. A regression is planted: while its text is in a request, the model leaves out the
 last tool call of the tasks that it breaks. The commits were settled before they were measured.
 """
 
