@@ -113,7 +113,10 @@ def without_effect(
     for name, edits in in_files.items():
         if not any(e.id in due.edits.by_id or (e.hunk and stands_in(e.hunk, sent)) for e in edits):
             names.append(name)
-    if names:
+    # A line that no changed passage spells out was filled in by code, which may be in any file.
+    typed = sentences_in(" ".join(e.hunk.added) for es in in_files.values() for e in es if e.hunk)
+    added = [e.hunk for e in due.edits.by_id.values() if e.hunk and e.hunk.added]
+    if names and all(stands_in(hunk, typed) for hunk in added):
         yield (
             f"{first_few(names, 5)} changed, and altered no request of any recorded scenario. If "
             "the bot reads that through an index or a build, make sure that it is up to date."

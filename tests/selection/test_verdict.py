@@ -358,3 +358,10 @@ def test_gates_that_fail_on_older_replies_wait_while_a_free_red_blocks_the_chang
     assert affected(repeatable) == (1, set())
     repeatable.replace("bot.py", '"code", ""', '"code0", ""')
     assert affected(repeatable) == (1, ROAMING)
+
+
+def test_a_value_that_code_fills_into_the_prompt_is_not_said_to_alter_nothing(repeatable):
+    repeatable.replace("bot.py", "p.read_text()", 'p.read_text().replace("code5", "code5 now")')
+    plan = repeatable.plan(affected=True)
+    assert "upgrades/s0" in plan.change.scenarios
+    assert "altered no request" not in " ".join(plan.change.caveats)
