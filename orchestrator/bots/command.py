@@ -13,7 +13,7 @@ from orchestrator.bots.web import sent_session
 from orchestrator.core.errors import BadInput
 from orchestrator.core.transcript import Reply, Session
 from orchestrator.workers.clock import with_clock
-from orchestrator.workers.process import Channel, Command, ProcessFailed
+from orchestrator.workers.process import Command, LineProcess, ProcessFailed
 
 TRIAL_SECONDS = 2
 LAST_OUTPUT_SECONDS = 2
@@ -38,7 +38,7 @@ class CommandProgram:
                 if not is_checked:
                     await _check_starts(self.command, self.cwd, environment)
                     is_checked = True
-                return CommandProcess(await Channel.open(self.command, self.cwd, environment))
+                return CommandProcess(await LineProcess.open(self.command, self.cwd, environment))
             except ProcessFailed as error:
                 raise BadInput(f"bot.command {error}") from None
 
@@ -52,7 +52,7 @@ async def _check_starts(command: Command, cwd: Path, environment: Mapping[str, s
     end of its input, so it is tried again with the input open. The bot thus needs no handshake.
     """
     for closed in (True, False):
-        channel = await Channel.open(command, cwd, environment)
+        channel = await LineProcess.open(command, cwd, environment)
         process = channel.process
         try:
             if closed:
@@ -72,7 +72,7 @@ class CommandProcess:
     that echoes none serves one conversation, and its lines are counted at the end of it.
     """
 
-    channel: Channel
+    channel: LineProcess
     echoes_id: bool | None = None  # None until its first reply
 
     @property

@@ -5,7 +5,7 @@ from orchestrator.core.events import AttemptFinished, Event, Notice
 from orchestrator.core.plan import Plan
 from orchestrator.features.bisect import screen as bisect_screen
 from orchestrator.features.bisect.bisect import StepListener
-from orchestrator.features.bisect.result import Step
+from orchestrator.features.bisect.result import CommitResult
 from orchestrator.features.coverage import screen as coverage_screen
 from orchestrator.features.coverage.prove import ProofListener
 from orchestrator.features.coverage.result import Rule
@@ -42,7 +42,7 @@ class TerminalStepListener(TerminalListener, StepListener):
     def planned(self, plan: Plan) -> None:
         bisect_screen.show_price(self.screen, plan)
 
-    def stepped(self, step: Step) -> None:
+    def stepped(self, step: CommitResult) -> None:
         bisect_screen.show_step(self.screen, step)
 
     def event(self, event: Event) -> None:

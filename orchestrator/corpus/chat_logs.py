@@ -51,7 +51,7 @@ class LoggedConversation:
 
 
 @dataclass(frozen=True, slots=True)
-class _Part:
+class _Excerpt:
     """What one record holds of a conversation: all of it, one exchange or one message."""
 
     thread: object  # the same for all the parts of a conversation
@@ -69,7 +69,7 @@ def read_conversations(
     What was guessed or left out is added to `notes`.
     """
     problems, unknown = Problems(), []
-    parts: list[_Part] = []
+    parts: list[_Excerpt] = []
     spans: list[Span] = []
     records = read_records(path, [] if notes is None else notes, named or Sides())
     for record in records:
@@ -84,7 +84,7 @@ def read_conversations(
         value = record.value
         got = f"a record with {quoted_keys(value)}" if isinstance(value, dict) else describe(value)
         problems.append(record.problem(f"expected a conversation, got {got}", WANTED))
-    threads: dict[object, list[_Part]] = {}
+    threads: dict[object, list[_Excerpt]] = {}
     for part in (*parts, *map(_traced, exchanges(spans, problems))):
         threads.setdefault(part.thread, []).append(part)
     conversations: list[LoggedConversation] = []
@@ -101,7 +101,7 @@ def read_conversations(
     return tuple(conversations)
 
 
-def _part(record: Located) -> _Part | None:
+def _part(record: Located) -> _Excerpt | None:
     """None if the record is of no known shape."""
     if isinstance(record.value, list):
         record = Located({"messages": record.value}, record.file, record.line)
@@ -113,15 +113,15 @@ def _part(record: Located) -> _Part | None:
     exchange = None if is_whole else _exchange(given)
     if not is_whole and is_message(record.value):
         sent = list(filter(None, [read_message(record)]))
-        return _Part(str(thread), own, time_of(record, *TIME_KEYS), sent)
+        return _Excerpt(str(thread), own, time_of(record, *TIME_KEYS), sent)
     if exchange and lists.keys() <= {side_key(given, "user"), side_key(given, "assistant")}:
         alone = thread is None
         key, head = (object(), record) if alone else (str(thread), own)
-        return _Part(key, head, time_of(record, *TIME_KEYS), *exchange)
+        return _Excerpt(key, head, time_of(record, *TIME_KEYS), *exchange)
     if is_whole or len(lists) == 1:
         [items] = [given["messages"]] if is_whole else lists.values()
         sent = [each for item in items for each in _spoken(Located(item, record.file, record.line))]
-        return _Part(object(), record, time_of(record, *TIME_KEYS), sent)
+        return _Excerpt(object(), record, time_of(record, *TIME_KEYS), sent)
     if lists:
         message = f"has several lists of messages: {quoted_keys(lists)}"
         raise BadInput(record.problem(message, "Call the one to read `messages`."))
@@ -154,14 +154,14 @@ def _spoken(item: Located) -> list[LoggedMessage]:
     return list(filter(None, [read_message(item)]))
 
 
-def _traced(span: Span) -> _Part:
+def _traced(span: Span) -> _Excerpt:
     thread = span.session or span.trace
     head = {"id": thread, "session_id": thread, "context": span.metadata}
     located = Located(head, span.record.file, span.record.line)
-    return _Part(str(thread), located, span.start, span.sent, span.got)
+    return _Excerpt(str(thread), located, span.start, span.sent, span.got)
 
 
-def _in_order(parts: list[_Part]) -> list[_Part]:
+def _in_order(parts: list[_Excerpt]) -> list[_Excerpt]:
     times = [part.time for part in parts if part.time]
     if len(times) < len(parts):
         return parts
@@ -170,7 +170,7 @@ def _in_order(parts: list[_Part]) -> list[_Part]:
     return sorted(parts, key=lambda part: part.time or times[0])
 
 
-def _visits(parts: list[_Part]) -> list[list[_Part]]:
+def _visits(parts: list[_Excerpt]) -> list[list[_Excerpt]]:
     """One thread's conversations. Unless its id is a conversation's own, a long gap starts one."""
     own_keys = [key for key in THREAD_KEYS if key != "chatid"]  # a messenger's chat never ends
     own_id = first(fields(parts[0].head.value), *own_keys)
@@ -187,7 +187,7 @@ def _visits(parts: list[_Part]) -> list[list[_Part]]:
     return visits
 
 
-def _conversation(parts: list[_Part], number: int, visit: int) -> LoggedConversation:
+def _conversation(parts: list[_Excerpt], number: int, visit: int) -> LoggedConversation:
     line = min(part.head.line for part in parts)
     messages: list[LoggedMessage] = []
     for part in parts:

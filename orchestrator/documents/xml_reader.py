@@ -24,7 +24,7 @@ def read_xml(content: bytes, file: str) -> tuple[str, Located]:
     if declared := _DECLARATION.match(text):
         text = "\n" * declared[0].count("\n") + text[declared.end() :]
     parser = create_parser(forbid_dtd=True)
-    builder = _Builder(parser, file)
+    builder = _TreeBuilder(parser, file)
     parser.setContentHandler(builder)
     try:
         parser.feed(text.encode())
@@ -40,7 +40,7 @@ def read_xml(content: bytes, file: str) -> tuple[str, Located]:
     return name, Located(builder.top, file).at(name)
 
 
-class _Builder(ContentHandler):
+class _TreeBuilder(ContentHandler):
     """A SAX handler that builds the tree. Attributes and namespace prefixes are dropped."""
 
     def __init__(self, parser: Any, file: str) -> None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from orchestrator.core.lenient_json import compact
 from orchestrator.core.transcript import ToolCall
-from orchestrator.providers.conversation import Conversation, results_in
+from orchestrator.providers.conversation import RequestContent, results_in
 from orchestrator.providers.reply import ModelReply
 from orchestrator.providers.tool_use import ToolResult, ToolUse
 
@@ -24,7 +24,7 @@ class TurnTools:
 
 
 @dataclass(slots=True)
-class _Asked:
+class _AskedCall:
     """A call that the model asked for, and its result once that is seen."""
 
     use: ToolUse
@@ -44,11 +44,13 @@ class ToolLog:
 
     offered: set[str] = field(default_factory=set)
     is_mixed: bool = False  # a model call could have been this conversation's or another's
-    _unread: list[tuple[Conversation, Callable[[], ModelReply]]] = field(default_factory=list)
-    _asked: list[list[_Asked]] = field(default_factory=list)  # by reply
+    _unread: list[tuple[RequestContent, Callable[[], ModelReply]]] = field(default_factory=list)
+    _asked: list[list[_AskedCall]] = field(default_factory=list)  # by reply
     _latest_turn: int = 0  # in which the model was called
 
-    def add(self, request: Conversation, reply: Callable[[], ModelReply], *, is_own: bool) -> None:
+    def add(
+        self, request: RequestContent, reply: Callable[[], ModelReply], *, is_own: bool
+    ) -> None:
         """Notes a request as the bot sent it. `reply` gives what the bot has been sent so far."""
         self.offered |= request.offered_tools
         if is_own:
@@ -72,7 +74,7 @@ class ToolLog:
         unsure = (c for c in new if c.is_late or (not c.result and c.turn == self._latest_turn))
         return TurnTools(tuple(made), tuple(c.use.name for c in unsure), bool(unread))
 
-    def _read(self, request: Conversation, reply: ModelReply, turn: int) -> None:
+    def _read(self, request: RequestContent, reply: ModelReply, turn: int) -> None:
         results = request.tool_results
         # The provider keeps the history of such a request, so all that it holds is new.
         is_chained = bool(request.previous_reply) or request.is_in_thread
@@ -88,7 +90,7 @@ class ToolLog:
         approved = waiting & {result.id for result in hosted}
         uses = [p for p in parts if isinstance(p, ToolUse) and p.name and p.id not in approved]
         earlier = Counter(map(_identity, results if uses else ()))
-        self._asked.append([_Asked(use, earlier, turn) for use in uses])
+        self._asked.append([_AskedCall(use, earlier, turn) for use in uses])
         self.offered.update(use.name for use in uses)
         self._answer(hosted, are_new=True)
 

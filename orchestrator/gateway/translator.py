@@ -16,7 +16,7 @@ from orchestrator.providers.reply import ModelReply
 from orchestrator.providers.strings import signatures_in
 from orchestrator.recordings.recording import Recording
 from orchestrator.recordings.scan import Body, Scan
-from orchestrator.recordings.values import Translation, Value, is_reading, translation
+from orchestrator.recordings.values import Substitution, Value, is_reading, translation
 
 _MOVED = (
     "the bot changed masked text after the model had signed it; a provider that checks "
@@ -25,14 +25,14 @@ _MOVED = (
 
 
 @dataclass(frozen=True, slots=True)
-class _Turn:
+class _TranslatedCall:
     """A call whose reply the bot got with other values than the provider knows."""
 
     # By field and number: each value as the bot sent it, and as the provider got it.
     places: Mapping[tuple[str, int], tuple[str, str]]
     # Both cover the earlier turns of a stored response too.
-    to_today: Translation
-    to_known: Translation
+    to_today: Substitution
+    to_known: Substitution
 
 
 class Translator:
@@ -41,7 +41,7 @@ class Translator:
     def __init__(self, masks: Sequence[str]) -> None:
         self._masks = masks
         # By signature or response id. Scenarios that share an opening share these as well.
-        self._turns: dict[str, list[tuple[object, _Turn]]] = defaultdict(list)
+        self._turns: dict[str, list[tuple[object, _TranslatedCall]]] = defaultdict(list)
 
     def for_bot(
         self, pending: PendingCall, known: Sequence[str] | None, reply: ModelReply
@@ -58,11 +58,13 @@ class Translator:
             return reply
         to_today, to_known = translation(values, known, today), translation(values, today, known)
         if earlier:
-            to_today = Translation({**earlier.to_today.pairs, **to_today.pairs})
-            to_known = Translation({**earlier.to_known.pairs, **to_known.pairs})
+            to_today = Substitution({**earlier.to_today.pairs, **to_today.pairs})
+            to_known = Substitution({**earlier.to_known.pairs, **to_known.pairs})
         for name in reply.names:
             places = {(v.field, v.number): (v.text, k) for v, k in zip(values, known, strict=False)}
-            self._turns[name].append((pending.attribution.payer, _Turn(places, to_today, to_known)))
+            self._turns[name].append(
+                (pending.attribution.payer, _TranslatedCall(places, to_today, to_known))
+            )
         return reply.translated(to_today)
 
     def contradicts(self, pending: PendingCall, recording: Recording) -> bool:
@@ -111,7 +113,7 @@ class Translator:
             yield sent
             reply.write_whole(self.for_bot(pending, sent, pending.read(reply.withhold(after=0))))
 
-    def _turn(self, name: str, pending: PendingCall) -> _Turn | None:
+    def _turn(self, name: str, pending: PendingCall) -> _TranslatedCall | None:
         """The turn that ended in this signature or response id.
 
         A server that conversations share does not say whose a call is, but its values do.

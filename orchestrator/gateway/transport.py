@@ -9,7 +9,7 @@ from typing import Protocol
 from orchestrator.core.secrets import NO_SECRETS, Secrets
 from orchestrator.core.usage import Role
 from orchestrator.gateway.endpoints import Endpoint
-from orchestrator.providers.conversation import Conversation
+from orchestrator.providers.conversation import RequestContent
 from orchestrator.providers.failures import Failure
 from orchestrator.providers.protocol import ApiFormat, PreparedRequest
 from orchestrator.recordings.key import Identity
@@ -38,7 +38,7 @@ class ModelRequest:
     secrets: Secrets = NO_SECRETS  # those that its recording must not hold
 
     @cached_property
-    def conversation(self) -> Conversation:
+    def conversation(self) -> RequestContent:
         """What the client asked, in no vendor's shape."""
         return self.api_format.read_request(self.prepared.canonical)
 

@@ -106,7 +106,7 @@ def read_history(state_dir: StateDir, project: str, *, simulated: bool) -> Histo
     new = [i for i in present if i not in read and not state_dir.is_live(i)]
     if not new:
         return history
-    builder = _Builder(history, project, simulated)
+    builder = _HistoryBuilder(history, project, simulated)
     for run_id in new:
         builder.add(RunFolder(state_dir.runs / run_id))
     history = builder.history((*history.read, *new))
@@ -141,7 +141,7 @@ def record_of(
     return record if result.status in ("passed", "failed") else None
 
 
-class _Builder:
+class _HistoryBuilder:
     """Adds runs to a history."""
 
     def __init__(self, history: History, project: str, simulated: bool) -> None:

@@ -53,7 +53,7 @@ class Rates(Protocol):
 
 
 @runtime_checkable
-class Markup(Protocol):
+class StatedMultiple(Protocol):
     """A multiple of a model's price, as a user states it."""
 
     @property

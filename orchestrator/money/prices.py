@@ -11,10 +11,10 @@ from orchestrator.core.usage import ZERO, Usage
 from orchestrator.money.metering import Fallback, ReportedUsage, UsageBound
 from orchestrator.money.price_sources import (
     ConfiguredPrice,
-    Markup,
     PriceSource,
     RateCard,
     Rates,
+    StatedMultiple,
     find_listed,
     premium_at,
 )
@@ -78,7 +78,7 @@ class PriceBook:
 
     def __init__(
         self,
-        overrides: Mapping[str, Rates | Markup | str],
+        overrides: Mapping[str, Rates | StatedMultiple | str],
         base_urls: Mapping[str, str] = MappingProxyType({}),
     ) -> None:
         """An override is a name's rates, a markup, or the model that the name stands for."""
@@ -89,7 +89,7 @@ class PriceBook:
         for name, given in overrides.items():
             if isinstance(given, str):
                 self._aliases[name] = given
-            elif isinstance(given, Markup):
+            elif isinstance(given, StatedMultiple):
                 self._aliases[name], self._factors[name] = given.model or name, given.factor
             else:
                 self._price_sources[name] = ConfiguredPrice(given)

@@ -35,7 +35,7 @@ class Instruction(NamedTuple):
     place: Place
 
 
-class Entry(NamedTuple):
+class RequestEntry(NamedTuple):
     """A system prompt or a message of a request."""
 
     speaker: Speaker
@@ -48,7 +48,7 @@ class Entry(NamedTuple):
         return "\n".join(words for words, _ in _texts(self.content, ()))
 
 
-class Conversation:
+class RequestContent:
     """One request, read through its API's layout. Each part is read once, when it is asked for."""
 
     def __init__(self, body: Json, layout: Layout, tools: ToolReader) -> None:
@@ -61,17 +61,19 @@ class Conversation:
         return self._body.get("model")
 
     @cached_property
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[RequestEntry]:
         """The system prompts and the messages, in order."""
         entries = []
         for role, content, place in self._sent():
-            entries.append(Entry(self._speaker(str(place[0]), content, role), role, content, place))
+            entries.append(
+                RequestEntry(self._speaker(str(place[0]), content, role), role, content, place)
+            )
         return entries
 
     @cached_property
-    def prompts(self) -> list[Entry]:
+    def prompts(self) -> list[RequestEntry]:
         """Without reading the messages, which a long history makes slow."""
-        return [Entry("system", *sent) for sent in self._sent(INSTRUCTING_ROLES)]
+        return [RequestEntry("system", *sent) for sent in self._sent(INSTRUCTING_ROLES)]
 
     def _sent(self, roles: Container[str] | None = None) -> Iterator[tuple[str, Any, Place]]:
         """The role, content and place of each entry. With `roles`, other messages are left out."""
@@ -86,7 +88,7 @@ class Conversation:
                     yield role, message, place
 
     @property
-    def messages(self) -> list[Entry]:
+    def messages(self) -> list[RequestEntry]:
         return [entry for entry in self.entries if entry.speaker != "system"]
 
     @property
@@ -133,7 +135,7 @@ class Conversation:
     def tool_results(self) -> list[ToolResult]:
         return results_in(list(self._tools.in_request(self._body)))
 
-    def results_of(self, message: Entry) -> list[ToolResult]:
+    def results_of(self, message: RequestEntry) -> list[ToolResult]:
         """The results in one message, each with its tool's name if the request shows it."""
         names = {result.id: result.name for result in self.tool_results if result.id}
         parts = self._tools.in_request({str(message.place[0]): [message.content]})

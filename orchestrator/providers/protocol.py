@@ -18,7 +18,7 @@ from orchestrator.core.lenient_json import Json
 from orchestrator.money.metering import ReportedUsage, UsageBound
 from orchestrator.money.tokenizer import Count
 from orchestrator.providers.caching.rules import CacheRules
-from orchestrator.providers.conversation import Conversation, Layout
+from orchestrator.providers.conversation import Layout, RequestContent
 from orchestrator.providers.failures import Failure, outage_in
 from orchestrator.providers.framing import Frame, Framing, ServerSentEvents
 from orchestrator.providers.prompt import Completion, Prompt
@@ -104,8 +104,8 @@ class ApiFormat(ABC):
     ) -> PreparedRequest:
         """Bounds a request that will be sent to `base_url`. Raises Malformed."""
 
-    def read_request(self, body: Json) -> Conversation:
-        return Conversation(body, self.layout, self.tools)
+    def read_request(self, body: Json) -> RequestContent:
+        return RequestContent(body, self.layout, self.tools)
 
     def read_reply(self, body: bytes) -> ModelReply:
         return ModelReply(self, body)

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from orchestrator.providers.conversation import Conversation
+from orchestrator.providers.conversation import RequestContent
 from orchestrator.recordings.differences import conversation_of
 from orchestrator.recordings.index import RequestIndex
 
@@ -15,7 +15,7 @@ class Brief(NamedTuple):
     tools: frozenset[str]
 
 
-def brief_of(asked: Conversation) -> Brief:
+def brief_of(asked: RequestContent) -> Brief:
     """The brief in a request."""
     instructions = "\n\n".join(each.text for each in asked.instructions)
     return Brief(instructions, str(asked.model), frozenset(asked.offered_tools))

@@ -12,7 +12,7 @@ from typing import Any, Literal
 from orchestrator.core.hunks import Hunk, hunks_of
 from orchestrator.core.lenient_json import mapping, packed, text, unpacked
 from orchestrator.providers import registry
-from orchestrator.providers.conversation import Conversation, Entry, Speaker
+from orchestrator.providers.conversation import RequestContent, RequestEntry, Speaker
 from orchestrator.providers.tool_use import ToolResult
 
 _ENVELOPE = {
@@ -108,15 +108,15 @@ def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[Diff
     yield from _setting_differences(was, now)
 
 
-def conversation_of(request: Mapping[str, Any]) -> Conversation:
+def conversation_of(request: Mapping[str, Any]) -> RequestContent:
     """A request's identity, read by the API format that its path names."""
     api_format = registry.format_for("POST", text(request.get("path"))) or registry.default_format()
     return api_format.read_request(mapping(request.get("body")))
 
 
-def _prompt_differences(old: Conversation, new: Conversation) -> Iterator[Difference]:
+def _prompt_differences(old: RequestContent, new: RequestContent) -> Iterator[Difference]:
     """Prompts are compared apart from the messages, so that adding one does not shift those."""
-    pairs = zip_longest(old.prompts, new.prompts, fillvalue=Entry("system", "", None, ()))
+    pairs = zip_longest(old.prompts, new.prompts, fillvalue=RequestEntry("system", "", None, ()))
     for number, (was, now) in enumerate(pairs, 1):
         if _differ(was.content, now.content):
             subject = "system prompt" if number == 1 else f"system prompt {number}"
@@ -124,7 +124,7 @@ def _prompt_differences(old: Conversation, new: Conversation) -> Iterator[Differ
             yield Difference("instructions", subject, line, hunks=hunks, old_text=was.text)
 
 
-def _message_differences(old: Conversation, new: Conversation) -> Iterator[Difference]:
+def _message_differences(old: RequestContent, new: RequestContent) -> Iterator[Difference]:
     before, after = old.messages, new.messages
     counts: Counter[str] = Counter()
     for was, now in zip(before, after, strict=False):
@@ -157,7 +157,7 @@ def _tool_behind(old: Sequence[ToolResult], new: Sequence[ToolResult]) -> str | 
     return None
 
 
-def _setting_differences(old: Conversation, new: Conversation) -> Iterator[Difference]:
+def _setting_differences(old: RequestContent, new: RequestContent) -> Iterator[Difference]:
     references = {*old.references, *new.references}
     before, after = {**old.settings, **old.references}, {**new.settings, **new.references}
     for name in sorted({*before, *after}):

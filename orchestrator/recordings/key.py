@@ -9,7 +9,7 @@ from typing import Any
 from orchestrator.core.secrets import Secrets, edited, with_texts
 from orchestrator.providers.protocol import PreparedRequest
 from orchestrator.recordings.scan import COMPACT, MASKED, Body, Scan
-from orchestrator.recordings.values import Translation, Value, is_reading, quotable
+from orchestrator.recordings.values import Substitution, Value, is_reading, quotable
 
 
 def digest(*parts: Any) -> str:
@@ -129,11 +129,11 @@ class Placeholders:
         return MASKED
 
 
-def _quotations(values: Sequence[Value]) -> Translation:
+def _quotations(values: Sequence[Value]) -> Substitution:
     """Placeholders for masked values where the mask misses them, as when a reply quotes a part."""
     pairs: dict[str, str] = {}
     for number, value in enumerate(values, 1):
         if value.kind == "masked":
             for part, text in enumerate(quotable(value.text)):
                 pairs.setdefault(text, f"<quoted {number}.{part}>")
-    return Translation(pairs)
+    return Substitution(pairs)

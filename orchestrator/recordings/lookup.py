@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
-from orchestrator.providers.conversation import Conversation
+from orchestrator.providers.conversation import RequestContent
 from orchestrator.recordings.differences import Difference, conversation_of
 from orchestrator.recordings.recording import Recording
 from orchestrator.recordings.supplied import Supplied
@@ -59,7 +59,7 @@ class Query:
     secrets: Container[str] = ()  # the names of those that can be put back into a reply
 
     @cached_property
-    def conversation(self) -> Conversation:
+    def conversation(self) -> RequestContent:
         return conversation_of(self.identity)
 
     @property

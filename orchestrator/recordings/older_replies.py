@@ -7,7 +7,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from orchestrator.providers.conversation import Entry, with_value
+from orchestrator.providers.conversation import RequestEntry, with_value
 from orchestrator.recordings.briefs import Brief, brief_of, is_the_bots
 from orchestrator.recordings.cache import RecordingCache
 from orchestrator.recordings.differences import Difference, Nearest, conversation_of
@@ -22,8 +22,8 @@ OTHER_AGENT = Difference("conversation", "which prompt answers")
 class PromptEdit:
     """A request's system prompts as they were recorded and as they are, if nothing else differs."""
 
-    old: list[Entry]
-    new: list[Entry]
+    old: list[RequestEntry]
+    new: list[RequestEntry]
     differences: tuple[Difference, ...]
 
     def undone_in(self, query: Query) -> str | None:
@@ -37,7 +37,7 @@ class PromptEdit:
 
 
 @dataclass(slots=True)
-class Comparison:
+class RequestComparison:
     """How the requests of one conversation differ from those that were recorded."""
 
     differences: list[Difference] = field(default_factory=list)  # in the order seen, with repeats
@@ -59,13 +59,15 @@ class OlderReplies:
     def __init__(self) -> None:
         self.prompts_sent: set[str] = set()
         self._briefs: dict[Brief, Brief] = {}  # so that scenarios share one copy of a long prompt
-        self.comparisons: dict[str | None, Comparison] = defaultdict(Comparison)  # by scenario
+        self.comparisons: dict[str | None, RequestComparison] = defaultdict(
+            RequestComparison
+        )  # by scenario
 
     def start_again(self, scenario: str) -> None:
         """Makes the scenario's next conversation use its own older replies from the start."""
-        self.comparisons[scenario] = Comparison(has_missed=True)
+        self.comparisons[scenario] = RequestComparison(has_missed=True)
 
-    def differences(self, comparison: Comparison) -> tuple[Difference, ...]:
+    def differences(self, comparison: RequestComparison) -> tuple[Difference, ...]:
         """What differs, once every scenario has run.
 
         If the old prompt is still sent elsewhere, nobody edited it: another agent answers here.
@@ -108,7 +110,7 @@ def _untied(cache: RecordingCache, query: Query) -> Hit | Miss:
     return found
 
 
-def _has_borrowed(cache: RecordingCache, scenario: str, comparison: Comparison) -> bool:
+def _has_borrowed(cache: RecordingCache, scenario: str, comparison: RequestComparison) -> bool:
     """Whether the conversation has left the one that was recorded for this scenario."""
     return cache.knows(scenario) and any(
         owner != scenario or not cache.has_sent(scenario, position, key)
@@ -116,7 +118,7 @@ def _has_borrowed(cache: RecordingCache, scenario: str, comparison: Comparison) 
     )
 
 
-def _nearest(cache: RecordingCache, query: Query, comparison: Comparison) -> Nearest | None:
+def _nearest(cache: RecordingCache, query: Query, comparison: RequestComparison) -> Nearest | None:
     """The recorded request that is most like this one.
 
     An edited prompt is sent again in every turn. If undoing that edit gives the key of a request
@@ -135,7 +137,7 @@ def _nearest(cache: RecordingCache, query: Query, comparison: Comparison) -> Nea
     return nearest
 
 
-def _older(cache: RecordingCache, query: Query, comparison: Comparison) -> Hit | Miss:
+def _older(cache: RecordingCache, query: Query, comparison: RequestComparison) -> Hit | Miss:
     """The reply to the scenario's nearest request, or else a current one. Notes what differs."""
     nearest = _nearest(cache, query, comparison)
     if nearest:

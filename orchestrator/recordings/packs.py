@@ -23,7 +23,7 @@ _HEAD = re.compile(rb'\["(\w+)","([\w-]+)",(\d+),')
 Label = tuple[str, str]  # a line's kind and name
 
 
-class Line(NamedTuple):
+class LineLocation(NamedTuple):
     """Where a line is."""
 
     stamp: int
@@ -37,7 +37,7 @@ class Packs:
 
     def __init__(self, folder: Path) -> None:
         self.folder = str(folder)  # a Path takes longer to join than a file to open
-        self.lines: dict[Label, Line] = {}
+        self.lines: dict[Label, LineLocation] = {}
         self.sizes: dict[str, int] = {}  # of each pack, as far as it has been read
         self._own = _new_name()
 
@@ -68,7 +68,7 @@ class Packs:
             # A line must win over the one that it replaces, whatever that one's clock said.
             stamp = max(now, self.lines[label].stamp + 1) if label in self.lines else now
             data.append(to_line([*label, stamp, content]))
-            lines[label] = Line(stamp, self._own, offset, len(data[-1]))
+            lines[label] = LineLocation(stamp, self._own, offset, len(data[-1]))
             offset += len(data[-1])
         try:
             with open(self._path(self._own), "ab") as file:
@@ -93,7 +93,7 @@ class Packs:
         self.forget()
 
     def _copies(self, labels: Iterable[Label]) -> Iterator[bytes]:
-        by_pack: dict[str, list[Line]] = {}
+        by_pack: dict[str, list[LineLocation]] = {}
         for line in sorted(self.lines[label] for label in labels):
             by_pack.setdefault(line.pack, []).append(line)
         for pack, lines in by_pack.items():
@@ -130,12 +130,12 @@ class Packs:
                 if head := _HEAD.match(raw):
                     label, stamp = (head[1].decode(), head[2].decode()), int(head[3])
                     if label not in self.lines or stamp >= self.lines[label].stamp:
-                        self.lines[label] = Line(stamp, pack, offset, len(raw))
+                        self.lines[label] = LineLocation(stamp, pack, offset, len(raw))
                 offset += len(raw)
         self.sizes[pack] = offset
 
 
-def _read(file: BinaryIO, line: Line) -> bytes:
+def _read(file: BinaryIO, line: LineLocation) -> bytes:
     file.seek(line.offset)
     return file.read(line.size)
 

@@ -15,7 +15,7 @@ from orchestrator.core.lenient_json import packed, unpacked
 from orchestrator.providers.strings import StringKind, is_instruction, is_sealed_field, map_strings
 from orchestrator.recordings.values import (
     Span,
-    Translation,
+    Substitution,
     Value,
     ValueKind,
     spans_in,
@@ -115,7 +115,7 @@ class Scan:
         self,
         body: Body,
         replace: Callable[[Value], str],
-        quoted: Translation | None = None,
+        quoted: Substitution | None = None,
         in_sealed: str | None = None,
     ) -> None:
         """`quoted` is applied to the rest of the conversation's text.

@@ -34,7 +34,7 @@ _DAMAGE = (OSError, LookupError, ValueError, TypeError, RecursionError)
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class ListedRecording:
     """One recording, as a listing shows it."""
 
     name: str
@@ -122,7 +122,7 @@ class RecordingStore:
         with self.locked():
             self._append((("note", name), content))
 
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[ListedRecording]:
         """Every recording, oldest first."""
         with self._thread_lock:
             entries = []
@@ -135,13 +135,13 @@ class RecordingStore:
                 nodes = map(mapping(replies[name]).get, _SPLIT_FIELDS)
                 lines = [("reply", name), *self._parts_under(list(nodes), seen)]
                 entries.append(
-                    Entry(name, at, sum(self._packs.lines[n].size for n in lines), lines)
+                    ListedRecording(name, at, sum(self._packs.lines[n].size for n in lines), lines)
                 )
         # Of two with one time, that which is charged for their parts must be evicted last.
         entries.reverse()
         return sorted(entries, key=lambda entry: entry.at)
 
-    def prune(self, before: datetime) -> list[Entry]:
+    def prune(self, before: datetime) -> list[ListedRecording]:
         """Removes, and returns, those recorded before that moment."""
         if not self.folder.is_dir():
             return []
@@ -150,7 +150,7 @@ class RecordingStore:
             count = sum(entry.at < before for entry in entries)
             return self._evict(entries, count) if count else []
 
-    def shrink(self, most_bytes: float) -> list[Entry]:
+    def shrink(self, most_bytes: float) -> list[ListedRecording]:
         """Removes, and returns, the oldest until the rest fit. It also joins many packs in one."""
         self.refresh()
         notes = sum(line.size for (kind, _), line in self._packs.lines.items() if kind == "note")
@@ -197,7 +197,7 @@ class RecordingStore:
         self._packs.append(contents)
         self._has_written = True
 
-    def _evict(self, entries: list[Entry], count: int) -> list[Entry]:
+    def _evict(self, entries: list[ListedRecording], count: int) -> list[ListedRecording]:
         """Rewrites the packs without the first `count` entries and what has been replaced."""
         notes = [label for label in self._packs.lines if label[0] == "note"]
         self._packs.rewrite([*notes, *(line for entry in entries[count:] for line in entry.lines)])

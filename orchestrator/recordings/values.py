@@ -83,7 +83,7 @@ def _compiled(mask: str) -> Any:
 
 
 @dataclass(frozen=True)
-class Translation:
+class Substitution:
     """Replaces some values with others wherever they stand whole in a text."""
 
     pairs: Mapping[str, str]
@@ -136,7 +136,7 @@ class Value(NamedTuple):
     number: int  # among the values of that field, from 0
 
 
-def translation(values: Iterable[Value], old: Iterable[str], new: Iterable[str]) -> Translation:
+def translation(values: Iterable[Value], old: Iterable[str], new: Iterable[str]) -> Substitution:
     """From one run's values to another's, which stand at the same places of the same request."""
     pairs: dict[str, str] = {}
     for value, was, now in zip(values, old, new, strict=False):
@@ -147,4 +147,4 @@ def translation(values: Iterable[Value], old: Iterable[str], new: Iterable[str])
         for before, after in alike:
             if pairs.get(before) != before:  # what is still in the request is left as it is
                 pairs[before] = after
-    return Translation(pairs)
+    return Substitution(pairs)

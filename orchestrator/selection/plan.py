@@ -29,7 +29,7 @@ from orchestrator.planning.parts import part_of
 from orchestrator.planning.planner import Misses, Planner
 from orchestrator.planning.request import RunRequest, Selection
 from orchestrator.planning.select import Scope, fits, is_unfiltered, select
-from orchestrator.selection.shards import Part, part_for
+from orchestrator.selection.shards import ShardShare, part_for
 from orchestrator.workspace import plans
 from orchestrator.workspace.workspace import Workspace
 
@@ -46,14 +46,14 @@ _BLIND_REPLAY = (
 
 def prepare(workspace: Workspace, request: RunRequest) -> RunSpec:
     """The plan for a request, with what its replay left for the run. It never spends."""
-    asked = _Asked.of(workspace, request)
+    asked = _PreparedRequest.of(workspace, request)
     to_replay = asked.worth_replaying()
     return asked.spec(run_blocking(asked.replay(to_replay)) if to_replay else None)
 
 
 async def prepare_async(workspace: Workspace, request: RunRequest) -> RunSpec:
     """`prepare` for a caller with an event loop. It does not block the loop or start another."""
-    asked = await asyncio.to_thread(_Asked.of, workspace, request)
+    asked = await asyncio.to_thread(_PreparedRequest.of, workspace, request)
     to_replay = await asyncio.to_thread(asked.worth_replaying)
     replay = await asked.replay(to_replay) if to_replay else None
     return await asyncio.to_thread(asked.spec, replay)
@@ -61,18 +61,18 @@ async def prepare_async(workspace: Workspace, request: RunRequest) -> RunSpec:
 
 def plan_afresh(workspace: Workspace, request: RunRequest) -> Plan:
     """The plan if nothing were reused. It starts no bot."""
-    return _Asked.of(workspace, request).spec(None).plan
+    return _PreparedRequest.of(workspace, request).spec(None).plan
 
 
 @dataclass(frozen=True)
-class _Asked:
+class _PreparedRequest:
     """A request, with all that is known of it before the replay."""
 
     workspace: Workspace
     request: RunRequest
     change: "Change | None"  # with --affected
     scope: Scope  # what the filters, the edited scenarios and the flows' paths select
-    part: Part | None  # with --shard
+    part: ShardShare | None  # with --shard
 
     @classmethod
     def of(cls, workspace: Workspace, request: RunRequest) -> "_Asked":
@@ -252,7 +252,7 @@ def _alternatives(
     }
     for flags, selection in choices.items():
         try:
-            plan = _Asked.of(workspace, RunRequest(selection))._plan(planner, replay)
+            plan = _PreparedRequest.of(workspace, RunRequest(selection))._plan(planner, replay)
         except BadInput:
             continue
         note = policy.alternative_note(plan)

@@ -13,7 +13,7 @@ from orchestrator.workspace.workspace import Workspace
 
 
 @dataclass(frozen=True, slots=True)
-class Part:
+class ShardShare:
     """What falls to one shard."""
 
     shard: Shard
@@ -26,7 +26,9 @@ class Part:
         return shards.share_of(usd, self.shard.index, self._owners, self._weights)
 
 
-def part_for(workspace: Workspace, request: RunRequest, selected: Sequence[str]) -> Part | None:
+def part_for(
+    workspace: Workspace, request: RunRequest, selected: Sequence[str]
+) -> ShardShare | None:
     """The requested shard's part of the selected scenarios, and with --affected of all others."""
     if request.shard is None:
         return None
@@ -49,4 +51,4 @@ def part_for(workspace: Workspace, request: RunRequest, selected: Sequence[str])
         workspace.files.source_version,
     ]
     ids = {i for i, owner in owners.items() if owner == index}
-    return Part(Shard(index, count, fingerprint(identity)), ids, owners, weights)
+    return ShardShare(Shard(index, count, fingerprint(identity)), ids, owners, weights)

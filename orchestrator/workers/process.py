@@ -1,4 +1,4 @@
-"""Child processes: `Process` runs one, and `Channel` exchanges JSON lines with one.
+"""Child processes: `Process` runs one, and `LineProcess` exchanges JSON lines with one.
 
 A child cannot outlive this program, and its own children cannot outlive it.
 """
@@ -255,7 +255,7 @@ def _program(name: str, cwd: Path, environment: Mapping[str, str]) -> str:
     return shutil.which(name, path=environment.get("PATH")) or name
 
 
-class Channel:
+class LineProcess:
     """A process that answers each line of JSON with one line of JSON, one request at a time.
 
     Any line that is not a JSON object counts as something that the process printed.

@@ -9,7 +9,7 @@ from typing import Any, Self
 from orchestrator.core.errors import BadInput, Diagnostic
 from orchestrator.core.serialization import fingerprint
 from orchestrator.workers.clock import NO_TIME_MACHINE
-from orchestrator.workers.process import Channel, Process, ProcessFailed
+from orchestrator.workers.process import LineProcess, Process, ProcessFailed
 from orchestrator.workers.python_env import PythonEnv
 
 SCRIPT = Path(__file__).with_name("child.py")
@@ -42,7 +42,7 @@ class BrokenImport(BadInput):
 
 
 @dataclass(frozen=True, slots=True)
-class Survey:
+class ImportSurvey:
     """What a worker has imported from some packages, and what came of forking it."""
 
     modules: Sequence[str]
@@ -53,7 +53,9 @@ class Survey:
 class Worker:
     """One worker process. It is closed if the user's code changes a variable in `guarded`."""
 
-    def __init__(self, channel: Channel, python_env: PythonEnv, guarded: Collection[str]) -> None:
+    def __init__(
+        self, channel: LineProcess, python_env: PythonEnv, guarded: Collection[str]
+    ) -> None:
         self._channel = channel
         self._python_env = python_env
         self._loaded: dict[str, str] = {}
@@ -76,7 +78,7 @@ class Worker:
         command = [str(python_env.interpreter), *(script or [str(SCRIPT)])]
         try:
             worker = cls(
-                await Channel.open(command, python_env.cwd, environment, inherited),
+                await LineProcess.open(command, python_env.cwd, environment, inherited),
                 python_env,
                 guarded,
             )
@@ -118,9 +120,9 @@ class Worker:
             self._loaded[target] = fingerprint(sources)
         return self._loaded[target]
 
-    async def survey(self, packages: Sequence[str]) -> Survey:
+    async def survey(self, packages: Sequence[str]) -> ImportSurvey:
         try:
-            return Survey(**await self.do("survey", IMPORT_SECONDS, packages=packages))
+            return ImportSurvey(**await self.do("survey", IMPORT_SECONDS, packages=packages))
         except FunctionError as error:
             raise BadInput(self.process.explained(f"just after its import, {error}")) from None
 

@@ -20,7 +20,7 @@ def new_number() -> str:
 
 
 @dataclass(eq=False)
-class Chat:
+class CustomerChat:
     """What the bot has sent during one conversation."""
 
     number: str = field(default_factory=new_number)

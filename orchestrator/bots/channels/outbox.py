@@ -10,7 +10,7 @@ from uuid import uuid4
 from aiohttp import web
 
 from orchestrator.bots.channels.bodies import fields_in, words
-from orchestrator.bots.channels.chat import Chat
+from orchestrator.bots.channels.chat import CustomerChat
 from orchestrator.bots.channels.protocol import Answer, Sent
 from orchestrator.bots.http.reading import last_match, matches
 from orchestrator.bots.protocol import BotError
@@ -30,11 +30,14 @@ class Outbox:
 
     settings: OutboxSettings
     address: SplitResult
-    chats: Mapping[CallLog, Chat]  # those under way
+    chats: Mapping[CallLog, CustomerChat]  # those under way
 
     @classmethod
     def of(
-        cls, settings: OutboxSettings, environment: Mapping[str, str], chats: Mapping[CallLog, Chat]
+        cls,
+        settings: OutboxSettings,
+        environment: Mapping[str, str],
+        chats: Mapping[CallLog, CustomerChat],
     ) -> "Outbox":
         """Raises BadInput for an address at which we could not take a message."""
         try:
@@ -79,7 +82,9 @@ class Outbox:
         response = self._take(http, await http.content.read(), only_chat)
         return web.Response(status=404) if response is None else response
 
-    def _take(self, http: web.BaseRequest, body: bytes, chat: Chat | None) -> web.Response | None:
+    def _take(
+        self, http: web.BaseRequest, body: bytes, chat: CustomerChat | None
+    ) -> web.Response | None:
         if not fnmatchcase(http.path.rstrip("/"), unquote(self.address.path).rstrip("/")):
             return None
         fields = {**http.query, **fields_in(http.headers.get("content-type", ""), body)}
@@ -87,7 +92,7 @@ class Outbox:
             chat.take(self._read([fields], chat), _NAME)
         return web.json_response({"ok": True, "id": uuid4().hex})
 
-    def _read(self, documents: list[object], chat: Chat) -> Answer:
+    def _read(self, documents: list[object], chat: CustomerChat) -> Answer:
         paths = self.settings
         text = "\n".join(filter(None, map(words, matches(paths.text, documents)[0])))
         to = words(last_match(paths.to, documents)) if paths.to else chat.number

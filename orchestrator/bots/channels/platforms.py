@@ -8,7 +8,7 @@ from functools import partial
 from aiohttp import web
 
 from orchestrator.bots.channels.bodies import fields_in
-from orchestrator.bots.channels.chat import Chat
+from orchestrator.bots.channels.chat import CustomerChat
 from orchestrator.bots.channels.protocol import Answer, ApiCall, Channel
 from orchestrator.bots.channels.telegram import Telegram
 from orchestrator.bots.channels.twilio import Twilio
@@ -37,7 +37,7 @@ class Platforms:
     def __init__(self, played: str | None, emit: Emit) -> None:
         self.played = CHANNELS[played] if played else None
         self.images: dict[str, Image] = {}
-        self.chats: dict[CallLog, Chat] = {}  # those under way
+        self.chats: dict[CallLog, CustomerChat] = {}  # those under way
         self._ended: set[str] = set()  # their customers' numbers
         self._secrets: dict[ClientToken, str] = {}
         self._emit = emit
@@ -47,9 +47,9 @@ class Platforms:
             proxy.claim(channel.domains, partial(self._answer, channel))
 
     @contextmanager
-    def chat(self, call_log: CallLog) -> Iterator[Chat]:
+    def chat(self, call_log: CallLog) -> Iterator[CustomerChat]:
         """A new customer's chat, which gets what the bot sends them in this block."""
-        chat = self.chats[call_log] = Chat()
+        chat = self.chats[call_log] = CustomerChat()
         try:
             yield chat
         finally:

@@ -11,7 +11,7 @@ from typing import Any
 from orchestrator.bots.chat.definition import Definition, read_definition, spec_of
 from orchestrator.bots.chat.tools import (
     Toolbox,
-    ToolResult,
+    ToolOutput,
     action_spec,
     by_tool_name,
     is_offered,
@@ -135,7 +135,7 @@ class ChatConversation:
                 )
         if self._unconfirmed:
             result = (session.action_result or {}).get("result", "done")
-            self._answer(self._unconfirmed, ToolResult(result).text)
+            self._answer(self._unconfirmed, ToolOutput(result).text)
             self._unconfirmed = None
 
     def _answer(self, request: ToolRequest, text: str) -> None:
@@ -143,7 +143,7 @@ class ChatConversation:
 
     async def _use(
         self, tool: ToolSettings, arguments: dict[str, Any], draft: TurnInProgress
-    ) -> ToolResult:
+    ) -> ToolOutput:
         began = time.perf_counter()
         result = await self._toolbox.run(tool, arguments)
         elapsed_ms = (time.perf_counter() - began) * 1000

@@ -23,7 +23,7 @@ Offer = Mapping[str, Any]
 
 
 @dataclass(frozen=True, slots=True)
-class ToolResult:
+class ToolOutput:
     """What a tool gave back. `ok` is False for an error that the model is shown."""
 
     output: Any
@@ -35,9 +35,9 @@ class ToolResult:
         return output if isinstance(output, str) else json.dumps(output, ensure_ascii=False)
 
 
-def refused(why: str) -> ToolResult:
+def refused(why: str) -> ToolOutput:
     """An error result for the model to deal with: it made a mistake, or the tool said no."""
-    return ToolResult(f"ERROR: {why}", ok=False)
+    return ToolOutput(f"ERROR: {why}", ok=False)
 
 
 def is_offered(tool: ToolSettings, page: str | None) -> bool:
@@ -61,32 +61,32 @@ class Toolbox:
     environment: Mapping[str, str]
     session: Session  # of the turn in progress
 
-    async def run(self, tool: ToolSettings, arguments: Mapping[str, Any]) -> ToolResult:
+    async def run(self, tool: ToolSettings, arguments: Mapping[str, Any]) -> ToolOutput:
         missing = [name for name in tool.input_schema.get("required", ()) if name not in arguments]
         if missing:
             return refused(f"missing input: {', '.join(missing)}")
         result = await self._result(tool, arguments)
         if result.ok and tool.pick and isinstance(whole := _parsed(result.output), Mapping):
-            result = ToolResult({key: whole[key] for key in tool.pick if key in whole})
+            result = ToolOutput({key: whole[key] for key in tool.pick if key in whole})
         if len(text := result.text) > OUTPUT_LIMIT:
-            return ToolResult(f"{text[:OUTPUT_LIMIT]}... (cut short)", result.ok)
+            return ToolOutput(f"{text[:OUTPUT_LIMIT]}... (cut short)", result.ok)
         return result
 
-    async def _result(self, tool: ToolSettings, arguments: Mapping[str, Any]) -> ToolResult:
+    async def _result(self, tool: ToolSettings, arguments: Mapping[str, Any]) -> ToolOutput:
         if tool.python and self.worker:
             call = {"target": tool.python, "args": (), "kwargs": arguments}
-            return ToolResult(
+            return ToolOutput(
                 await ask_worker(self.worker, f"the tool {tool.name}", "call", **call)
             )
         if tool.url and not self.mocked:
             return await self._request(tool, tool.url, arguments)
         if tool.mock is not None:
-            return ToolResult(tool.mock)
-        return refused("this tool has no mock") if tool.is_real else ToolResult(dict(arguments))
+            return ToolOutput(tool.mock)
+        return refused("this tool has no mock") if tool.is_real else ToolOutput(dict(arguments))
 
     async def _request(
         self, tool: ToolSettings, url: str, arguments: Mapping[str, Any]
-    ) -> ToolResult:
+    ) -> ToolOutput:
         secrets = {
             name.removeprefix(SECRET_PREFIX): value
             for name, value in self.environment.items()
@@ -117,7 +117,7 @@ class Toolbox:
             raise BotError(f"the tool {tool.name} gave no answer in {HTTP_SECONDS} s") from None
         text = response.redacted
         return (
-            ToolResult(_parsed(text)) if response.ok else refused(f"HTTP {response.status} {text}")
+            ToolOutput(_parsed(text)) if response.ok else refused(f"HTTP {response.status} {text}")
         )
 
 

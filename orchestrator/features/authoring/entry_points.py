@@ -11,8 +11,8 @@ from typing import Any
 
 from orchestrator.core.files import relative_name
 from orchestrator.features.authoring.node_routes import NodeRoute, find_node_routes
-from orchestrator.features.authoring.routes import Route, read_route
-from orchestrator.features.authoring.sources import Function, Source, assigned, read_sources
+from orchestrator.features.authoring.routes import ChatRoute, read_route
+from orchestrator.features.authoring.sources import Function, ParsedFile, assigned, read_sources
 from orchestrator.features.authoring.webhooks import WEBHOOK
 from orchestrator.workers.adapters.function import MESSAGE_NAMES, SESSION_PARTS
 from orchestrator.workers.python_env import IN_VIRTUALENV
@@ -61,12 +61,12 @@ class EntryPoint:
 class _Found:
     """A candidate, with the syntax that defines it."""
 
-    source: Source
+    source: ParsedFile
     name: str
     kind: str
     node: ast.stmt
     is_wrapped: bool = False  # another reply function calls it
-    route: Route | None = None
+    route: ChatRoute | None = None
 
 
 def find_entry_points(root: Path) -> list[EntryPoint]:
@@ -119,7 +119,7 @@ def _entry_point(found: _Found, root: Path) -> EntryPoint:
     return EntryPoint(*where, _settings(found), found.name)
 
 
-def _kind(source: Source, value: ast.expr | None, builders: dict[str, str]) -> str | None:
+def _kind(source: ParsedFile, value: ast.expr | None, builders: dict[str, str]) -> str | None:
     """Which framework's agent an expression makes, if any."""
     if isinstance(value, ast.Await):
         value = value.value
@@ -133,7 +133,7 @@ def _kind(source: Source, value: ast.expr | None, builders: dict[str, str]) -> s
     return next(known, None) or builders.get(name.rpartition(".")[2])
 
 
-def _built_by(source: Source, function: Function, builders: dict[str, str]) -> str | None:
+def _built_by(source: ParsedFile, function: Function, builders: dict[str, str]) -> str | None:
     nodes = list(ast.walk(function))
     local = {name: value for node in nodes for name, value in assigned(node)}
     returned = (node.value for node in nodes if isinstance(node, ast.Return))
@@ -141,7 +141,7 @@ def _built_by(source: Source, function: Function, builders: dict[str, str]) -> s
     return next(filter(None, (_kind(source, value, builders) for value in values)), None)
 
 
-def _builders(sources: Sequence[Source]) -> dict[str, str]:
+def _builders(sources: Sequence[ParsedFile]) -> dict[str, str]:
     """The functions that return an agent, by name, each with the agent's kind."""
     return {
         node.name: kind
@@ -151,7 +151,7 @@ def _builders(sources: Sequence[Source]) -> dict[str, str]:
     }
 
 
-def _agents(source: Source, builders: dict[str, str]) -> Iterator[_Found]:
+def _agents(source: ParsedFile, builders: dict[str, str]) -> Iterator[_Found]:
     for node in source.statements():
         for name, value in assigned(node):
             if kind := _kind(source, value, builders):
@@ -162,12 +162,12 @@ def _agents(source: Source, builders: dict[str, str]) -> Iterator[_Found]:
             yield _Found(source, node.name, kind, node)
 
 
-def _calls(source: Source, node: ast.AST) -> Iterator[tuple[str, ast.Call]]:
+def _calls(source: ParsedFile, node: ast.AST) -> Iterator[tuple[str, ast.Call]]:
     calls = (each for each in ast.walk(node) if isinstance(each, ast.Call))
     return ((source.full_name(call.func), call) for call in calls)
 
 
-def _calls_a_model(source: Source, name: str, call: ast.Call) -> bool:
+def _calls_a_model(source: ParsedFile, name: str, call: ast.Call) -> bool:
     if re.search(r"\.messages\.(create|parse|stream)$", name):  # text messages are sent so too
         return any(keyword.arg in ("model", None) for keyword in call.keywords)
     owner, _, method = name.rpartition(".")
@@ -177,7 +177,7 @@ def _calls_a_model(source: Source, name: str, call: ast.Call) -> bool:
     )
 
 
-def _functions(source: Source) -> Iterator[tuple[ast.ClassDef | None, Function]]:
+def _functions(source: ParsedFile) -> Iterator[tuple[ast.ClassDef | None, Function]]:
     for node in source.statements():
         if isinstance(node, Function):
             yield None, node
@@ -185,7 +185,7 @@ def _functions(source: Source) -> Iterator[tuple[ast.ClassDef | None, Function]]
             yield from ((node, each) for each in node.body if isinstance(each, Function))
 
 
-def _model_callers(sources: Sequence[Source]) -> dict[Function, bool]:
+def _model_callers(sources: Sequence[ParsedFile]) -> dict[Function, bool]:
     """The functions that reach a model, each with whether another of them calls it."""
     reaching: dict[Function, bool] = {}
     called: dict[Function, set[str]] = {}
@@ -224,7 +224,7 @@ def _takes_a_message(function: Function) -> bool:
     return is_text and any(answers)
 
 
-def _reply_functions(source: Source, callers: dict[Function, bool]) -> Iterator[_Found]:
+def _reply_functions(source: ParsedFile, callers: dict[Function, bool]) -> Iterator[_Found]:
     for owner, function in _functions(source):
         decorators = " ".join(source.full_name(each) for each in function.decorator_list)
         if function not in callers or function.name.startswith("_") or "tool" in decorators:
@@ -237,7 +237,7 @@ def _reply_functions(source: Source, callers: dict[Function, bool]) -> Iterator[
 
 
 def _routes(
-    source: Source, callers: dict[Function, bool], sources: Sequence[Source]
+    source: ParsedFile, callers: dict[Function, bool], sources: Sequence[ParsedFile]
 ) -> Iterator[_Found]:
     reaching = {function.name for function in callers}
     for node in ast.walk(source.tree):
@@ -255,7 +255,7 @@ def _routes(
             yield _Found(source, node.name, ROUTE, node, route=route)
 
 
-def _used_inside(source: Source, agents: Sequence[_Found]) -> Iterator[str]:
+def _used_inside(source: ParsedFile, agents: Sequence[_Found]) -> Iterator[str]:
     """The names that this file makes a part of some other agent, or runs in a tool or guardrail."""
     parts: list[ast.AST] = [each.node for each in agents if each.source is source]
     parts += [call for name, call in _calls(source, source.tree) if name.endswith(".add_node")]

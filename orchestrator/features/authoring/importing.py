@@ -19,7 +19,7 @@ from orchestrator.documents.text import read_bytes
 from orchestrator.documents.tree import Problems
 from orchestrator.documents.workbook import WORKBOOK_SUFFIXES
 from orchestrator.documents.yaml_writer import write_comments, write_yaml
-from orchestrator.features.authoring.pricing import Price, price_of
+from orchestrator.features.authoring.pricing import FileEstimate, price_of
 from orchestrator.features.authoring.promptfoo.summary import (
     Converted,
     PromptfooSummary,
@@ -48,7 +48,7 @@ class ImportedFile:
     in_corpus: bool
     turns: int = 0
     promptfoo: PromptfooSummary | None = None
-    price: Price | None = None  # of a run of a converted promptfoo file
+    price: FileEstimate | None = None  # of a run of a converted promptfoo file
     columns: Columns | None = None  # of a sheet of questions
 
 
@@ -247,11 +247,11 @@ def _translated(source: Translation, loader: Loader) -> Source:
     )
 
 
-def _price(converted: Converted, target: Path, project_file: Path | None) -> Price:
+def _price(converted: Converted, target: Path, project_file: Path | None) -> FileEstimate:
     if project_file:
         return price_of(target, project_file)
     if not converted.bot_model:
-        return Price(unknown="there is no `bot.model` yet")
+        return FileEstimate(unknown="there is no `bot.model` yet")
     with trial_project(converted) as folder:
         return price_of(target, Path(folder, "orchestrator.yaml"))
 

@@ -10,7 +10,7 @@ from orchestrator.core.files import relative_name
 
 
 @dataclass(frozen=True, slots=True)
-class Price:
+class FileEstimate:
     """The estimate for one run of a file, or why there is none."""
 
     estimate_usd: Decimal | None = None
@@ -21,7 +21,7 @@ class Price:
     roles_left_out: tuple[str, ...] = ()  # needed, but with no real model to price
 
 
-def price_of(file: Path, config: Path) -> Price:
+def price_of(file: Path, config: Path) -> FileEstimate:
     """Plans the file in a project. It spends nothing and starts no bot."""
     from orchestrator.corpus.role_models import RoleModels
     from orchestrator.corpus.turn_budget import count_turns
@@ -34,14 +34,16 @@ def price_of(file: Path, config: Path) -> Price:
         selection = Selection(paths=(relative_name(file, workspace.root),))
         plan = plan_afresh(workspace, RunRequest(selection))
     except BadInput as error:
-        return Price(unknown=str(error.diagnostics[0]))
+        return FileEstimate(unknown=str(error.diagnostics[0]))
     violations: tuple[str, ...] = ()
     with suppress(BadInput):  # a budget need not limit turns
         violations = count_turns(workspace.project, workspace.corpus).violations
     refusal = plan.refusal.message if plan.refusal else None
     if plan.estimate_usd is None:
-        return Price(unknown=refusal or "the bot has no price", violations=violations)
+        return FileEstimate(unknown=refusal or "the bot has no price", violations=violations)
     models = RoleModels(workspace.project)
     bodies = [each.body for each in workspace.corpus.scenarios if each.file in selection.paths]
     absent = {role for body in bodies for role in models.wanted(body) if not models.model(role)}
-    return Price(plan.estimate_usd, plan.high_usd, None, refusal, violations, tuple(sorted(absent)))
+    return FileEstimate(
+        plan.estimate_usd, plan.high_usd, None, refusal, violations, tuple(sorted(absent))
+    )

@@ -32,7 +32,7 @@ class Columns:
 
 
 @dataclass(frozen=True, slots=True)
-class Question:
+class QuestionRow:
     """One row, as it is understood."""
 
     line: int
@@ -50,11 +50,11 @@ class QuestionSheet:
     file: str
     headings: tuple[str, ...]
     columns: Columns  # each is one of `headings`, or ""
-    rows: tuple[Question, ...]
+    rows: tuple[QuestionRow, ...]
     notes: tuple[str, ...]  # about the file as a whole
 
     @property
-    def sample(self) -> tuple[Question, ...]:
+    def sample(self) -> tuple[QuestionRow, ...]:
         return self.rows[:SAMPLE_ROWS]
 
 
@@ -86,7 +86,9 @@ def read_questions(content: bytes, file: str, named: Columns | None = None) -> Q
             cells.pop("", None)
             question, answer, flow, name = (cells.get(h, "") for h in asdict(columns).values())
             if not row.is_code_fence:
-                rows.append(Question(row.line, question, answer, flow or usual_flow, name, cells))
+                rows.append(
+                    QuestionRow(row.line, question, answer, flow or usual_flow, name, cells)
+                )
     return QuestionSheet(file, headings, _columns(sheets[0], named), tuple(rows), sheets[0].notes)
 
 
@@ -174,11 +176,11 @@ def _question_in(entry: Located) -> tuple[str, str]:
     return str(written.get("message")), str(criteria)
 
 
-def _criteria(row: Question) -> str:
+def _criteria(row: QuestionRow) -> str:
     return _CRITERIA.format(answer=row.answer) if row.answer else ""
 
 
-def _entry(row: Question, flow: str, ids: set[str]) -> dict[str, object]:
+def _entry(row: QuestionRow, flow: str, ids: set[str]) -> dict[str, object]:
     """One scenario. Its id is added to `ids`."""
     words = one_spelling(row.name) or name_from(row.question)
     name, number = words, 1

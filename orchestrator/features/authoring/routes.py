@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from orchestrator.features.authoring.sources import Function, Source, assigned
+from orchestrator.features.authoring.sources import Function, ParsedFile, assigned
 from orchestrator.features.authoring.webhooks import channel_of
 
 # The commands that serve each kind of application.
@@ -26,17 +26,19 @@ _SAMPLES = {"int": 1, "float": 1, "bool": False}
 
 
 @dataclass(frozen=True, slots=True)
-class Route:
+class ChatRoute:
     """A route, and how to hold a conversation through it."""
 
     path: str
-    server: Source  # the file that makes the application
+    server: ParsedFile  # the file that makes the application
     http: dict[str, Any]
     context: dict[str, Any]  # a sample value for each other field that the body needs
     knows_reply: bool  # if not, `doctor` shows the shapes that come, and the user picks a path
 
 
-def read_route(source: Source, function: Function, sources: Sequence[Source]) -> Route | None:
+def read_route(
+    source: ParsedFile, function: Function, sources: Sequence[ParsedFile]
+) -> ChatRoute | None:
     """None unless it is a webhook, or a POST route whose body has a field for the message."""
     post = _post_of(function)
     if not post:
@@ -51,7 +53,9 @@ def read_route(source: Source, function: Function, sources: Sequence[Source]) ->
     if channel := channel_of(path, ast.unparse(function), ast.unparse(source.tree)):
         # A part of a webhook's path that varies is a secret, such as the bot's token.
         url = ADDRESS + _IN_PATH.sub(lambda part: f"${{{(part[1] or part[2]).upper()}}}", path)
-        return Route(path, server, {**http, "url": url, "channel": channel}, {}, knows_reply=True)
+        return ChatRoute(
+            path, server, {**http, "url": url, "channel": channel}, {}, knows_reply=True
+        )
     if not body:
         return None
 
@@ -70,11 +74,11 @@ def read_route(source: Source, function: Function, sources: Sequence[Source]) ->
     url = ADDRESS + _IN_PATH.sub(placeholder, path)
     answer = _answer_path(function, post, source, sources)
     http |= {"url": url, "body": body, "reply": {"text": f"$.{answer or 'reply'}"}}
-    return Route(path, server, http, context, knows_reply=bool(answer))
+    return ChatRoute(path, server, http, context, knows_reply=bool(answer))
 
 
 def _opening(
-    template: str, path: str, source: Source, sources: Sequence[Source]
+    template: str, path: str, source: ParsedFile, sources: Sequence[ParsedFile]
 ) -> tuple[dict[str, Any], dict[str, Any]] | None:
     """The request that has the server start a conversation at this path, and its context."""
     for function in (node for node in ast.walk(source.tree) if isinstance(node, Function)):
@@ -97,12 +101,12 @@ def _post_of(function: Function) -> ast.Call | None:
     return next(filter(_is_post, calls), None)
 
 
-def _path(source: Source, post: ast.Call, sources: Sequence[Source]) -> str:
+def _path(source: ParsedFile, post: ast.Call, sources: Sequence[ParsedFile]) -> str:
     return _prefix(source, post, sources) + _literal(post.args[0])
 
 
 def _request_fields(
-    function: Function, source: Source, sources: Sequence[Source]
+    function: Function, source: ParsedFile, sources: Sequence[ParsedFile]
 ) -> dict[str, str]:
     models = (_fields(each.annotation, source, sources) for each in _undefaulted(function))
     return next(filter(None, models), dict(_keys_read(function)))
@@ -124,7 +128,7 @@ def _literal(node: ast.expr | None) -> str:
     return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else ""
 
 
-def _applications(source: Source) -> Iterator[tuple[str, str]]:
+def _applications(source: ParsedFile) -> Iterator[tuple[str, str]]:
     """What a server is told to load from this file, and the command of that server."""
     made = {
         node.name: command
@@ -142,11 +146,11 @@ def _applications(source: Source) -> Iterator[tuple[str, str]]:
         yield f"{source.module}:{name}", command.replace("uvicorn", "uvicorn --factory")
 
 
-def _nearness(server: Source, source: Source) -> tuple[bool, int]:
+def _nearness(server: ParsedFile, source: ParsedFile) -> tuple[bool, int]:
     return server is source, len(set(server.path.parents) & set(source.path.parents))
 
 
-def _prefix(source: Source, post: ast.Call, sources: Sequence[Source]) -> str:
+def _prefix(source: ParsedFile, post: ast.Call, sources: Sequence[ParsedFile]) -> str:
     """What the route's router or blueprint puts before its path."""
     router = ast.unparse(post.func).rpartition(".")[0]
     values = (v for node in ast.walk(source.tree) for name, v in assigned(node) if name == router)
@@ -174,7 +178,9 @@ def _undefaulted(function: Function) -> list[ast.arg]:
     return given.args[: len(given.args) - len(given.defaults)]
 
 
-def _fields(hint: ast.expr | None, source: Source, sources: Sequence[Source]) -> dict[str, str]:
+def _fields(
+    hint: ast.expr | None, source: ParsedFile, sources: Sequence[ParsedFile]
+) -> dict[str, str]:
     """The fields of the class that is named, each with its type, or with none if it is optional."""
     name = source.full_name(hint).rpartition(".")[2] if hint else ""
     for each in sorted(sources, key=lambda each: _nearness(each, source), reverse=True):
@@ -231,7 +237,7 @@ def body_for(fields: dict[str, str]) -> tuple[dict[str, str], dict[str, Any]]:
 
 
 def _response_fields(
-    function: Function, post: ast.Call, source: Source, sources: Sequence[Source]
+    function: Function, post: ast.Call, source: ParsedFile, sources: Sequence[ParsedFile]
 ) -> dict[str, str]:
     declared = _fields(_keyword(post, "response_model") or function.returns, source, sources)
     returned = [node.value for node in ast.walk(function) if isinstance(node, ast.Return)]
@@ -239,7 +245,7 @@ def _response_fields(
 
 
 def _answer_path(
-    function: Function, post: ast.Call, source: Source, sources: Sequence[Source]
+    function: Function, post: ast.Call, source: ParsedFile, sources: Sequence[ParsedFile]
 ) -> str | None:
     """Where the response has the reply's text: in a field, or in a field of that field's class."""
     fields = _response_fields(function, post, source, sources)

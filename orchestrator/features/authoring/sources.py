@@ -18,7 +18,7 @@ _MOST_FILES = 3_000
 
 
 @dataclass(frozen=True)
-class Source:
+class ParsedFile:
     """One parsed file."""
 
     root: Path
@@ -97,10 +97,10 @@ def assigned(node: ast.AST) -> Iterator[tuple[str, ast.expr | None]]:
         yield from ((target.id, node.value) for target in targets if isinstance(target, ast.Name))
 
 
-def read_sources(root: Path) -> list[Source]:
+def read_sources(root: Path) -> list[ParsedFile]:
     """The project's own code, less its tests and what cannot be parsed."""
     paths = [path for path in own_files(root) if _is_code(path.name)]
-    return [Source(root, path, tree) for path in paths[:_MOST_FILES] if (tree := _parse(path))]
+    return [ParsedFile(root, path, tree) for path in paths[:_MOST_FILES] if (tree := _parse(path))]
 
 
 def own_files(root: Path) -> list[Path]:

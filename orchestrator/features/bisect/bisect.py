@@ -16,8 +16,8 @@ from orchestrator.engine.run import ActiveRun
 from orchestrator.engine.scheduler import Job
 from orchestrator.engine.spec import RunSpec
 from orchestrator.engine.startup import check_ready
-from orchestrator.features.bisect.result import Bisection, Source, Status, Step, Verdict
-from orchestrator.features.bisect.search import Search
+from orchestrator.features.bisect.result import Bisection, CommitResult, Source, Status, Verdict
+from orchestrator.features.bisect.search import CommitSearch
 from orchestrator.history.flakiness import AttemptRecord, assess, samples
 from orchestrator.planning import policy
 from orchestrator.planning.parts import with_iterations
@@ -37,7 +37,7 @@ _REDS, _REDS_IF_ONCE_FLAKY = 3, 5
 class StepListener(Listener):
     """A listener that is also told each commit's result."""
 
-    def stepped(self, step: Step) -> None:
+    def stepped(self, step: CommitResult) -> None:
         """Called when the scenario's result at a commit is known."""
 
 
@@ -68,7 +68,7 @@ class Bisector:
     ) -> None:
         self._head, self._scenario, self._listener = head, scenario, listener
         self._request = RunRequest(Selection(scenarios=(scenario.id,)), max_usd, parallel=1)
-        self._steps: list[Step] = []
+        self._steps: list[CommitResult] = []
         self._versions: dict[int, str] = {}  # of the bot, at each position that was tried
         history = head.histories.get(scenario.id)
         attempts = history.attempts if history else ()
@@ -84,14 +84,14 @@ class Bisector:
                 del self._commits[0]
         self._search = self._search_from(None if base is None else repository.base(base).commit)
 
-    def _search_from(self, base: str | None) -> Search:
+    def _search_from(self, base: str | None) -> CommitSearch:
         positions = {commit[:7]: n for n, (commit, _) in enumerate(self._commits) if n}
         seen = {positions[r.commit]: r.passed for r in self._records if r.commit in positions}
         hint = min((n for n, passed in seen.items() if passed), default=None)
         if base is not None and (hint := positions.get(base[:7])) is None:
             fix = "Name an earlier commit at which it passed, from `git log --first-parent`."
             raise BadInput(Diagnostic("--base is not an earlier commit of this branch", fix=fix))
-        return Search(min(len(self._commits) - 1, _COMMITS_WITH_NO_HINT), hint, seen.keys())
+        return CommitSearch(min(len(self._commits) - 1, _COMMITS_WITH_NO_HINT), hint, seen.keys())
 
     def find(self) -> Bisection:
         head, scenario = self._head, self._scenario
@@ -205,7 +205,7 @@ class Bisector:
         step = self._result_at(position, ReuseMode.REUSE, group)
         return None if step is None or step.status == "skipped" else step.status == "passed"
 
-    def _result_at(self, position: int, mode: ReuseMode, group: RunGroup) -> Step | None:
+    def _result_at(self, position: int, mode: ReuseMode, group: RunGroup) -> CommitResult | None:
         """The scenario's result at a commit. The history may answer, unless `mode` is a sample."""
         if position == 0:
             return self._attempt(0, self._head, mode, group)
@@ -215,16 +215,16 @@ class Bisector:
                 outcomes = set(self._outcomes(workspace))
                 if mode == ReuseMode.REUSE and len(outcomes) == 1:
                     status: Status = "passed" if outcomes.pop() else "failed"
-                    return self._report(Step(*self._commits[position], status, "history"))
+                    return self._report(CommitResult(*self._commits[position], status, "history"))
                 check_runnable(workspace)
                 return self._attempt(position, workspace, mode, group)
         except BadInput as error:
             why = error.diagnostics[0].message
-            return self._report(Step(*self._commits[position], "skipped", "history", why))
+            return self._report(CommitResult(*self._commits[position], "skipped", "history", why))
 
     def _attempt(
         self, position: int, workspace: Workspace, mode: ReuseMode, group: RunGroup
-    ) -> Step | None:
+    ) -> CommitResult | None:
         """Runs the scenario once. None if a limit or an interruption stopped it."""
         scenario = self._scenario
         plan = with_iterations(group.plan, 1)
@@ -244,15 +244,17 @@ class Bisector:
         source: Source = "paid" if result.spent_usd else "recordings"
         detail = next(iter((*result.failures, *result.notes)), "")
         if result.status not in ("passed", "failed"):
-            return self._report(Step(commit or None, subject, "skipped", source, detail))
+            return self._report(CommitResult(commit or None, subject, "skipped", source, detail))
         passed, version = result.status == "passed", workspace.files.bot_version
         self._records.append(
             AttemptRecord("", passed, result.reused, version, scenario.fingerprint, None, True)
         )
-        step = Step(commit or None, subject, result.status, source, "" if passed else detail)
+        step = CommitResult(
+            commit or None, subject, result.status, source, "" if passed else detail
+        )
         return self._report(step)
 
-    def _report(self, step: Step) -> Step:
+    def _report(self, step: CommitResult) -> CommitResult:
         self._steps.append(step)
         self._listener.stepped(step)
         return step

@@ -14,7 +14,7 @@ Source = Literal["history", "recordings", "paid"]
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
+class CommitResult:
     """The scenario's result at one commit."""
 
     commit: str | None  # None for the bot as it stands
@@ -33,7 +33,7 @@ class Bisection:
     reason: str
     commit: str | None = None  # the first at which it fails, if the verdict is `found`
     last_passing: str | None = None
-    steps: tuple[Step, ...] = ()
+    steps: tuple[CommitResult, ...] = ()
     plan: Plan | None = None  # of the most that might have been needed
     run_ids: tuple[str, ...] = ()
     spent_usd: Decimal | None = ZERO

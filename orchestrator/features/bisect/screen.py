@@ -3,7 +3,7 @@
 from orchestrator.core.plan import Plan
 from orchestrator.core.text import counted
 from orchestrator.core.usage import dollars
-from orchestrator.features.bisect.result import Bisection, Step
+from orchestrator.features.bisect.result import Bisection, CommitResult
 from orchestrator.reports.phrases import about, cap_phrase, label_suffix
 from orchestrator.reports.terminal.screen import Screen
 
@@ -19,7 +19,7 @@ def show_price(screen: Screen, plan: Plan) -> None:
     screen.line()
 
 
-def show_step(screen: Screen, step: Step) -> None:
+def show_step(screen: Screen, step: CommitResult) -> None:
     source = "" if step.status == "skipped" else step.source
     lead = f"  {(step.commit or '')[:7]:<8} {step.status:<8} {source:<11} "
     is_skipped = step.status == "skipped"

@@ -7,7 +7,7 @@ MOST_SKIPS = 4
 
 
 @dataclass(slots=True)
-class Search:
+class CommitSearch:
     """The range between a position that fails and an older one that passes."""
 
     oldest: int

@@ -10,7 +10,7 @@ from orchestrator.corpus.scenario import Scenario, Script
 from orchestrator.features.authoring.draft import DEFAULT_FLOW, Draft, non_empty
 from orchestrator.features.authoring.editing import Entry, edited
 from orchestrator.features.authoring.saving import corpus_so_far, save, write_file
-from orchestrator.features.coverage.ideas import Check
+from orchestrator.features.coverage.ideas import ExpectValue
 from orchestrator.features.coverage.result import Drafted
 from orchestrator.selection.proofs import Proof, read_proofs, write_proofs
 from orchestrator.selection.rules import Change
@@ -18,7 +18,7 @@ from orchestrator.selection.rules import Change
 _TAG = "drafted"
 _NAME_WORDS = 8
 
-Placed = tuple[int, Check]  # with the turn whose reply it checks
+Placed = tuple[int, ExpectValue]  # with the turn whose reply it checks
 
 
 @dataclass(slots=True)
@@ -97,7 +97,7 @@ def _with_check(gate: Scenario, placed: Placed, entry: Entry) -> Entry:
     return entry | {"messages": steps}
 
 
-def _expecting(holder: Entry, check: Check) -> Entry:
+def _expecting(holder: Entry, check: ExpectValue) -> Entry:
     expect = holder.get("expect", {})
     had = expect.get(check.key, [])
     values = [*(had if isinstance(had, list) else [had]), check.value]

@@ -27,7 +27,7 @@ from orchestrator.engine.startup import check_ready
 from orchestrator.features.authoring.draft import DEFAULT_FLOW, Draft
 from orchestrator.features.authoring.saving import open_for_writing, place_for, validate_draft
 from orchestrator.features.coverage.candidates import Candidate, Keeper, Placed, can_take, draft_for
-from orchestrator.features.coverage.ideas import Check, Idea, Writer
+from orchestrator.features.coverage.ideas import ExpectValue, Idea, Writer
 from orchestrator.features.coverage.prove import (
     ProofListener,
     check_provable,
@@ -228,11 +228,11 @@ class Drafter:
     def _judged_scenario(self, run: ActiveRun, rule: str, idea: Idea) -> Candidate | None:
         if idea.criteria is None:
             return None
-        check = Check("criteria", idea.criteria)
+        check = ExpectValue("criteria", idea.criteria)
         return self._candidate(rule, idea.messages, [check], criteria=idea.criteria)
 
     def _candidate(
-        self, rule: str, messages: Sequence[str], checks: Sequence[Check], **expect: str
+        self, rule: str, messages: Sequence[str], checks: Sequence[ExpectValue], **expect: str
     ) -> Candidate | None:
         written = replace(draft_for(rule, messages, self._near(rule)), expect=expect)
         try:

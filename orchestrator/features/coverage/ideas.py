@@ -42,7 +42,7 @@ _VALUE = re.compile(r"[\w.+-]+@[\w.-]+\w|[\w-]*\d(?:[\w:.,/-]*\w)?|\b[A-Z]{3,}\b
 _WORD = re.compile(r"[^\W\d_]{4,}")
 
 
-class Check(NamedTuple):
+class ExpectValue(NamedTuple):
     """One value under one key of `expect`."""
 
     key: str
@@ -58,7 +58,7 @@ class Idea:
     """What a customer might say to bring a rule into play, and checks that might notice it."""
 
     messages: tuple[str, ...]
-    checks: tuple[Check, ...]  # plain ones, the likeliest to stay steady first
+    checks: tuple[ExpectValue, ...]  # plain ones, the likeliest to stay steady first
     criteria: str | None
 
 
@@ -92,7 +92,9 @@ class Writer:
         proposed = []
         for key in _PLAIN:
             values = _texts(fields.get(key))[:_MOST_VALUES]
-            proposed += [Check(key, v) for v in values if "tools" not in key or v in self.tools]
+            proposed += [
+                ExpectValue(key, v) for v in values if "tools" not in key or v in self.tools
+            ]
         checks = [*_values_of(rule), *proposed, *_words_of(rule, " ".join(messages))]
         criteria = "".join(_texts(fields.get("criteria"))[:1]) if self.has_judge else ""
         return Idea(tuple(messages), tuple(_valid(checks)), criteria or None)
@@ -125,20 +127,23 @@ def _texts(value: Any) -> list[str]:
     return [text for text in texts if text]
 
 
-def _values_of(rule: str) -> list[Check]:
+def _values_of(rule: str) -> list[ExpectValue]:
     """What the rule spells out, which a model rarely rewords: numbers, codes and quotations."""
-    values = [Check("mentions", value) for value in _VALUE.findall(rule)]
-    return [*values, *(Check("contains", text.strip(" .,")) for text in _QUOTED.findall(rule))]
+    values = [ExpectValue("mentions", value) for value in _VALUE.findall(rule)]
+    return [
+        *values,
+        *(ExpectValue("contains", text.strip(" .,")) for text in _QUOTED.findall(rule)),
+    ]
 
 
-def _words_of(rule: str, said: str) -> list[Check]:
+def _words_of(rule: str, said: str) -> list[ExpectValue]:
     """The rule's names, then its longest words, unless the customer says them too."""
     words = [word for word in _WORD.findall(rule)[1:] if word.casefold() not in said.casefold()]
     words.sort(key=lambda word: (word.islower(), -len(word)))
-    return [Check("mentions", word) for word in words if len(word) > 5 or not word.islower()]
+    return [ExpectValue("mentions", word) for word in words if len(word) > 5 or not word.islower()]
 
 
-def _valid(checks: Sequence[Check]) -> Iterator[Check]:
+def _valid(checks: Sequence[ExpectValue]) -> Iterator[ExpectValue]:
     for check in dict.fromkeys(checks):
         with suppress(ValidationError):
             if check.expect.can_fail:

@@ -21,9 +21,9 @@ from orchestrator.features.authoring.saving import open_for_writing
 from orchestrator.features.doctor import questions
 from orchestrator.features.doctor.checkup import Check, Checkup
 from orchestrator.features.doctor.clean import check_clean
-from orchestrator.features.doctor.repeat import Replay, check_repeat
+from orchestrator.features.doctor.repeat import RepeatedConversation, check_repeat
 from orchestrator.features.doctor.shutdown import check_shutdowns
-from orchestrator.features.doctor.trial import Trial, trial_of
+from orchestrator.features.doctor.trial import SampleConversation, trial_of
 from orchestrator.gateway.attribution import CallRecord
 from orchestrator.gateway.gateway import Gateway
 from orchestrator.gateway.leaks import LeakWatch
@@ -74,7 +74,7 @@ def examine(
     return replace(checkup, checks=hidden_in(checkup.checks))
 
 
-def _intent(workspace: Workspace, trial: Trial) -> str:
+def _intent(workspace: Workspace, trial: SampleConversation) -> str:
     said = f"the messages of {trial.source}" if trial.source else "a greeting"
     if not _can_replay(workspace):
         return f"The bot is sent {said}."
@@ -99,7 +99,9 @@ async def _converse(run: ActiveRun) -> tuple[Attempt, CallRecord, Gateway] | Non
     return made[0] if made else None
 
 
-async def _replay(workspace: Workspace, trial: Trial, earlier: LeakWatch) -> tuple[Replay, Check]:
+async def _replay(
+    workspace: Workspace, trial: SampleConversation, earlier: LeakWatch
+) -> tuple[RepeatedConversation, Check]:
     """The conversation again, with a bot that has started anew, as it would in the next run.
 
     Its opening then goes to the same process once more, to see whether that starts clean.
@@ -117,14 +119,14 @@ async def _replay(workspace: Workspace, trial: Trial, earlier: LeakWatch) -> tup
         stopped = await scheduler.run(jobs)
         if not made:
             raise BadInput(stopped or "It was not run.")
-        replay = Replay(*made[0], run_context.gateway.repeats)
+        replay = RepeatedConversation(*made[0], run_context.gateway.repeats)
         return replay, check_clean(run_context.isolation, made)
 
 
 def _with_answers(
     checkup: Checkup,
     workspace: Workspace,
-    trial: Trial,
+    trial: SampleConversation,
     attempt: Attempt,
     record: CallRecord,
     leaks: LeakWatch,

@@ -14,7 +14,7 @@ _ADD = "If that cannot change the right answer, set `recordings` in orchestrator
 
 
 @dataclass(frozen=True, slots=True)
-class Replay:
+class RepeatedConversation:
     """The conversation as it went on recordings alone."""
 
     attempt: Attempt
@@ -23,7 +23,7 @@ class Replay:
 
 
 def check_repeat(
-    project: Project, first: CallRecord, replay: Replay, clock: str | None
+    project: Project, first: CallRecord, replay: RepeatedConversation, clock: str | None
 ) -> tuple[Check, bool | None]:
     """The check, and whether the repeat was free. `clock` is the scenario's own."""
     settings, today = project.settings.recordings, date.today()

@@ -11,7 +11,7 @@ GREETING = "Hello! What can you help me with?"
 
 
 @dataclass(frozen=True)
-class Trial(Scenario):
+class SampleConversation(Scenario):
     """It has an id of its own, so that no real scenario is taken to have passed."""
 
     source: str | None = None  # the id of the scenario whose messages it has
@@ -35,20 +35,20 @@ class Trial(Scenario):
         return replace(corpus, scenarios=scenarios, outside=corpus.outside | {self.file})
 
 
-def trial_of(corpus: Corpus, name: str | None) -> Trial:
+def trial_of(corpus: Corpus, name: str | None) -> SampleConversation:
     """The trial for the named scenario, or for the one that is likely to show the most."""
     scripted = [each for each in corpus.scenarios if isinstance(each.body, Script)]
     chosen = find_scenario(corpus, name) if name else min(scripted, key=_rank, default=None)
     if chosen is None:
         flow = next((each.flow for each in corpus.scenarios if each.turns), DOCTOR)
         greeting = Script((Step(GREETING),), check_catalog=False)
-        return Trial(flow, DOCTOR, greeting, DOCTOR, 0, "observation")
+        return SampleConversation(flow, DOCTOR, greeting, DOCTOR, 0, "observation")
     if not isinstance(chosen.body, Script):
         problem = f"{chosen.id} has no written messages to send to the bot"
         raise BadInput(Diagnostic(problem, fix="Name a scripted scenario, or none."))
     steps = tuple(Step(step.say, parts=step.parts) for step in chosen.body.steps)
     body = Script(steps, chosen.body.setting, check_catalog=False)
-    return Trial(chosen.flow, DOCTOR, body, DOCTOR, 0, "observation", source=chosen.id)
+    return SampleConversation(chosen.flow, DOCTOR, body, DOCTOR, 0, "observation", source=chosen.id)
 
 
 def _rank(scenario: Scenario) -> tuple[object, ...]:

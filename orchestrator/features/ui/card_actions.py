@@ -54,7 +54,9 @@ def undo(site: Site, form: Form) -> web.Response:
             restored = with_text(current, file, Merger("theirs").yaml_list(*texts))
         try:
             scenarios = read_scenarios(project, file, restored)
-            edits.corpus_with(site.workspace().corpus, edits.Edit(file, current, None, scenarios))
+            edits.corpus_with(
+                site.workspace().corpus, edits.FormEdit(file, current, None, scenarios)
+            )
             back = next(s for s in scenarios if s.fingerprint == deletion.scenario.fingerprint)
         except (BadInput, StopIteration):
             problem = f"Another card has taken the place of {deletion.scenario.id}."

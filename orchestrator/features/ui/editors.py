@@ -200,7 +200,7 @@ def _corpus_if_it_loads(site: Site) -> Corpus | None:
     return None
 
 
-def _doubts(site: Site, edit: edits.Edit, before: Corpus | None) -> list[str]:
+def _doubts(site: Site, edit: edits.FormEdit, before: Corpus | None) -> list[str]:
     """Warnings about the prompt, the card, or the scenarios that the code view changes."""
     if edit.scenarios is None:
         text = decode(edit.new() if edit.new else edit.old or b"", edit.file)
@@ -215,7 +215,7 @@ def _doubts(site: Site, edit: edits.Edit, before: Corpus | None) -> list[str]:
     return [f"{s.name}: {doubt}" for s in changed for doubt in doubts_about(s, workspace)]
 
 
-def _new_doubts(site: Site, edit: edits.Edit, before: Corpus | None) -> list[str]:
+def _new_doubts(site: Site, edit: edits.FormEdit, before: Corpus | None) -> list[str]:
     """Those that the saved card does not have already, so that each is asked about once."""
     known = []
     for scenario in before.scenarios if before and edit.subject else ():

@@ -31,7 +31,7 @@ class CardGone(BadInput):
 
 
 @dataclass(frozen=True, slots=True)
-class Edit:
+class FormEdit:
     """An editor's changes, merged into the file as it is now. The result is known to load."""
 
     file: str
@@ -57,7 +57,7 @@ class OpenedCard:
         return self.scenarios[self.index]
 
 
-def edit_of(site: Site, project: Project, form: Form) -> Edit:
+def edit_of(site: Site, project: Project, form: Form) -> FormEdit:
     """Raises BadInput if the result would not load."""
     merger = Merger("theirs" if form.get("keep", "").startswith("theirs") else "mine")
     if form.get("editor") == "new" or "as_new" in form:
@@ -67,7 +67,7 @@ def edit_of(site: Site, project: Project, form: Form) -> Edit:
     return _text_edit(site, project, form, merger)
 
 
-def _text_edit(site: Site, project: Project, form: Form, merger: Merger) -> Edit:
+def _text_edit(site: Site, project: Project, form: Form, merger: Merger) -> FormEdit:
     is_prompt = form.get("editor") == "prompt"
     file = prompt_file(project) if is_prompt else form.get("file", "")
     old = read_bytes(project.root / file, file) if is_prompt else _editable(project, file)
@@ -84,7 +84,9 @@ def _text_edit(site: Site, project: Project, form: Form, merger: Merger) -> Edit
             [text] = merger.whole([base], [mine], [theirs], "The whole file")
             new = with_text(old, file, text, site.shown)
             scenarios = read_scenarios(project, file, new)
-    return Edit(file, old, None if new == old else lambda: new, scenarios, None, merger.conflicts)
+    return FormEdit(
+        file, old, None if new == old else lambda: new, scenarios, None, merger.conflicts
+    )
 
 
 def opened_card(site: Site, project: Project, form: Form) -> OpenedCard:
@@ -98,7 +100,7 @@ def opened_card(site: Site, project: Project, form: Form) -> OpenedCard:
     return OpenedCard(file, content, scenarios, index, entries[index])
 
 
-def _card_edit(site: Site, project: Project, form: Form, merger: Merger) -> Edit:
+def _card_edit(site: Site, project: Project, form: Form, merger: Merger) -> FormEdit:
     opened = opened_card(site, project, form)
     file, index, entry, saved = opened.file, opened.index, opened.entry, opened.scenario
     was = Card.of_json(form["was"])
@@ -123,7 +125,9 @@ def _card_edit(site: Site, project: Project, form: Form, merger: Merger) -> Edit
     before, after = opened.scenarios[:index], opened.scenarios[index + 1 :]
     _check_is_free(subject.id, (other.id for other in (*before, *after)))
     new = partial(with_item, opened.content, file, index, item) if item != entry else None
-    return Edit(file, opened.content, new, (*before, subject, *after), subject, merger.conflicts)
+    return FormEdit(
+        file, opened.content, new, (*before, subject, *after), subject, merger.conflicts
+    )
 
 
 def _in_a_cards_words(error: BadInput) -> BadInput:
@@ -143,7 +147,7 @@ def _check_is_free(id: str, taken: Iterable[str]) -> None:
         raise BadInput(Diagnostic(f"There is already a card {id}.", fix="Rename this one."))
 
 
-def _new_card(site: Site, project: Project, form: Form) -> Edit:
+def _new_card(site: Site, project: Project, form: Form) -> FormEdit:
     card, corpus = Card.of_form(form, Card()), site.workspace().corpus
     if not card.messages:
         raise BadInput("Write at least one message from the customer.")
@@ -158,7 +162,7 @@ def _new_card(site: Site, project: Project, form: Form) -> Edit:
     _check_is_free(wanted.id, corpus.by_id)
     file, old, new = place_for(project, corpus, draft, wanted)
     scenarios = read_scenarios(project, file, new)
-    return Edit(file, old, lambda: new, scenarios, scenarios[-1])
+    return FormEdit(file, old, lambda: new, scenarios, scenarios[-1])
 
 
 def setting_of(form: Form) -> dict[str, Any]:
@@ -169,7 +173,7 @@ def setting_of(form: Form) -> dict[str, Any]:
     return non_empty({**words, "context": context})
 
 
-def corpus_with(corpus: Corpus, edit: Edit) -> Corpus:
+def corpus_with(corpus: Corpus, edit: FormEdit) -> Corpus:
     """The corpus as it would be after the edit. Raises BadInput if two ids would be the same."""
     if edit.scenarios is None:
         return corpus

@@ -24,7 +24,7 @@ _XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class RunRow:
     """One run in the list."""
 
     started: Started
@@ -70,7 +70,7 @@ def listing(site: Site, form: Form) -> web.Response:
     return site.page("runs.html", rows=rows[:_PAGE], has_more=len(rows) > _PAGE, before=before)
 
 
-def _rows(root: ProjectRoot, ids: Iterable[str]) -> Iterator[Row]:
+def _rows(root: ProjectRoot, ids: Iterable[str]) -> Iterator[RunRow]:
     for run_id in ids:
         folder = RunFolder(root.state_dir.runs / run_id)
         started, planned = folder.started(), folder.planned()
@@ -78,7 +78,7 @@ def _rows(root: ProjectRoot, ids: Iterable[str]) -> Iterator[Row]:
             with suppress(BadInput):  # a later release wrote it
                 run = folder.run()
                 title = _title(started, planned.request)
-                yield Row(started, run, title, tone_of(run), root.state_dir.is_live(run_id))
+                yield RunRow(started, run, title, tone_of(run), root.state_dir.is_live(run_id))
 
 
 def _title(started: Started, request: RunRequest) -> str:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from orchestrator.features.coverage.survey import Survey
 
 
-class Line(NamedTuple):
+class PromptPart(NamedTuple):
     """A part of a prompt: a rule, a heading, or text that only passes through."""
 
     text: str
@@ -103,15 +103,15 @@ def _page(site: Site, known: "Survey", after: object, has_risen: bool) -> web.Re
     )
 
 
-def _marked(prompts: list[str], found: Coverage) -> Iterator[list[Line]]:
+def _marked(prompts: list[str], found: Coverage) -> Iterator[list[PromptPart]]:
     """Each agent's prompt, and then the rules that only some conversations are given."""
     rules = {rule.text: rule for rule in found.rules}
     unseen = dict(rules)
     for prompt in prompts:
-        lines = [Line(s.text, rules.get(s.text), s.is_heading) for s in sentences_of(prompt)]
+        lines = [PromptPart(s.text, rules.get(s.text), s.is_heading) for s in sentences_of(prompt)]
         for line in lines:
             unseen.pop(line.text, None)
         yield lines
     if unseen:
-        heading = Line("In other conversations", is_heading=True)
-        yield [heading, *(Line(text, rule) for text, rule in unseen.items())]
+        heading = PromptPart("In other conversations", is_heading=True)
+        yield [heading, *(PromptPart(text, rule) for text, rule in unseen.items())]

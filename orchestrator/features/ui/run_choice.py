@@ -8,7 +8,7 @@ from orchestrator.core.text import counted
 from orchestrator.corpus.role_models import RoleModels
 from orchestrator.corpus.scenario import Scenario
 from orchestrator.documents.text import decode
-from orchestrator.features.ui.edits import Edit, corpus_with, edit_of
+from orchestrator.features.ui.edits import FormEdit, corpus_with, edit_of
 from orchestrator.features.ui.routing import Form
 from orchestrator.features.ui.site import Site, url
 from orchestrator.planning.request import RunRequest, Selection
@@ -99,14 +99,14 @@ def _unchecked(workspace: Workspace) -> RunChoice:
     return RunChoice(counted(len(ids), "unchecked gate"), workspace, request)
 
 
-def _with_draft(saved: Workspace, edit: Edit) -> Workspace:
+def _with_draft(saved: Workspace, edit: FormEdit) -> Workspace:
     if edit.scenarios is None and edit.new:
         project = replace(saved.project, draft_prompt=decode(edit.new(), edit.file))
         return Workspace(project, saved.corpus)
     return Workspace(saved.project, corpus_with(saved.corpus, edit))
 
 
-def _address_of(edit: Edit, form: Form) -> str:
+def _address_of(edit: FormEdit, form: Form) -> str:
     return {
         "card": url("/card", id=form.get("id"), draft=form.get("draft")),
         "new": url("/new", draft=form.get("draft")),

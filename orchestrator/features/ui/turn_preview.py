@@ -22,7 +22,7 @@ class TurnChange:
 
 
 @dataclass(frozen=True, slots=True)
-class Nearest:
+class SimilarScenario:
     """The scenario most like a new one, and how many opening turns the two have in common."""
 
     scenario: Scenario
@@ -41,7 +41,7 @@ def turn_change_of(project: Project, before: Corpus, after: Corpus) -> TurnChang
     )
 
 
-def nearest_to(new: Scenario, corpus: Corpus) -> Nearest | None:
+def nearest_to(new: Scenario, corpus: Corpus) -> SimilarScenario | None:
     """The script with the longest opening in common, or else with the most words in common."""
     script = new.body
     assert isinstance(script, Script)
@@ -55,7 +55,7 @@ def nearest_to(new: Scenario, corpus: Corpus) -> Nearest | None:
         return shared_opening(script, other.body), overlap * (2 if other.flow == new.flow else 1)
 
     best = max(corpus.scenarios, key=likeness, default=None)
-    return Nearest(best, likeness(best)[0]) if best and any(likeness(best)) else None
+    return SimilarScenario(best, likeness(best)[0]) if best and any(likeness(best)) else None
 
 
 def _words(script: Script) -> set[str]:

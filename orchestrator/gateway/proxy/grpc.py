@@ -10,7 +10,7 @@ _FAILED_PRECONDITION = "9"
 _MESSAGE = quote("The run's proxy cannot meter gRPC. Use the client's REST transport.", safe=" '")
 
 
-class Refusal(asyncio.Protocol):
+class RefusingConnection(asyncio.Protocol):
     """An HTTP/2 connection on which every call fails at once."""
 
     def __init__(self, transport: asyncio.Transport) -> None:

@@ -280,7 +280,7 @@ class _Opened(asyncio.Protocol):
     def connection_made(self, transport: Any) -> None:
         if transport.get_extra_info("ssl_object").selected_alpn_protocol() == "h2":
             self._on_grpc()
-            transport.set_protocol(grpc.Refusal(transport))
+            transport.set_protocol(grpc.RefusingConnection(transport))
         else:
             handler = self._server()
             transport.set_protocol(handler)

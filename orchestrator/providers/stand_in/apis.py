@@ -10,7 +10,7 @@ from orchestrator.providers.stand_in.messages import MessagesTranslator
 from orchestrator.providers.stand_in.responses import ResponsesTranslator
 
 
-class Translator(Protocol):
+class ApiAdapter(Protocol):
     """Translates between one provider API and the Chat shapes that the function uses."""
 
     def as_chat(self, request: Json) -> Json:
@@ -27,7 +27,7 @@ class StandInApis:
 
     def __init__(self) -> None:
         self.responses = ResponsesTranslator()
-        self._translators: dict[str, Translator] = {
+        self._translators: dict[str, ApiAdapter] = {
             "/chat/completions": ChatTranslator(),
             "/responses": self.responses,
             "/messages": MessagesTranslator(),
@@ -36,7 +36,7 @@ class StandInApis:
     def __str__(self) -> str:
         return "Chat Completions, Responses and Anthropic Messages"
 
-    def at(self, path: str) -> Translator | None:
+    def at(self, path: str) -> ApiAdapter | None:
         for ending, translator in self._translators.items():
             if path.rstrip("/").endswith(ending):
                 return translator
@@ -44,7 +44,7 @@ class StandInApis:
 
     async def answer(
         self,
-        translator: Translator,
+        translator: ApiAdapter,
         body: bytes,
         provider: str,
         function: Callable[[Json], Awaitable[Any]],

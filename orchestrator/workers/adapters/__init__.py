@@ -17,7 +17,7 @@ from .adk import AdkAdapter
 from .agents_sdk import AgentsSdkAdapter
 from .function import FluxLoopAdapter, FunctionAdapter
 from .langgraph import LangGraphAdapter
-from .protocol import Adapter, Runtime, Session
+from .protocol import Adapter, Runtime, WorkerSession
 from .pydantic_ai import PydanticAiAdapter
 from .values import plain
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from .framework import FrameworkAdapter, Step, is_declined, is_instance, proposal
-from .protocol import Session
+from .framework import AgentRun, FrameworkAdapter, is_declined, is_instance, proposal
+from .protocol import WorkerSession
 
 HANDOFF = "transfer_to_agent"
 CONFIRMATION = "adk_request_confirmation"
@@ -20,7 +20,7 @@ class AdkAdapter(FrameworkAdapter):
     def recognises(target: Any) -> bool:
         return _is_app(target) or is_instance(target, "google.adk.agents.base_agent", "BaseAgent")
 
-    def start(self, session: Session) -> None:
+    def start(self, session: WorkerSession) -> None:
         from google.adk.events import Event
         from google.adk.runners import InMemoryRunner
 
@@ -40,10 +40,10 @@ class AdkAdapter(FrameworkAdapter):
             event = Event(author="user" if is_user else runner.agent.name, content=content)
             self.wait(service.append_event(self._session, event))
 
-    def send(self, message: str) -> Step:
+    def send(self, message: str) -> AgentRun:
         return self._run([{"text": message}])
 
-    def resume(self, result: str) -> Step:
+    def resume(self, result: str) -> AgentRun:
         call = self._waiting.pop(0)
         is_confirmed = not is_declined(result)
         if not is_confirmed:
@@ -51,11 +51,11 @@ class AdkAdapter(FrameworkAdapter):
         response = {"id": call.id, "name": CONFIRMATION, "response": {"confirmed": is_confirmed}}
         self._confirmed.append({"function_response": response})
         if self._waiting:
-            return Step(action=self._action())
+            return AgentRun(action=self._action())
         parts, self._confirmed = self._confirmed, []
         return self._run(parts)
 
-    def _run(self, parts: list[dict[str, Any]]) -> Step:
+    def _run(self, parts: list[dict[str, Any]]) -> AgentRun:
         events = self._runner.run_async(
             user_id=USER, session_id=self._session.id, new_message=_content("user", parts)
         )
@@ -81,7 +81,7 @@ class AdkAdapter(FrameworkAdapter):
                     calls.append({"name": result.name, "input": given, "output": result.response})
         calls = [call for call in calls if call["name"] not in NOT_CALLS]
         text = "\n\n".join(filter(None, said))
-        return Step(text, topic, calls, self._action(), handoffs=handoffs)
+        return AgentRun(text, topic, calls, self._action(), handoffs=handoffs)
 
     def _action(self) -> dict[str, Any] | None:
         if not self._waiting:

@@ -4,8 +4,16 @@ from __future__ import annotations
 
 from typing import Any, get_args
 
-from .framework import REFUSAL, FrameworkAdapter, Step, is_declined, is_instance, parsed, proposal
-from .protocol import Session
+from .framework import (
+    REFUSAL,
+    AgentRun,
+    FrameworkAdapter,
+    is_declined,
+    is_instance,
+    parsed,
+    proposal,
+)
+from .protocol import WorkerSession
 
 
 class AgentsSdkAdapter(FrameworkAdapter):
@@ -15,7 +23,7 @@ class AgentsSdkAdapter(FrameworkAdapter):
     def recognises(target: Any) -> bool:
         return is_instance(target, "agents", "Agent")
 
-    def start(self, session: Session) -> None:
+    def start(self, session: WorkerSession) -> None:
         from agents import RunConfig
 
         self._items: list[Any] = list(session.history)
@@ -27,11 +35,11 @@ class AgentsSdkAdapter(FrameworkAdapter):
         self._config = next((part for part in parts if isinstance(part, RunConfig)), None)
         self._context = None if isinstance(parts[0], RunConfig) else parts[0]
 
-    def send(self, message: str) -> Step:
+    def send(self, message: str) -> AgentRun:
         items = [*self._items, {"role": "user", "content": message}]
         return self._run(items, context=self._context)
 
-    def resume(self, result: str) -> Step:
+    def resume(self, result: str) -> AgentRun:
         state = self._paused.to_state()
         # Any other call that waits is proposed in its own turn.
         waiting = self._paused.interruptions[0]
@@ -41,7 +49,7 @@ class AgentsSdkAdapter(FrameworkAdapter):
             state.approve(waiting)
         return self._run(state)
 
-    def _run(self, given: Any, **options: Any) -> Step:
+    def _run(self, given: Any, **options: Any) -> AgentRun:
         import agents
 
         calls: list[dict[str, Any]] = []
@@ -57,7 +65,7 @@ class AgentsSdkAdapter(FrameworkAdapter):
             if guardrail is None:
                 raise
             # The turn is left out of the history, or it would trip the guardrail for ever.
-            step = Step("", self.agent.name, calls)
+            step = AgentRun("", self.agent.name, calls)
             if error.run_data:
                 step = self._step(error.run_data, seen, calls)
             step.output, step.guardrail = "", guardrail.get_name()
@@ -71,14 +79,16 @@ class AgentsSdkAdapter(FrameworkAdapter):
             step.output = result.final_output
         return step
 
-    def _step(self, result: Any, seen: int, calls: list[dict[str, Any]]) -> Step:
+    def _step(self, result: Any, seen: int, calls: list[dict[str, Any]]) -> AgentRun:
         from agents import ItemHelpers
 
         items = result.new_items[seen:]
         handoffs = [item.raw_item.name for item in items if item.type == "handoff_call_item"]
         self.accounted.update(filter(None, (getattr(i.raw_item, "name", None) for i in items)))
         said = ItemHelpers.text_message_outputs(items)
-        return Step(said, result.last_agent.name, calls + _hosted_calls(items), handoffs=handoffs)
+        return AgentRun(
+            said, result.last_agent.name, calls + _hosted_calls(items), handoffs=handoffs
+        )
 
 
 def _tool_names(first: Any) -> set[str]:

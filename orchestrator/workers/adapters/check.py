@@ -9,7 +9,7 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
-from .protocol import Session
+from .protocol import WorkerSession
 
 VALUES = ("reply", "session", "history", "requests")
 _BLOCKS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.With, ast.AsyncWith, ast.Try)
@@ -39,7 +39,7 @@ def failure_of(function: Any, values: dict[str, Any], wait: Callable[[Any], Any]
     """Why the check failed, or None if it passed. Any other exception is passed on."""
     reply = CheckedReply(values["reply"]["text"])
     vars(reply).update(values["reply"])
-    given = {**values, "reply": reply, "session": Session(**values["session"])}
+    given = {**values, "reply": reply, "session": WorkerSession(**values["session"])}
     try:
         returned = wait(function(**{name: given[name] for name in asked_for(function)}))
     except AssertionError as error:

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from .protocol import Runtime, Session
+from .protocol import Runtime, WorkerSession
 from .values import plain
 
 NO_MOCK = "done"  # the result of an action to which the scenario gives no `mock`
@@ -29,7 +29,7 @@ _NO = re.compile(
 
 
 @dataclasses.dataclass
-class Step:
+class AgentRun:
     """One run of an agent, up to its answer or to a pause."""
 
     output: Any = ""  # text, or structured output
@@ -51,21 +51,21 @@ class FrameworkAdapter:
         self.declared: set[str] = set()  # the names of the agent's tools
         self.accounted: set[str] = set()  # of the calls so far that are reported or left out here
         self._context_function = runtime.context_function
-        self._last: Step | None = None
+        self._last: AgentRun | None = None
 
-    def start(self, session: Session) -> None:
+    def start(self, session: WorkerSession) -> None:
         """Takes in the scenario's context and earlier turns."""
         raise NotImplementedError
 
-    def send(self, message: str) -> Step:
+    def send(self, message: str) -> AgentRun:
         """Runs the agent on a customer's message."""
         raise NotImplementedError
 
-    def resume(self, result: str) -> Step:
+    def resume(self, result: str) -> AgentRun:
         """Goes on from a pause. `result` is the action's mock, or the answer to a question."""
         raise NotImplementedError
 
-    def say(self, message: str, session: Session) -> list[Step]:
+    def say(self, message: str, session: WorkerSession) -> list[AgentRun]:
         last = self._last
         if last is None:
             self.start(session)
@@ -84,10 +84,10 @@ class FrameworkAdapter:
         self._last = steps[-1]
         return steps
 
-    def answer_question(self, message: str) -> Step:
+    def answer_question(self, message: str) -> AgentRun:
         return self.resume(message)
 
-    def answer(self, result: list[Step]) -> dict[str, Any]:
+    def answer(self, result: list[AgentRun]) -> dict[str, Any]:
         last = result[-1]
         if isinstance(last.output, str):
             said = (step.output for step in result if isinstance(step.output, str))
@@ -107,7 +107,7 @@ class FrameworkAdapter:
         }
         return {"reply": plain(reply), "tools": plain(tools)}
 
-    def context(self, session: Session, kind: Any = None) -> Any:
+    def context(self, session: WorkerSession, kind: Any = None) -> Any:
         """What `bot.context` makes of the scenario's context, or else that context as a `kind`."""
         if function := self._context_function:
             names = list(inspect.signature(function).parameters)

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from .protocol import Runtime, Session
+from .protocol import Runtime, WorkerSession
 from .values import plain
 
 MESSAGE_NAMES = ("message", "input", "input_text", "query", "text", "content", "user_message")
@@ -40,7 +40,7 @@ class FunctionAdapter:
         self._state: dict[str, Any] | None = None
         self._own_states = _own_states(target)
 
-    def say(self, message: str, session: Session) -> Any:
+    def say(self, message: str, session: WorkerSession) -> Any:
         # Each turn brings a new session, but what the bot put in `state` lasts.
         if self._state is None:
             self._state = session.state
@@ -76,7 +76,7 @@ def _own_states(function: Any) -> dict[str, Any]:
         if SESSION_PARTS.get(name) != "state":
             continue
         # One annotation at a time, since another may name what is imported only for type checks.
-        alone = Session(__annotations__={name: parameter.annotation})
+        alone = WorkerSession(__annotations__={name: parameter.annotation})
         try:
             names = getattr(inspect.unwrap(function), "__globals__", {})
             kind = typing.get_type_hints(alone, names)[name]
@@ -92,7 +92,7 @@ def _own_states(function: Any) -> dict[str, Any]:
 
 
 def bind(
-    function: Any, message: str, session: Session, own_states: Mapping[str, Any]
+    function: Any, message: str, session: WorkerSession, own_states: Mapping[str, Any]
 ) -> tuple[list[Any], dict[str, Any]]:
     """The arguments for a bot's function, chosen by the names and order of its parameters."""
     parameters = inspect.signature(function).parameters.values()

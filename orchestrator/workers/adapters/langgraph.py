@@ -6,9 +6,17 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from .framework import REFUSAL, FrameworkAdapter, Step, is_declined, is_instance, parsed, proposal
+from .framework import (
+    REFUSAL,
+    AgentRun,
+    FrameworkAdapter,
+    is_declined,
+    is_instance,
+    parsed,
+    proposal,
+)
 from .function import MESSAGE_NAMES
-from .protocol import Session
+from .protocol import WorkerSession
 
 # For a graph whose state has no `messages`.
 INPUT_KEYS = (*MESSAGE_NAMES, "question", "user_input")
@@ -25,7 +33,7 @@ class LangGraphAdapter(FrameworkAdapter):
             target, "langgraph.graph", "StateGraph"
         )
 
-    def start(self, session: Session) -> None:
+    def start(self, session: WorkerSession) -> None:
         from langgraph.checkpoint.memory import MemorySaver
         from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
         from langgraph.store.memory import InMemoryStore
@@ -56,7 +64,7 @@ class LangGraphAdapter(FrameworkAdapter):
         self._log = MessageLog(self.accounted)
         self._state: Any = None
 
-    def send(self, message: str) -> Step:
+    def send(self, message: str) -> AgentRun:
         from langchain_core.messages import convert_to_messages
 
         given, self._first = self._first, {}
@@ -71,16 +79,16 @@ class LangGraphAdapter(FrameworkAdapter):
             new = [*self._state.values.get("messages", ()), *new]
         return self._run({**given, "messages": new})
 
-    def answer_question(self, message: str) -> Step:
+    def answer_question(self, message: str) -> AgentRun:
         return self._reply_to_interrupt(message)
 
-    def resume(self, result: str) -> Step:
+    def resume(self, result: str) -> AgentRun:
         if self._state.interrupts:
             value = self._state.interrupts[0].value
             return self._reply_to_interrupt(_decision(value, result) or parsed(result))
         if is_declined(result):
             if not (waiting := self._log.waiting()):
-                return Step()  # the next message starts a new run, which drops the waiting node
+                return AgentRun()  # the next message starts a new run, which drops the waiting node
             from langchain_core.messages import ToolMessage
 
             refusals = [ToolMessage(REFUSAL, tool_call_id=call["id"]) for call in waiting]
@@ -92,12 +100,12 @@ class LangGraphAdapter(FrameworkAdapter):
             self.wait(update(config, {"messages": refusals}, as_node=task.name))
         return self._run(None)
 
-    def _reply_to_interrupt(self, value: Any) -> Step:
+    def _reply_to_interrupt(self, value: Any) -> AgentRun:
         from langgraph.types import Command
 
         return self._run(Command(resume={self._state.interrupts[0].id: value}))
 
-    def _run(self, given: Any) -> Step:
+    def _run(self, given: Any) -> AgentRun:
         log, written, node = self._log, {}, None
         log.begin_step()
         for path, mode, data in self._events(given):
@@ -114,7 +122,7 @@ class LangGraphAdapter(FrameworkAdapter):
         self._state = self._graph.get_state(self._config, subgraphs=True)
         nodes = self._graph.nodes
         passing = {f"transfer_{way}_{name}".lower() for name in nodes for way in ("to", "back_to")}
-        step = Step(log.text, log.topic, [c for c in log.answered if c["name"] not in passing])
+        step = AgentRun(log.text, log.topic, [c for c in log.answered if c["name"] not in passing])
         step.handoffs = [call["name"] for call in log.answered if call["name"] in passing]
         keys = (STRUCTURED,) if log.text else (STRUCTURED, *OUTPUT_KEYS)
         key = next((k for k in keys if written.get(k, (0, None))[1] is not None), None)
@@ -150,7 +158,7 @@ class LangGraphAdapter(FrameworkAdapter):
                 self._is_async, given = True, None
         yield from self.wait(self._graph.astream(given, self._config, **options))
 
-    def _note_pause(self, step: Step) -> None:
+    def _note_pause(self, step: AgentRun) -> None:
         tasks, waiting = self._state.tasks, self._log.waiting()
         node = next((task for task in tasks if task.interrupts), tasks[0]).name
         step.topic = step.topic or node

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple, Protocol
 
 
-class Session(SimpleNamespace):
+class WorkerSession(SimpleNamespace):
     """What `orchestrator.Session` holds, for a bot that has nothing of ours installed."""
 
 
@@ -27,7 +27,7 @@ class Adapter(Protocol):
 
     def __init__(self, target: Any, runtime: Runtime) -> None: ...
 
-    def say(self, message: str, session: Session) -> Any:
+    def say(self, message: str, session: WorkerSession) -> Any:
         """Runs one turn. The worker awaits an awaitable result, and collects an async stream."""
 
     def answer(self, result: Any) -> dict[str, Any]:

@@ -4,8 +4,16 @@ from __future__ import annotations
 
 from typing import Any
 
-from .framework import REFUSAL, FrameworkAdapter, Step, is_declined, is_instance, parsed, proposal
-from .protocol import Session
+from .framework import (
+    REFUSAL,
+    AgentRun,
+    FrameworkAdapter,
+    is_declined,
+    is_instance,
+    parsed,
+    proposal,
+)
+from .protocol import WorkerSession
 
 # How the framework answers the tool that carries structured output, and one that it did not run.
 NOT_CALLS = ("Final result processed", "Output tool not used", "Tool not executed")
@@ -19,7 +27,7 @@ class PydanticAiAdapter(FrameworkAdapter):
     def recognises(target: Any) -> bool:
         return is_instance(target, "pydantic_ai.agent", "AbstractAgent")
 
-    def start(self, session: Session) -> None:
+    def start(self, session: WorkerSession) -> None:
         from pydantic_ai.messages import ModelRequest, ModelResponse, TextPart, UserPromptPart
 
         self._deps = self.context(session, self.agent.deps_type)
@@ -37,10 +45,10 @@ class PydanticAiAdapter(FrameworkAdapter):
             parts = self.wait(self.agent.system_prompt_parts(deps=self._deps))
             self._messages[:0] = [ModelRequest(parts)] if parts else []
 
-    def send(self, message: str) -> Step:
+    def send(self, message: str) -> AgentRun:
         return self._run(message)
 
-    def resume(self, result: str) -> Step:
+    def resume(self, result: str) -> AgentRun:
         from pydantic_ai import ToolDenied
 
         call = self._waiting.pop(0)
@@ -53,7 +61,7 @@ class PydanticAiAdapter(FrameworkAdapter):
             return self._paused("", [])
         return self._run(None, deferred_tool_results=self._results)
 
-    def _run(self, message: str | None, **options: Any) -> Step:
+    def _run(self, message: str | None, **options: Any) -> AgentRun:
         from pydantic_ai import DeferredToolRequests, DeferredToolResults
 
         options.update(message_history=self._messages, deps=self._deps, infer_name=False)
@@ -63,14 +71,14 @@ class PydanticAiAdapter(FrameworkAdapter):
         self.accounted.update(p.tool_name for p in parts if p.part_kind.endswith("tool-call"))
         calls = _calls(self._messages, result.new_messages())
         if not isinstance(result.output, DeferredToolRequests):
-            return Step(result.output, self.agent.name, calls)
+            return AgentRun(result.output, self.agent.name, calls)
         self._requests, self._results = result.output, DeferredToolResults()
         self._waiting = [*result.output.approvals, *result.output.calls]
         return self._paused(result.response.text or "", calls)
 
-    def _paused(self, said: str, calls: list[dict[str, Any]]) -> Step:
+    def _paused(self, said: str, calls: list[dict[str, Any]]) -> AgentRun:
         call = self._waiting[0]
-        return Step(said, self.agent.name, calls, proposal(call.tool_name, parsed(call.args)))
+        return AgentRun(said, self.agent.name, calls, proposal(call.tool_name, parsed(call.args)))
 
 
 def _calls(messages: list[Any], new: list[Any]) -> list[dict[str, Any]]:

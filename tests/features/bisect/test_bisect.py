@@ -6,7 +6,7 @@ from decimal import Decimal
 
 import pytest
 
-from orchestrator.features.bisect.search import Search
+from orchestrator.features.bisect.search import CommitSearch
 from tests.support.paid import Paid
 from tests.support.provider import Provider
 
@@ -132,7 +132,7 @@ def test_the_search_finds_any_edge_within_the_tries_that_it_prices():
     for _ in range(500):
         oldest = chance.randint(1, 63)
         first_pass = chance.randint(1, oldest)
-        search = Search(oldest, chance.choice([None, chance.randint(first_pass, oldest)]))
+        search = CommitSearch(oldest, chance.choice([None, chance.randint(first_pass, oldest)]))
         most, tries = search.most_tries, 0
         while (position := search.next()) is not None:
             search.learn(position, position >= first_pass)

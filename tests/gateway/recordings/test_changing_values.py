@@ -13,7 +13,7 @@ from orchestrator.core.reuse import ReuseMode
 from orchestrator.gateway.translator import _MOVED
 from orchestrator.providers.bedrock import Converse
 from orchestrator.providers.openai.chat import ChatCompletions
-from orchestrator.recordings.values import Translation
+from orchestrator.recordings.values import Substitution
 from tests.gateway.test_bedrock import frame
 from tests.support import provider_wires
 from tests.support.provider import Answer
@@ -185,7 +185,7 @@ STREAMS = {
     "gemini": lambda t: {"candidates": [{"content": {"parts": [{"text": t}]}}]},
 }
 SAID, TODAY = f"{A} is K1234,{A} not K12345", f"{B} is Z99,{B} not K12345"
-TRANSLATION = Translation({A: B, "K1234": "Z99"})
+TRANSLATION = Substitution({A: B, "K1234": "Z99"})
 
 
 @pytest.mark.parametrize("shape", STREAMS.values(), ids=STREAMS)
@@ -221,7 +221,7 @@ def test_a_tools_inputs_are_translated_whatever_they_are_called():
         inputs = {"id": ticket, "data": {"url": [ticket]}, "order": order}
         return {"id": A, "content": [{"type": "tool_use", "input": inputs}], "usage": {"n": 4821}}
 
-    translation = Translation({A: B, "4821": "7733"})
+    translation = Substitution({A: B, "4821": "7733"})
     translated = (
         Converse().read_reply(json.dumps(reply(A, 4821)).encode()).translated(translation).body
     )

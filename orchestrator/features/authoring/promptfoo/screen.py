@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from orchestrator.core.text import counted
 from orchestrator.core.usage import dollars
 from orchestrator.features.authoring.importing import ImportedFile
-from orchestrator.features.authoring.pricing import Price
+from orchestrator.features.authoring.pricing import FileEstimate
 from orchestrator.features.authoring.promptfoo.bot import PROMPT_FILE, TEXT_PATH
 from orchestrator.features.authoring.promptfoo.conversion import tally
 from orchestrator.features.authoring.promptfoo.summary import PromptfooSummary
@@ -18,7 +18,9 @@ def show_conversion(screen: Screen, imported: ImportedFile, summary: PromptfooSu
     screen.paragraph(" ".join(accounted(summary, len(imported.scenarios))), "  Cases ")
     for warning in imported.warnings:
         screen.paragraph(warning, "  Note  ")
-    screen.paragraph(" ".join(_priced(imported.turns, imported.price or Price())), "  Cost  ")
+    screen.paragraph(
+        " ".join(_priced(imported.turns, imported.price or FileEstimate())), "  Cost  "
+    )
     if imported.source_in_corpus:
         screen.paragraph(f"Move {imported.source} out of the scenarios folder.", "  Next  ")
     if not imported.in_corpus:
@@ -49,7 +51,7 @@ def accounted(summary: PromptfooSummary, scenarios: int) -> Iterator[str]:
         )
 
 
-def _priced(turns: int, price: Price) -> Iterator[str]:
+def _priced(turns: int, price: FileEstimate) -> Iterator[str]:
     adds = f"It adds {counted(turns, 'turn')}."
     if price.estimate_usd is None:
         yield f"{adds} A run cannot be priced: {price.unknown}".rstrip(".") + "."
