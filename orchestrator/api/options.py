@@ -167,7 +167,7 @@ def opened(options: Options, project: "Project | None" = None) -> tuple["Workspa
 
 def _with_default_iterations(workspace: "Workspace", request: RunRequest) -> RunRequest:
     """Takes `iterations` from fluxloop.yaml, unless the request sets it or cannot sample."""
-    from orchestrator.config.fluxloop import FluxLoopSettings
+    from orchestrator.config.fluxloop_settings import FluxLoopSettings
 
     settings = workspace.project.settings
     if not isinstance(settings, FluxLoopSettings) or settings.iterations == 1:

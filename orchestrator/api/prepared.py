@@ -9,8 +9,8 @@ from orchestrator.core.result import Run
 from orchestrator.engine.listener import Listener
 from orchestrator.engine.spec import RunSpec
 from orchestrator.planning import policy
-from orchestrator.planning.parts import part_of
-from orchestrator.selection.plan import prepare
+from orchestrator.planning.subplans import part_of
+from orchestrator.selection.make_plan import prepare
 from orchestrator.workspace.workspace import Workspace
 
 

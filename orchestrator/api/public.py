@@ -10,7 +10,7 @@ from orchestrator.core.plan import Plan
 from orchestrator.core.result import Run
 from orchestrator.engine.listener import Listener
 from orchestrator.history.run_folder import prepare_output_dir
-from orchestrator.selection.plan import prepare
+from orchestrator.selection.make_plan import prepare
 
 if TYPE_CHECKING:
     from orchestrator.bots.early_start import EarlyStart

@@ -8,11 +8,11 @@ from typing import Any
 from orchestrator.bots.channels.known_turns import KnownTurns
 from orchestrator.bots.channels.platforms import Platforms
 from orchestrator.bots.context import BotContext
-from orchestrator.bots.hooks import setup_and_teardown
 from orchestrator.bots.isolation import Isolation
 from orchestrator.bots.program import Program, open_program_bot
 from orchestrator.bots.protocol import Bot, BotError, Conversation
 from orchestrator.bots.python import PythonProgram
+from orchestrator.bots.setup_commands import setup_and_teardown
 from orchestrator.config.bot import ChatSettings, HttpSettings
 from orchestrator.config.project import Project
 from orchestrator.core.errors import BadInput

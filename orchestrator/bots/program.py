@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from orchestrator.bots.context import BotContext
-from orchestrator.bots.pool import BotPool
+from orchestrator.bots.process_pool import BotPool
 from orchestrator.bots.protocol import Bot, Conversation, HostLost
 from orchestrator.core.transcript import Session
 from orchestrator.gateway.attribution import CallLog

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from orchestrator.bots.context import BotContext
-from orchestrator.bots.pool import BotPool
+from orchestrator.bots.process_pool import BotPool
 from orchestrator.bots.program import BotProcess, Start
 from orchestrator.bots.protocol import BotError
 from orchestrator.bots.replies import read_adapter_answer

@@ -9,7 +9,7 @@ from typing import Any, cast, get_args
 
 from orchestrator.bots.agent_reply import AgentReply
 from orchestrator.bots.protocol import BotError
-from orchestrator.bots.usage import read_usage
+from orchestrator.bots.reported_usage import read_usage
 from orchestrator.core.errors import did_you_mean
 from orchestrator.core.transcript import Action, Outcome, Reply, ToolCall
 

@@ -24,7 +24,7 @@ from referencing.jsonschema import specification_with
 from orchestrator.checks.findings import shown
 from orchestrator.core.errors import BadInput, Diagnostic
 from orchestrator.core.transcript import Finding
-from orchestrator.documents.text import decode, read_bytes
+from orchestrator.documents.text_file import decode, read_bytes
 
 _KEYWORDS = frozenset(
     {

@@ -30,9 +30,9 @@ def check(
         orchestrator budget check
         orchestrator budget check --base origin/main --markdown comment.md
     """
-    from orchestrator.features.budget.check import check_budget, run_of_this_commit
+    from orchestrator.features.budget.corpus_check import check_budget, run_of_this_commit
     from orchestrator.features.budget.output import show_budget
-    from orchestrator.reports.files import ReportFiles, write_report
+    from orchestrator.reports.report_files import ReportFiles, write_report
     from orchestrator.workspace.workspace import Workspace
 
     ReportFiles(markdown=markdown).clear()

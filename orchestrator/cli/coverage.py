@@ -38,8 +38,8 @@ def coverage(
     from orchestrator.api.options import amount
     from orchestrator.cli.feature_listeners import TerminalProofListener
     from orchestrator.features.authoring.saving import open_for_writing
-    from orchestrator.features.coverage.draft import draft as draft_guards
-    from orchestrator.features.coverage.draft import prove_and_draft
+    from orchestrator.features.coverage.guard_drafts import draft as draft_guards
+    from orchestrator.features.coverage.guard_drafts import prove_and_draft
     from orchestrator.features.coverage.prove import check_provable, priced
     from orchestrator.features.coverage.prove import prove as prove_rules
     from orchestrator.features.coverage.screen import show_coverage

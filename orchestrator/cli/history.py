@@ -50,7 +50,7 @@ def trends(
     from orchestrator.features.trends.page import write_trends_page
     from orchestrator.features.trends.queries import read_trends
     from orchestrator.features.trends.screen import show_trends
-    from orchestrator.reports.files import ReportFiles
+    from orchestrator.reports.report_files import ReportFiles
 
     ReportFiles(html).clear()
     found = read_trends(

@@ -36,8 +36,8 @@ def report(
         orchestrator report --html report.html
         orchestrator report shards/ --junit junit.xml
     """
-    from orchestrator.reports.files import ReportFiles
     from orchestrator.reports.report import read_report
+    from orchestrator.reports.report_files import ReportFiles
     from orchestrator.reports.terminal.run import show_recap, show_run
 
     files = ReportFiles(html, junit, markdown, xlsx)

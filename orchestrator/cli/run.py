@@ -43,8 +43,8 @@ def run(
         from orchestrator.api.options import Options
         from orchestrator.api.public import run_with
         from orchestrator.cli.listeners import TerminalListener
-        from orchestrator.reports.files import ReportFiles
         from orchestrator.reports.report import Report, report_of
+        from orchestrator.reports.report_files import ReportFiles
 
         files = ReportFiles(html, junit, markdown, xlsx)
         files.clear()

@@ -7,7 +7,12 @@ from pathlib import Path
 
 from orchestrator.config.budget import Budget
 from orchestrator.config.committed import in_force
-from orchestrator.config.fluxloop import PARTS, FluxLoopConfig, FluxLoopSettings, native_tree
+from orchestrator.config.fluxloop_settings import (
+    PARTS,
+    FluxLoopConfig,
+    FluxLoopSettings,
+    native_tree,
+)
 from orchestrator.config.project import Project
 from orchestrator.config.settings import Settings
 from orchestrator.config.snapshot import snapshot
@@ -17,7 +22,7 @@ from orchestrator.core.git import Repository
 from orchestrator.core.secrets import Secrets, keep_secret
 from orchestrator.core.serialization import FORMAT
 from orchestrator.documents.fields import keys_of
-from orchestrator.documents.text import read_bytes
+from orchestrator.documents.text_file import read_bytes
 from orchestrator.documents.tree import Located, Problems, Table, describe
 from orchestrator.documents.validation import validate
 from orchestrator.documents.yaml_reader import read_yaml

@@ -10,8 +10,14 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from orchestrator.core.errors import BadInput, Diagnostic
-from orchestrator.corpus.logs.fields import THREAD_KEYS, fields, first, parsed_if_json, plain_key
-from orchestrator.corpus.logs.messages import (
+from orchestrator.corpus.logs.field_names import (
+    THREAD_KEYS,
+    fields,
+    first,
+    parsed_if_json,
+    plain_key,
+)
+from orchestrator.corpus.logs.message_formats import (
     ROLE_KEYS,
     LoggedMessage,
     alternating,

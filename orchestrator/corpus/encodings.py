@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from orchestrator.config.project import Project
 from orchestrator.core.errors import BadInput
-from orchestrator.documents.text import encoding_notes, read_bytes
+from orchestrator.documents.text_file import encoding_notes, read_bytes
 
 _TEXT_CATALOGS = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson")
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Self
 
-from orchestrator.config.fluxloop import FluxLoopSettings
+from orchestrator.config.fluxloop_settings import FluxLoopSettings
 from orchestrator.config.loading import find_config, load_project, scenario_places
 from orchestrator.config.project import Project
 from orchestrator.core.errors import BadInput, Diagnostic
@@ -30,9 +30,9 @@ from orchestrator.corpus.formats.translation import (
     note_on_lines,
     one_spelling,
 )
-from orchestrator.corpus.images import with_images
+from orchestrator.corpus.image_files import with_images
 from orchestrator.corpus.scenario import Corpus, Scenario
-from orchestrator.documents.text import read_bytes
+from orchestrator.documents.text_file import read_bytes
 from orchestrator.documents.tree import Located, Problems, describe, is_null
 from orchestrator.documents.validation import validate
 from orchestrator.documents.workbook import WORKBOOK_SUFFIXES

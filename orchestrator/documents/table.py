@@ -11,7 +11,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from orchestrator.core.errors import BadInput, Diagnostic
-from orchestrator.documents.text import MAX_BYTES, decode, encoding_notes
+from orchestrator.documents.text_file import MAX_BYTES, decode, encoding_notes
 from orchestrator.documents.workbook import Tab, is_workbook, read_workbook
 
 MAX_TITLE_ROWS = 50

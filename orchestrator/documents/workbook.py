@@ -7,7 +7,7 @@ from decimal import ROUND_HALF_UP, Decimal, localcontext
 from typing import TYPE_CHECKING, NamedTuple
 
 from orchestrator.core.errors import BadInput, Diagnostic
-from orchestrator.documents.text import refuse_if_large
+from orchestrator.documents.text_file import refuse_if_large
 
 if TYPE_CHECKING:
     from python_calamine import CalamineSheet

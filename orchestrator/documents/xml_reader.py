@@ -9,7 +9,7 @@ from defusedxml import DefusedXmlException
 from defusedxml.expatreader import create_parser
 
 from orchestrator.core.errors import BadInput, Diagnostic
-from orchestrator.documents.text import decode
+from orchestrator.documents.text_file import decode
 from orchestrator.documents.tree import Items, Located, Table
 from orchestrator.documents.yaml_reader import MAX_DEPTH
 

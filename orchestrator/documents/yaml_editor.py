@@ -12,7 +12,7 @@ import yaml
 
 from orchestrator.core.errors import BadInput, Diagnostic
 from orchestrator.documents.scalars import Invalid, to_data
-from orchestrator.documents.text import decode, decode_as_typed
+from orchestrator.documents.text_file import decode, decode_as_typed
 from orchestrator.documents.tree import Problems
 from orchestrator.documents.yaml_reader import read_yaml
 from orchestrator.documents.yaml_writer import write_inline, write_yaml

@@ -11,7 +11,7 @@ from typing import Any
 import yaml
 
 from orchestrator.core.errors import BadInput, Diagnostic, did_you_mean
-from orchestrator.documents.text import decode
+from orchestrator.documents.text_file import decode
 from orchestrator.documents.tree import Bare, Items, Located, Problems, Table, is_blank
 
 _UNPRINTABLE = "[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]"

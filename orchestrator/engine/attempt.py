@@ -26,10 +26,10 @@ from orchestrator.corpus.scenario import (
     Simulation,
     VerdictCase,
 )
-from orchestrator.engine.context import RunContext
-from orchestrator.engine.conversation import converse
+from orchestrator.engine.conversation_loop import converse
 from orchestrator.engine.driver import ConversationDriver
 from orchestrator.engine.grader import AttemptState
+from orchestrator.engine.services import RunContext
 from orchestrator.gateway.attribution import CallFailed, CallLog, CallRecord, Fault
 from orchestrator.gateway.credentials import TOKEN_REFUSED, refused_our_token
 from orchestrator.judges.conversation import CHECK as RUBRIC

@@ -10,7 +10,7 @@ from orchestrator.config.project import Project
 from orchestrator.core.errors import BadInput, Diagnostic
 from orchestrator.core.reuse import ReuseMode
 from orchestrator.corpus.scenario import FunctionCall, Scenario, VerdictCase
-from orchestrator.engine.catalog import own_environment
+from orchestrator.engine.run_catalog import own_environment
 from orchestrator.gateway.attribution import CallLog, ClientToken
 from orchestrator.gateway.gateway import Gateway
 from orchestrator.workers.functions import Functions, open_functions

@@ -17,7 +17,7 @@ from orchestrator.core.errors import BadInput, Diagnostic
 from orchestrator.core.serialization import fields_of, to_json
 from orchestrator.core.transcript import CheckStatus, Finding
 from orchestrator.corpus.scenario import ContractCase, Fetch, FunctionCall, Scenario
-from orchestrator.engine.context import RunContext
+from orchestrator.engine.services import RunContext
 from orchestrator.gateway.attribution import CallLog
 from orchestrator.workers.worker import FunctionError
 

@@ -14,7 +14,7 @@ from orchestrator.checks.behaviour import coerce
 from orchestrator.core.serialization import fields_of
 from orchestrator.core.transcript import Part, Reply, Session, ToolsSeen, Turn
 from orchestrator.corpus.scenario import PageAction, ScenarioContext
-from orchestrator.engine.context import RunContext
+from orchestrator.engine.services import RunContext
 from orchestrator.gateway.attribution import CallLog
 from orchestrator.workers.clock import CLOCK
 

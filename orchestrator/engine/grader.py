@@ -13,8 +13,8 @@ from orchestrator.core.transcript import Finding, Turn
 from orchestrator.corpus.role_models import Part
 from orchestrator.corpus.scenario import Dialogue, Script
 from orchestrator.engine.code_checks import open_checks
-from orchestrator.engine.context import RunContext
 from orchestrator.engine.driver import ConversationDriver
+from orchestrator.engine.services import RunContext
 from orchestrator.gateway.attribution import CallFailed, CallLog, Fault
 from orchestrator.gateway.gateway import Gateway
 from orchestrator.judges import conversation, criteria, metrics
@@ -23,7 +23,7 @@ from orchestrator.judges.question import Question
 from orchestrator.providers.prompt import Completion, Prompt
 
 if TYPE_CHECKING:
-    from orchestrator.catalog.search import Search
+    from orchestrator.catalog.word_index import Search
 
 _TOOL_CHECKS = ("tools", "not_tools", "tool_order", "tool_sequence")
 _WHO = {"judge": "the judge", "customer": "the simulated customer"}
@@ -175,7 +175,7 @@ class Grader:
     async def _check_catalog(self, search: "Search") -> None:
         """Checks each reply against the catalog rows that it names: prices first, then by judge."""
         from orchestrator.judges import catalog
-        from orchestrator.judges.prices import check_prices
+        from orchestrator.judges.price_claims import check_prices
 
         state, turns = self._state, self._driver.turns
         checked = False

@@ -10,8 +10,8 @@ from orchestrator.core.usage import ZERO, dollars
 from orchestrator.engine.unmetered import BYPASS_ADVICE
 from orchestrator.gateway.prompt_cache import CachingSender
 from orchestrator.gateway.repeats import Repeats
+from orchestrator.history.call_totals import SpendTotals
 from orchestrator.history.run_folder import RunFolder
-from orchestrator.history.totals import SpendTotals
 from orchestrator.workspace.plans import model_change_note
 from orchestrator.workspace.workspace import Workspace
 

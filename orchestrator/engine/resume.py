@@ -16,7 +16,7 @@ from orchestrator.history.run_folder import REPLIES, TRACES, RunFolder
 from orchestrator.history.state_dir import StateDir
 from orchestrator.history.writer import check_not_resumed
 from orchestrator.planning import policy
-from orchestrator.planning.parts import part_of
+from orchestrator.planning.subplans import part_of
 from orchestrator.recordings.resume_log import ResumeLog
 from orchestrator.workspace.workspace import Workspace
 

@@ -15,8 +15,6 @@ from orchestrator.core.secrets import hidden_in
 from orchestrator.core.usage import ZERO
 from orchestrator.corpus.scenario import Scenario
 from orchestrator.engine.approval import seek_approval
-from orchestrator.engine.catalog import FrozenCatalog
-from orchestrator.engine.context import RunContext
 from orchestrator.engine.listener import EventStream, Listener
 from orchestrator.engine.memoised import MemoWatch
 from orchestrator.engine.notes import (
@@ -28,17 +26,19 @@ from orchestrator.engine.notes import (
 )
 from orchestrator.engine.projection import Projection, Unconfirmed
 from orchestrator.engine.resume import would_help
+from orchestrator.engine.run_catalog import FrozenCatalog
 from orchestrator.engine.scheduler import Job, Scheduler
+from orchestrator.engine.services import RunContext
 from orchestrator.engine.spec import RunSpec
 from orchestrator.engine.startup import open_context
 from orchestrator.gateway.attribution import CallRecord
-from orchestrator.history.cache import record_of
+from orchestrator.history.call_totals import SpendTotals
 from orchestrator.history.flakiness import AttemptRecord
 from orchestrator.history.journal import COVERAGE, DRAFT, Attempted, Planned, Started
+from orchestrator.history.recent_results import record_of
 from orchestrator.history.run_folder import REPLIES, copy_run
 from orchestrator.history.state_dir import new_run_id, now
 from orchestrator.history.summary import summarise
-from orchestrator.history.totals import SpendTotals
 from orchestrator.history.writer import RunWriter
 from orchestrator.planning import policy
 from orchestrator.planning.measurements import Measurement

@@ -21,8 +21,8 @@ from orchestrator.engine.scheduler import Job, jobs_of
 from orchestrator.engine.spec import RunSpec
 from orchestrator.engine.startup import check_ready
 from orchestrator.gateway.attribution import CallRecord
-from orchestrator.history.cache import ScenarioHistory
 from orchestrator.history.evidence import with_evidence
+from orchestrator.history.recent_results import ScenarioHistory
 from orchestrator.history.run_folder import RunFolder
 from orchestrator.planning.counting import size_of
 from orchestrator.planning.estimator import configured_models

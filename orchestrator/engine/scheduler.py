@@ -12,8 +12,8 @@ from orchestrator.core.reuse import ReuseMode
 from orchestrator.core.usage import ZERO
 from orchestrator.corpus.scenario import Corpus, Scenario
 from orchestrator.engine.attempt import attempt, left_unpaid, with_known_tools
-from orchestrator.engine.context import RunContext
 from orchestrator.engine.kept_attempt import KeptAttempt
+from orchestrator.engine.services import RunContext
 from orchestrator.gateway.attribution import CallLog, CallRecord
 
 

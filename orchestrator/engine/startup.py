@@ -10,9 +10,9 @@ from pathlib import PurePath
 from typing import Any
 
 from orchestrator.bots.channels.known_turns import KnownTurns
-from orchestrator.bots.hooks import setup_and_teardown
 from orchestrator.bots.isolation import Isolation
 from orchestrator.bots.opening import BotWithHooks, Executor, open_bot, run_locally
+from orchestrator.bots.setup_commands import setup_and_teardown
 from orchestrator.config.project import Project
 from orchestrator.core.errors import BadInput, Diagnostic
 from orchestrator.core.events import Emit, Event
@@ -20,11 +20,11 @@ from orchestrator.core.usage import ZERO
 from orchestrator.corpus.role_models import RoleModels
 from orchestrator.corpus.scenario import ContractCase, Dialogue, Scenario
 from orchestrator.engine.case_functions import open_case_functions
-from orchestrator.engine.catalog import FrozenCatalog, own_environment
 from orchestrator.engine.code_checks import import_problems
-from orchestrator.engine.context import RunContext
 from orchestrator.engine.known_tools import KnownTools
 from orchestrator.engine.projection import Projection
+from orchestrator.engine.run_catalog import FrozenCatalog, own_environment
+from orchestrator.engine.services import RunContext
 from orchestrator.engine.unmetered import MeteredCalls, UnmeteredWatch
 from orchestrator.gateway.credentials import Credentials
 from orchestrator.gateway.endpoints import missing_keys
@@ -62,7 +62,7 @@ def _executor_for(workspace: Workspace, dask: Dask | None) -> Executor:
     """What starts the bot's processes: this machine, or a Dask cluster."""
     if dask is None:
         return run_locally
-    from orchestrator.bots.dask.program import DaskProgram
+    from orchestrator.bots.dask.deployment import DaskProgram
 
     sources = _sources(workspace) if dask.scheduler else []
     return partial(DaskProgram, scheduler=dask.scheduler, sources=sources)

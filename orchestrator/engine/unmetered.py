@@ -8,7 +8,7 @@ from typing import Any
 
 from orchestrator.bots.describe import BotFacts
 from orchestrator.bots.protocol import BotError
-from orchestrator.bots.usage import stored_tokens
+from orchestrator.bots.reported_usage import stored_tokens
 from orchestrator.core.events import Event, Held, Settled
 from orchestrator.core.reuse import ReuseMode
 from orchestrator.core.transcript import Reply

@@ -23,7 +23,7 @@ from orchestrator.money.guard import Guard, OverChangeBudget, Refused
 from orchestrator.money.metering import ReportedUsage, UsageBound
 from orchestrator.money.prices import PriceBook, Unpriced
 from orchestrator.providers import limits
-from orchestrator.providers.caching.rules import BYTES_PER_TOKEN
+from orchestrator.providers.caching.cache_rules import BYTES_PER_TOKEN
 from orchestrator.providers.failures import Failure, classify, status_of_answer
 from orchestrator.providers.references import ReferenceSizes
 from orchestrator.providers.reply import ModelReply

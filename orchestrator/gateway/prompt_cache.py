@@ -23,7 +23,7 @@ from orchestrator.gateway.pending_call import PendingCall, Rejected
 from orchestrator.gateway.transport import ModelRequest, Transport
 from orchestrator.money.prices import PriceBook, Unpriced
 from orchestrator.providers import requests
-from orchestrator.providers.caching.rules import CacheRules, CacheUse, Prefix
+from orchestrator.providers.caching.cache_rules import CacheRules, CacheUse, Prefix
 
 _MOST_TEMPLATES = 32
 _LONGEST_WAIT = 10.0  # seconds behind the call that went ahead; a client's own timeout is running

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 
 from orchestrator.core.lenient_json import compact
 from orchestrator.core.transcript import ToolCall
-from orchestrator.providers.conversation import RequestContent, results_in
 from orchestrator.providers.reply import ModelReply
+from orchestrator.providers.request_content import RequestContent, results_in
 from orchestrator.providers.tool_use import ToolResult, ToolUse
 
 

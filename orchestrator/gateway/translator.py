@@ -14,9 +14,9 @@ from orchestrator.gateway.pending_call import PendingCall
 from orchestrator.providers import requests
 from orchestrator.providers.reply import ModelReply
 from orchestrator.providers.strings import signatures_in
+from orchestrator.recordings.changing_values import Substitution, Value, is_reading, translation
 from orchestrator.recordings.recording import Recording
 from orchestrator.recordings.scan import Body, Scan
-from orchestrator.recordings.values import Substitution, Value, is_reading, translation
 
 _MOVED = (
     "the bot changed masked text after the model had signed it; a provider that checks "

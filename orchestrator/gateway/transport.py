@@ -9,9 +9,9 @@ from typing import Protocol
 from orchestrator.core.secrets import NO_SECRETS, Secrets
 from orchestrator.core.usage import Role
 from orchestrator.gateway.endpoints import Endpoint
-from orchestrator.providers.conversation import RequestContent
 from orchestrator.providers.failures import Failure
 from orchestrator.providers.protocol import ApiFormat, PreparedRequest
+from orchestrator.providers.request_content import RequestContent
 from orchestrator.recordings.key import Identity
 
 

@@ -9,11 +9,11 @@ from decimal import Decimal
 from orchestrator.core.events import Held, Released, Settled
 from orchestrator.core.plan import Shard
 from orchestrator.core.usage import ZERO
+from orchestrator.history.call_totals import SpendTotals
 from orchestrator.history.journal import Finished, Leased, Started
 from orchestrator.history.run_folder import JOURNAL, RunFolder
 from orchestrator.history.spend_record import forget, keep_totals
 from orchestrator.history.state_dir import StateDir, id_prefix
-from orchestrator.history.totals import SpendTotals
 from orchestrator.planning.measurements import AllowanceUsed
 from orchestrator.planning.policy import is_full_run
 

@@ -6,8 +6,8 @@ from itertools import takewhile
 
 from orchestrator.core.result import Attempt, Trace
 from orchestrator.core.transcript import Reply
-from orchestrator.history.cache import ScenarioHistory
 from orchestrator.history.flakiness import AttemptRecord, samples
+from orchestrator.history.recent_results import ScenarioHistory
 from orchestrator.history.run_folder import RunFolder
 from orchestrator.history.state_dir import StateDir
 

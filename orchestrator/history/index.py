@@ -24,10 +24,10 @@ import duckdb
 from orchestrator.core.errors import BadInput
 from orchestrator.core.serialization import FORMAT, fingerprint
 from orchestrator.core.usage import Call
+from orchestrator.history.call_totals import SpendTotals
 from orchestrator.history.journal import Attempted, Started
 from orchestrator.history.run_folder import JOURNAL, RunFolder
 from orchestrator.history.state_dir import StateDir
-from orchestrator.history.totals import SpendTotals
 
 Row = dict[str, Any]
 

@@ -28,7 +28,7 @@ from orchestrator.recordings.scan import MASKED, Body, Scan
 from orchestrator.recordings.store import RecordingStore, name_of
 
 if TYPE_CHECKING:
-    from orchestrator.history.cache import History
+    from orchestrator.history.recent_results import History
 
 _SINGLE_FILE = "[0-9a-f]" * 64 + ".json"
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from orchestrator.corpus.scenario import Scenario
-from orchestrator.history.cache import ScenarioHistory
+from orchestrator.history.recent_results import ScenarioHistory
 
 
 def following_renames(

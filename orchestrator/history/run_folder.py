@@ -12,10 +12,10 @@ from orchestrator.core.events import Held, Released, Settled
 from orchestrator.core.result import Run, Trace, explained
 from orchestrator.core.serialization import FORMAT, from_json
 from orchestrator.core.usage import Call
+from orchestrator.history.call_totals import SpendTotals, calls_in
 from orchestrator.history.journal import Attempted, Finished, Planned, R, Started, Watched, decode
 from orchestrator.history.migrations import lift_record, lift_run
 from orchestrator.history.summary import summarise
-from orchestrator.history.totals import SpendTotals, calls_in
 
 JOURNAL = "journal.jsonl"
 SUMMARY = "summary.json"

@@ -7,8 +7,8 @@ from typing import Any
 from orchestrator.core.plan import Plan
 from orchestrator.core.result import Result, Run, Trace, pass_rates, verdict_of
 from orchestrator.core.serialization import document, fields_of, to_line
+from orchestrator.history.call_totals import SpendTotals
 from orchestrator.history.journal import Started
-from orchestrator.history.totals import SpendTotals
 
 
 def summarise(

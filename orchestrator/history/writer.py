@@ -17,6 +17,7 @@ from orchestrator.core.serialization import document, to_line
 from orchestrator.core.usage import ZERO, Call
 from orchestrator.history import run_folder as files
 from orchestrator.history.allowance import SpendRecords, allowance_used
+from orchestrator.history.call_totals import SpendTotals, as_spent
 from orchestrator.history.journal import (
     AppendOnly,
     Attempted,
@@ -37,7 +38,6 @@ from orchestrator.history.summary import (
     result_document,
     summary_lines,
 )
-from orchestrator.history.totals import SpendTotals, as_spent
 from orchestrator.planning import policy
 from orchestrator.planning.measurements import AllowanceUsed, Measurement
 

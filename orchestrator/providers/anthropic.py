@@ -23,10 +23,9 @@ from orchestrator.money.metering import Fallback, ReportedUsage, UsageBound
 from orchestrator.money.tokenizer import Count, family_name
 from orchestrator.providers import models, requests
 from orchestrator.providers.caching.anthropic import AnthropicCache
-from orchestrator.providers.caching.rules import CacheRules
-from orchestrator.providers.conversation import Layout
+from orchestrator.providers.caching.cache_rules import CacheRules
 from orchestrator.providers.failures import reported_failure
-from orchestrator.providers.images import image_size
+from orchestrator.providers.image_size import image_size
 from orchestrator.providers.prompt import Completion, Message, Prompt, ToolRequest
 from orchestrator.providers.protocol import (
     Malformed,
@@ -35,6 +34,7 @@ from orchestrator.providers.protocol import (
     StreamReader,
 )
 from orchestrator.providers.reply import ModelReply
+from orchestrator.providers.request_content import Layout
 from orchestrator.providers.streams import EventReader
 from orchestrator.providers.tool_use import MessagesTools
 

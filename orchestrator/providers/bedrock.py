@@ -10,7 +10,6 @@ from orchestrator.money.metering import ReportedUsage, UsageBound
 from orchestrator.money.tokenizer import Count
 from orchestrator.providers import models, requests
 from orchestrator.providers.anthropic import Messages, MessagesReader
-from orchestrator.providers.conversation import Layout
 from orchestrator.providers.framing import AwsFrames
 from orchestrator.providers.prompt import Prompt
 from orchestrator.providers.protocol import (
@@ -18,6 +17,7 @@ from orchestrator.providers.protocol import (
     Malformed,
     PreparedRequest,
 )
+from orchestrator.providers.request_content import Layout
 from orchestrator.providers.streams import EventReader
 from orchestrator.providers.tool_use import ConverseTools
 from orchestrator.providers.vendors.bedrock import CALL_PATH

@@ -21,7 +21,6 @@ from orchestrator.core.usage import Usage
 from orchestrator.money.metering import ReportedUsage
 from orchestrator.money.tokenizer import Count
 from orchestrator.providers import models, requests
-from orchestrator.providers.conversation import Layout
 from orchestrator.providers.failures import Failure, has_content, outage_in
 from orchestrator.providers.framing import Frame
 from orchestrator.providers.prompt import Completion, Message, Prompt, ToolRequest
@@ -30,6 +29,7 @@ from orchestrator.providers.protocol import (
     PreparedRequest,
     PromptFormat,
 )
+from orchestrator.providers.request_content import Layout
 from orchestrator.providers.streams import EventReader
 from orchestrator.providers.tool_use import GeminiTools
 

@@ -9,10 +9,10 @@ from orchestrator.core.usage import Usage
 from orchestrator.money.metering import ReportedUsage
 from orchestrator.money.tokenizer import Count
 from orchestrator.providers import models, requests
-from orchestrator.providers.conversation import Layout
 from orchestrator.providers.failures import reported_failure
 from orchestrator.providers.protocol import ApiFormat, Malformed, PreparedRequest
 from orchestrator.providers.reply import ModelReply
+from orchestrator.providers.request_content import Layout
 from orchestrator.providers.streams import EventReader
 from orchestrator.providers.tool_use import InteractionsTools
 

@@ -17,12 +17,12 @@ from orchestrator.core.errors import Diagnostic
 from orchestrator.core.lenient_json import Json
 from orchestrator.money.metering import ReportedUsage, UsageBound
 from orchestrator.money.tokenizer import Count
-from orchestrator.providers.caching.rules import CacheRules
-from orchestrator.providers.conversation import Layout, RequestContent
+from orchestrator.providers.caching.cache_rules import CacheRules
 from orchestrator.providers.failures import Failure, outage_in
 from orchestrator.providers.framing import Frame, Framing, ServerSentEvents
 from orchestrator.providers.prompt import Completion, Prompt
 from orchestrator.providers.reply import ModelReply
+from orchestrator.providers.request_content import Layout, RequestContent
 from orchestrator.providers.tool_use import ToolReader
 
 

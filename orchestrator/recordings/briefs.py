@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from orchestrator.providers.conversation import RequestContent
+from orchestrator.providers.request_content import RequestContent
 from orchestrator.recordings.differences import conversation_of
-from orchestrator.recordings.index import RequestIndex
+from orchestrator.recordings.sent_requests import RequestIndex
 
 
 class Brief(NamedTuple):

@@ -13,9 +13,9 @@ from typing import Any
 
 from orchestrator.config.settings import RecordingSettings
 from orchestrator.recordings.differences import Nearest, nearest_of
-from orchestrator.recordings.index import RequestIndex
 from orchestrator.recordings.lookup import Hit, Miss, Query
 from orchestrator.recordings.recording import Recording
+from orchestrator.recordings.sent_requests import RequestIndex
 from orchestrator.recordings.store import RecordingStore, name_of
 
 _DAY = 86_400

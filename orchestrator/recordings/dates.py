@@ -7,8 +7,8 @@ import re
 from collections.abc import Sequence
 from datetime import date
 
+from orchestrator.recordings.changing_values import MONTH, WEEKDAY, Value
 from orchestrator.recordings.recording import Recording
-from orchestrator.recordings.values import MONTH, WEEKDAY, Value
 
 _TIME = r"(?<!\d)\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?"
 _DATE = (

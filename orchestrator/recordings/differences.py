@@ -12,7 +12,7 @@ from typing import Any, Literal
 from orchestrator.core.hunks import Hunk, hunks_of
 from orchestrator.core.lenient_json import mapping, packed, text, unpacked
 from orchestrator.providers import registry
-from orchestrator.providers.conversation import RequestContent, RequestEntry, Speaker
+from orchestrator.providers.request_content import RequestContent, RequestEntry, Speaker
 from orchestrator.providers.tool_use import ToolResult
 
 _ENVELOPE = {

@@ -8,8 +8,8 @@ from typing import Any
 
 from orchestrator.core.secrets import Secrets, edited, with_texts
 from orchestrator.providers.protocol import PreparedRequest
+from orchestrator.recordings.changing_values import Substitution, Value, is_reading, quotable
 from orchestrator.recordings.scan import COMPACT, MASKED, Body, Scan
-from orchestrator.recordings.values import Substitution, Value, is_reading, quotable
 
 
 def digest(*parts: Any) -> str:

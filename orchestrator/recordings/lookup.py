@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
-from orchestrator.providers.conversation import RequestContent
+from orchestrator.providers.request_content import RequestContent
+from orchestrator.recordings.changing_values import Value
 from orchestrator.recordings.differences import Difference, conversation_of
 from orchestrator.recordings.recording import Recording
 from orchestrator.recordings.supplied import Supplied
-from orchestrator.recordings.values import Value
 
 # exact: the cache holds a current reply to a request with the same key.
 # resumed: the stopped run that this one resumes paid for this very call.

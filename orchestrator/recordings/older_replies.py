@@ -7,7 +7,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from orchestrator.providers.conversation import RequestEntry, with_value
+from orchestrator.providers.request_content import RequestEntry, with_value
 from orchestrator.recordings.briefs import Brief, brief_of, is_the_bots
 from orchestrator.recordings.cache import RecordingCache
 from orchestrator.recordings.differences import Difference, Nearest, conversation_of

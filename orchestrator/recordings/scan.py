@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from orchestrator.core.lenient_json import packed, unpacked
 from orchestrator.providers.strings import StringKind, is_instruction, is_sealed_field, map_strings
-from orchestrator.recordings.values import (
+from orchestrator.recordings.changing_values import (
     Span,
     Substitution,
     Value,

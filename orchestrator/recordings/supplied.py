@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any
 
 from orchestrator.core.serialization import to_json
-from orchestrator.recordings.values import Value, places_of, quotable
+from orchestrator.recordings.changing_values import Value, places_of, quotable
 
 # The nil UUID and the max UUID mean "none" and "all".
 _CONSTANTS = ("00000000-0000-0000-0000-000000000000", "ffffffff-ffff-ffff-ffff-ffffffffffff")

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from orchestrator.core.errors import BadInput, Diagnostic
 from orchestrator.core.result import Attempt, Run, Trace
-from orchestrator.history.cache import read_history
 from orchestrator.history.flakiness import AttemptRecord
 from orchestrator.history.journal import DRAFT, Started
-from orchestrator.history.merging import distinct, merge_shards
+from orchestrator.history.recent_results import read_history
 from orchestrator.history.run_folder import RunFolder
+from orchestrator.history.shard_merge import distinct, merge_shards
 from orchestrator.history.state_dir import StateDir
 from orchestrator.planning.request import RunRequest
 from orchestrator.workspace.runs import attempts_of, find_run, folder_at, project_root_of

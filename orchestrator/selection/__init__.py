@@ -1,1 +1,1 @@
-"""Turns a request into a finished plan. `plan.py` has the steps, in order."""
+"""Turns a request into a finished plan. `make_plan.py` has the steps, in order."""

@@ -7,9 +7,9 @@ from orchestrator.core.text import counted, first_words
 from orchestrator.selection.changes import Change
 from orchestrator.selection.due import DueEdits
 from orchestrator.selection.edits import Edit, Edits
+from orchestrator.selection.free_replay import Outcome
 from orchestrator.selection.guards import EditedRule
 from orchestrator.selection.order import Ranker
-from orchestrator.selection.replay import Outcome
 from orchestrator.workspace.places import Places, sentences_in, stands_in, text_of
 from orchestrator.workspace.workspace import Workspace
 

@@ -10,8 +10,8 @@ from orchestrator.core.errors import first_few
 from orchestrator.core.plan import ChangeSpend
 from orchestrator.core.usage import ZERO
 from orchestrator.corpus.scenario import Scenario
-from orchestrator.history.cache import record_of
 from orchestrator.history.journal import Attempted, Started
+from orchestrator.history.recent_results import record_of
 from orchestrator.history.state_dir import new_run_id, now
 from orchestrator.planning.request import RunRequest
 from orchestrator.planning.select import Reason, Scope, fits, select
@@ -20,9 +20,9 @@ from orchestrator.selection.basket import Basket
 from orchestrator.selection.changes import Change
 from orchestrator.selection.due import FEWEST_GATES, DueEdits, due_edits
 from orchestrator.selection.edits import Edit, edits_in_files, lines_edited_in_flows
+from orchestrator.selection.free_replay import Outcome
 from orchestrator.selection.guards import Guards
 from orchestrator.selection.order import Pick, Ranker
-from orchestrator.selection.replay import Outcome
 from orchestrator.workspace.gates import GateState, gate_states
 from orchestrator.workspace.places import Places
 from orchestrator.workspace.workspace import Workspace

@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 
 from orchestrator.corpus.scenario import Scenario
-from orchestrator.history.cache import RunRecord
+from orchestrator.history.recent_results import RunRecord
 from orchestrator.planning.request import RunRequest
 from orchestrator.selection.edits import Edit, Edits, edits_in_requests
+from orchestrator.selection.free_replay import Outcome
 from orchestrator.selection.order import Ranker
-from orchestrator.selection.replay import Outcome
 from orchestrator.workspace.gates import oldest_that_counts
 from orchestrator.workspace.places import sentences_in, stands_in
 from orchestrator.workspace.workspace import Workspace

@@ -13,7 +13,7 @@ from orchestrator.planning.ranking import terms_of
 from orchestrator.recordings.differences import Difference
 from orchestrator.recordings.older_replies import NEW_CALL, OTHER_AGENT
 from orchestrator.selection.changes import Change, passages_of
-from orchestrator.selection.replay import Outcome
+from orchestrator.selection.free_replay import Outcome
 from orchestrator.workspace.places import Places, text_of
 from orchestrator.workspace.workspace import Workspace
 

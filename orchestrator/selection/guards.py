@@ -8,11 +8,11 @@ from functools import cached_property
 
 from orchestrator.core.hunks import Hunk
 from orchestrator.recordings.briefs import recorded_briefs
-from orchestrator.recordings.index import RequestIndex
+from orchestrator.recordings.sent_requests import RequestIndex
 from orchestrator.selection.edits import Edit, likeness
+from orchestrator.selection.free_replay import Outcome
 from orchestrator.selection.instructions import Stated, rules_in
 from orchestrator.selection.proofs import Proof, guards_among, read_proofs
-from orchestrator.selection.replay import Outcome
 from orchestrator.selection.rules import sentences_of
 from orchestrator.workspace.places import sentences_in, stands_in, words_in
 from orchestrator.workspace.workspace import Workspace

@@ -8,7 +8,7 @@ from functools import cached_property
 from orchestrator.corpus.scenario import Scenario
 from orchestrator.planning.ranking import Index, taking_turns, terms_of, words_of
 from orchestrator.selection.edits import Edit, Edits
-from orchestrator.selection.replay import Outcome
+from orchestrator.selection.free_replay import Outcome
 
 _EXERCISED = 1 / 3  # of an edit's words: a scenario that has this many is about it
 

@@ -154,7 +154,7 @@ class FunctionServer:
             rewind_clock()
             runtime = adapters.Runtime(self.finish, context and self.resolve(context))
             self.conversation = adapters.begin(self.resolve(target), adapter, runtime)
-        result = self.conversation.say(message, adapters.Session(**session))
+        result = self.conversation.say(message, adapters.WorkerSession(**session))
         return self.conversation.answer(self.finish(result))
 
     def find(self, target: str) -> tuple[Any, Any]:

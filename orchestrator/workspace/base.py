@@ -14,7 +14,7 @@ from orchestrator.core.git import Export, Repository
 from orchestrator.corpus.loading import load_corpus
 from orchestrator.corpus.scenario import Corpus
 from orchestrator.workers.python_env import PythonEnv
-from orchestrator.workspace.files import ProjectFiles
+from orchestrator.workspace.bot_files import ProjectFiles
 from orchestrator.workspace.workspace import ProjectRoot, Workspace
 
 

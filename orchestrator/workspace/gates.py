@@ -8,8 +8,8 @@ from typing import Literal
 from orchestrator.core.debt import Debt, UncheckedGate
 from orchestrator.core.usage import ZERO
 from orchestrator.corpus.scenario import Scenario
-from orchestrator.history.cache import ScenarioHistory
 from orchestrator.history.flakiness import AttemptRecord
+from orchestrator.history.recent_results import ScenarioHistory
 from orchestrator.history.state_dir import now
 from orchestrator.planning.estimate import Turn
 from orchestrator.planning.measurements import AllowanceUsed

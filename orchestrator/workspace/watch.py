@@ -12,7 +12,7 @@ from pathlib import Path
 from orchestrator.config.project import Project
 from orchestrator.core.errors import BadInput
 from orchestrator.core.files import is_binary, relative_name
-from orchestrator.workspace.files import ProjectFiles
+from orchestrator.workspace.bot_files import ProjectFiles
 from orchestrator.workspace.outputs import EVERY_RUN, Stamp, stamp_of
 
 _WRITES = "ORCHESTRATOR_WRITES"  # the file in which `workers/child.py` lists what it writes

@@ -24,11 +24,11 @@ from orchestrator.history.lockfile import BudgetLock, read_lock
 from orchestrator.money.prices import PriceBook
 from orchestrator.planning.estimator import Estimator
 from orchestrator.planning.measurements import Measurement
-from orchestrator.workspace.files import ProjectFiles
+from orchestrator.workspace.bot_files import ProjectFiles
 from orchestrator.workspace.outputs import Outputs
 
 if TYPE_CHECKING:
-    from orchestrator.history.cache import History, ScenarioHistory
+    from orchestrator.history.recent_results import History, ScenarioHistory
     from orchestrator.history.state_dir import StateDir
     from orchestrator.recordings.store import RecordingStore
     from orchestrator.workers.fork_parent import ForkParent
@@ -209,8 +209,8 @@ class Workspace(ProjectRoot):
 
     @cached_property
     def history(self) -> "History":
-        from orchestrator.history.cache import read_history
         from orchestrator.history.migrations import with_old_reds
+        from orchestrator.history.recent_results import read_history
 
         history = read_history(self.state_dir, self.project_key, simulated=self.project.simulated)
         return with_old_reds(history, self.old_version, lambda: self.files.bot_version)

@@ -2,7 +2,7 @@ import pytest
 
 from orchestrator.bots.chat.bot import ChatConversation
 from orchestrator.bots.chat.definition import Definition
-from orchestrator.bots.chat.tools import Toolbox
+from orchestrator.bots.chat.tool_runner import Toolbox
 from orchestrator.bots.protocol import BotError
 from orchestrator.core.transcript import Action, Session
 from orchestrator.providers.prompt import Completion, Message, Prompt

@@ -2,9 +2,9 @@
 
 import pytest
 
-from orchestrator.bots.http.reading import reply_in
+from orchestrator.bots.http.response import reply_in
 from orchestrator.bots.protocol import BotError
-from orchestrator.bots.usage import read_usage
+from orchestrator.bots.reported_usage import read_usage
 from orchestrator.bots.web import HttpRequest, HttpResponse
 from orchestrator.config.bot import ReplyPaths
 from orchestrator.core.serialization import to_json

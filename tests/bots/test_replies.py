@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from orchestrator.bots.protocol import BotError
 from orchestrator.bots.replies import CALL_KEYS, REPLY_KEYS, read_reply
-from orchestrator.bots.usage import stored_tokens
+from orchestrator.bots.reported_usage import stored_tokens
 from orchestrator.core.transcript import Action, Reply, ToolCall
 from orchestrator.engine.unmetered import read_report
 from orchestrator.money.prices import PriceBook

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from orchestrator.bots.http.reading import reply_in
+from orchestrator.bots.http.response import reply_in
 from orchestrator.bots.protocol import BotError
 from orchestrator.bots.web import HttpRequest, HttpResponse
 from orchestrator.config.bot import ReplyPaths

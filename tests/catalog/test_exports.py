@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from orchestrator.catalog.reading import read_csv
-from orchestrator.catalog.search import MOST_ROWS, Search
+from orchestrator.catalog.readers import read_csv
+from orchestrator.catalog.word_index import MOST_ROWS, Search
 from orchestrator.core.errors import BadInput
-from orchestrator.judges.prices import check_prices
+from orchestrator.judges.price_claims import check_prices
 
 SHOPIFY = """\
 Handle,Title,Body (HTML),Option1 Name,Option1 Value,Variant Inventory Qty,Variant Price,\

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from orchestrator.core.errors import BadInput
 from orchestrator.corpus.chat_logs import read_conversations
-from orchestrator.corpus.logs.messages import LoggedMessage
+from orchestrator.corpus.logs.message_formats import LoggedMessage
 
 SAID = [{"role": "user", "content": "¿Dónde?"}, {"role": "assistant", "content": "Aquí"}]
 READ = (LoggedMessage("user", "¿Dónde?"), LoggedMessage("assistant", "Aquí"))

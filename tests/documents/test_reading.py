@@ -1,7 +1,7 @@
 import pytest
 
 from orchestrator.core.errors import BadInput
-from orchestrator.documents import text
+from orchestrator.documents import text_file
 from orchestrator.documents.tree import Problems
 from orchestrator.documents.yaml_reader import read_yaml
 
@@ -69,7 +69,7 @@ def test_a_fault_has_its_line_and_its_fix(content, line, words):
 
 
 def test_an_oversized_file_is_refused_not_cut(tmp_path, monkeypatch):
-    monkeypatch.setattr(text, "MAX_BYTES", 10)
+    monkeypatch.setattr(text_file, "MAX_BYTES", 10)
     (tmp_path / "a.yaml").write_text("- a\n" * 10)
     with pytest.raises(BadInput, match="larger than"):
-        read(text.read_bytes(tmp_path / "a.yaml", "a.yaml"))
+        read(text_file.read_bytes(tmp_path / "a.yaml", "a.yaml"))

@@ -7,7 +7,7 @@ from datetime import date, datetime
 import openpyxl
 import pytest
 
-from orchestrator.catalog.reading import read_file
+from orchestrator.catalog.readers import read_file
 from orchestrator.config.settings import CatalogSettings
 from orchestrator.core.errors import BadInput
 from orchestrator.corpus.loading import load

@@ -9,8 +9,8 @@ import pytest
 from orchestrator.core.lenient_json import objects_in
 from orchestrator.gateway.attribution import CallLog
 from orchestrator.providers.caching.anthropic import AnthropicCache
+from orchestrator.providers.caching.cache_rules import CacheUse
 from orchestrator.providers.caching.openai import OpenAICache
-from orchestrator.providers.caching.rules import CacheUse
 from orchestrator.providers.prompt import Message, Prompt
 from tests.support.caching import ClaudeCache
 from tests.support.gateway import KEY, open_bench

@@ -3,9 +3,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from orchestrator.core.usage import Usage
+from orchestrator.recordings.changing_values import Value
 from orchestrator.recordings.dates import is_for_another_date
 from orchestrator.recordings.recording import Recording
-from orchestrator.recordings.values import Value
 
 
 def differs(was, now, days_old=0):

@@ -13,8 +13,8 @@ from typing import get_args
 import pytest
 
 from orchestrator.features.budget import status
-from orchestrator.history.cache import read_history
 from orchestrator.history.journal import Record
+from orchestrator.history.recent_results import read_history
 from orchestrator.history.run_folder import RunFolder
 from orchestrator.history.state_dir import StateDir
 

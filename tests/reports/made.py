@@ -9,9 +9,9 @@ from orchestrator.core.plan import Plan, PlannedScenario
 from orchestrator.core.result import Attempt, Result, Trace
 from orchestrator.core.transcript import Finding, Reply, ToolCall, Turn
 from orchestrator.core.usage import Call
+from orchestrator.history.call_totals import SpendTotals
 from orchestrator.history.journal import Started
 from orchestrator.history.summary import summarise
-from orchestrator.history.totals import SpendTotals
 from orchestrator.reports.report import Report
 from orchestrator.reports.terminal.screen import Screen
 from orchestrator.workspace.runs import attempts_of

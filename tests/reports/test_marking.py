@@ -1,6 +1,6 @@
 import pytest
 
-from orchestrator.reports.html.conversation import marked
+from orchestrator.reports.html.conversation_view import marked
 
 SIGNS = {"plain": "{}", "changed": "<{}>", "evidence": "[{}]"}
 

@@ -1,7 +1,7 @@
 from dataclasses import replace
 from decimal import Decimal
 
-from orchestrator.features.budget.check import BudgetCheck
+from orchestrator.features.budget.corpus_check import BudgetCheck
 from orchestrator.features.budget.output import budget_comment
 from orchestrator.planning.totals import CorpusTotals
 from orchestrator.reports.phrases import run_notes

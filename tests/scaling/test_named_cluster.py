@@ -10,7 +10,7 @@ from functools import partial
 import psutil
 import pytest
 
-from orchestrator.bots.dask.program import RemoteProcess
+from orchestrator.bots.dask.deployment import RemoteProcess
 from orchestrator.core.errors import BadInput
 from tests.support.paid import numbered, scenario, statuses
 from tests.support.scaling import KEY, heard, is_gone

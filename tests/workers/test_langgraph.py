@@ -87,7 +87,7 @@ def talk():
         adapter = adapters.begin(graph, None, adapters.Runtime(server.finish, function))
 
         def say(message, mock="done"):
-            session = adapters.Session(
+            session = adapters.WorkerSession(
                 id="s1", history=[], context=context or {}, action_result={"result": mock}
             )
             return read_adapter_answer(adapter.answer(adapter.say(message, session)))

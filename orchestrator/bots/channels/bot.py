@@ -12,7 +12,7 @@ from urllib.parse import parse_qsl, urlsplit
 from yarl import URL
 
 from orchestrator.bots.channels.bodies import fields_in, words
-from orchestrator.bots.channels.chat import CustomerChat, as_they_stand, reply_of
+from orchestrator.bots.channels.customer_chat import CustomerChat, as_they_stand, reply_of
 from orchestrator.bots.channels.outbox import Outbox
 from orchestrator.bots.channels.platforms import Platforms
 from orchestrator.bots.channels.protocol import Account, Incoming

@@ -10,9 +10,9 @@ from uuid import uuid4
 from aiohttp import web
 
 from orchestrator.bots.channels.bodies import fields_in, words
-from orchestrator.bots.channels.chat import CustomerChat
+from orchestrator.bots.channels.customer_chat import CustomerChat
 from orchestrator.bots.channels.protocol import Answer, Sent
-from orchestrator.bots.http.reading import last_match, matches
+from orchestrator.bots.http.response import last_match, matches
 from orchestrator.bots.protocol import BotError
 from orchestrator.bots.web import LOOPBACK_NAMES, fill_text
 from orchestrator.config.bot import OutboxSettings

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from orchestrator.bots.chat.definition import Definition, read_definition, spec_of
-from orchestrator.bots.chat.tools import (
+from orchestrator.bots.chat.tool_runner import (
     Toolbox,
     ToolOutput,
     action_spec,
@@ -18,7 +18,7 @@ from orchestrator.bots.chat.tools import (
     refused,
 )
 from orchestrator.bots.context import BotContext
-from orchestrator.bots.pool import BotPool
+from orchestrator.bots.process_pool import BotPool
 from orchestrator.bots.protocol import Bot, BotError, Conversation
 from orchestrator.bots.python import python_pool
 from orchestrator.bots.replies import PRECEDENCE

@@ -9,7 +9,7 @@ from pathlib import Path
 from orchestrator.config.bot import ChatSettings, ToolSettings
 from orchestrator.config.project import Project
 from orchestrator.core.errors import Diagnostic
-from orchestrator.documents.text import decode, read_bytes
+from orchestrator.documents.text_file import decode, read_bytes
 from orchestrator.documents.tree import Problems, Table
 from orchestrator.documents.validation import validate
 from orchestrator.documents.yaml_reader import read_yaml

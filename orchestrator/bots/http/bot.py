@@ -9,7 +9,7 @@ from uuid import uuid4
 
 from orchestrator.bots.context import BotContext
 from orchestrator.bots.http.formats import FORMATS
-from orchestrator.bots.http.reading import documents_in, last_match, reply_in
+from orchestrator.bots.http.response import documents_in, last_match, reply_in
 from orchestrator.bots.http.servers import Hosts, HttpHost, open_hosts
 from orchestrator.bots.protocol import BotError
 from orchestrator.bots.web import HttpRequest, HttpResponse, Web, build_request, sent_session

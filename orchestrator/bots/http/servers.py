@@ -16,7 +16,7 @@ from typing import Self
 from urllib.parse import urlsplit
 
 from orchestrator.bots.context import BotContext
-from orchestrator.bots.pool import BotPool
+from orchestrator.bots.process_pool import BotPool
 from orchestrator.bots.protocol import BotError
 from orchestrator.bots.web import LOOPBACK_NAMES, Web, build_request, fill_text
 from orchestrator.config.bot import PLACEHOLDER, HttpSettings, RequestSettings

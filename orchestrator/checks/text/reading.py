@@ -7,7 +7,7 @@ from functools import cached_property
 
 from orchestrator.checks.names import Mention, Names
 from orchestrator.checks.patterns import search
-from orchestrator.checks.text.markdown import render
+from orchestrator.checks.text.shown_text import render
 from orchestrator.checks.words import MINUS, SIGNS, UNSPACED, Folded, Passage, words_of
 
 # A model writes typographic marks where a test's author types plain ones.

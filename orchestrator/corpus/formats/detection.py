@@ -13,7 +13,7 @@ from orchestrator.corpus.formats.translation import (
     each,
     is_agentforce,
 )
-from orchestrator.documents.text import encoding_notes
+from orchestrator.documents.text_file import encoding_notes
 from orchestrator.documents.tree import Located, describe, is_null
 from orchestrator.documents.workbook import is_workbook
 from orchestrator.documents.yaml_reader import read_yaml

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from orchestrator.core.errors import BadInput, Diagnostic, first_few
 from orchestrator.corpus.headings import part_of, rank_of
-from orchestrator.corpus.logs.fields import THREAD_KEYS, plain_key, repaired
-from orchestrator.corpus.logs.messages import (
+from orchestrator.corpus.logs.field_names import THREAD_KEYS, plain_key, repaired
+from orchestrator.corpus.logs.message_formats import (
     ROLE_KEYS,
     TEXT_KEYS,
     are_messages,
@@ -19,9 +19,9 @@ from orchestrator.corpus.logs.messages import (
 )
 from orchestrator.corpus.logs.roles import settle_roles
 from orchestrator.corpus.logs.times import settle_times
-from orchestrator.corpus.logs.whatsapp import is_whatsapp, whatsapp_records
+from orchestrator.corpus.logs.whatsapp_export import is_whatsapp, whatsapp_records
 from orchestrator.documents.table import NoHeader, Sheet, read_tables
-from orchestrator.documents.text import decode, encoding_notes, read_bytes
+from orchestrator.documents.text_file import decode, encoding_notes, read_bytes
 from orchestrator.documents.tree import Located, describe
 from orchestrator.documents.workbook import is_workbook
 from orchestrator.documents.yaml_reader import MAX_DEPTH

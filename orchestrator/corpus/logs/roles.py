@@ -6,8 +6,8 @@ from typing import Any
 
 from orchestrator.core.errors import BadInput, Diagnostic, first_few
 from orchestrator.corpus.formats.translation import note_on_lines
-from orchestrator.corpus.logs.fields import fields, first, plain_key
-from orchestrator.corpus.logs.messages import (
+from orchestrator.corpus.logs.field_names import fields, first, plain_key
+from orchestrator.corpus.logs.message_formats import (
     ROLE_KEYS,
     TEXT_KEYS,
     are_messages,

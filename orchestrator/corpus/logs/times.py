@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 from orchestrator.core.errors import BadInput, Diagnostic
-from orchestrator.corpus.logs.fields import fields, first, plain_key
+from orchestrator.corpus.logs.field_names import fields, first, plain_key
 from orchestrator.documents.tree import Located, describe
 
 TIME_KEYS = ("timestamp", "createdat", "created", "startedat", "starttime", "datetime")

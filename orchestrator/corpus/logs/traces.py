@@ -8,8 +8,8 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from orchestrator.core.lenient_json import mappings
-from orchestrator.corpus.logs.fields import fields, first, parsed_if_json
-from orchestrator.corpus.logs.messages import LoggedMessage, said
+from orchestrator.corpus.logs.field_names import fields, first, parsed_if_json
+from orchestrator.corpus.logs.message_formats import LoggedMessage, said
 from orchestrator.corpus.logs.times import TIME_KEYS, time_of
 from orchestrator.documents.tree import Located, Problems
 

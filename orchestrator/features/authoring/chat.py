@@ -12,10 +12,10 @@ from orchestrator.core.secrets import hidden, hidden_in
 from orchestrator.core.transcript import Turn
 from orchestrator.core.usage import dollars
 from orchestrator.corpus.scenario import Scenario, Script
-from orchestrator.engine.context import RunContext
 from orchestrator.engine.driver import ConversationDriver
 from orchestrator.engine.listener import Listener
 from orchestrator.engine.run import ActiveRun, open_run
+from orchestrator.engine.services import RunContext
 from orchestrator.engine.spec import RunSpec
 from orchestrator.engine.startup import check_ready
 from orchestrator.features.authoring.draft import Draft, expectation_of, split_id

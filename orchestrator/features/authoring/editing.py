@@ -7,7 +7,7 @@ from orchestrator.config.project import Project
 from orchestrator.core.errors import BadInput, Diagnostic
 from orchestrator.corpus.loading import read_scenarios
 from orchestrator.corpus.scenario import Scenario
-from orchestrator.documents.text import read_bytes
+from orchestrator.documents.text_file import read_bytes
 from orchestrator.documents.yaml_editor import items_of, with_item
 from orchestrator.features.authoring.saving import is_foreign
 

@@ -15,12 +15,12 @@ from orchestrator.corpus.formats.others import DEEPEVAL, PROMPTFOO, QUESTIONS
 from orchestrator.corpus.formats.translation import NotATest, Translation, one_spelling
 from orchestrator.corpus.loading import Loader, files_in, stem_of
 from orchestrator.corpus.scenario import Scenario
-from orchestrator.documents.text import read_bytes
+from orchestrator.documents.text_file import read_bytes
 from orchestrator.documents.tree import Problems
 from orchestrator.documents.workbook import WORKBOOK_SUFFIXES
 from orchestrator.documents.yaml_writer import write_comments, write_yaml
 from orchestrator.features.authoring.pricing import FileEstimate, price_of
-from orchestrator.features.authoring.promptfoo.summary import (
+from orchestrator.features.authoring.promptfoo.file_import import (
     Converted,
     PromptfooSummary,
     convert,

@@ -26,7 +26,7 @@ def price_of(file: Path, config: Path) -> FileEstimate:
     from orchestrator.corpus.role_models import RoleModels
     from orchestrator.corpus.turn_budget import count_turns
     from orchestrator.planning.request import RunRequest, Selection
-    from orchestrator.selection.plan import plan_afresh
+    from orchestrator.selection.make_plan import plan_afresh
     from orchestrator.workspace.workspace import Workspace
 
     try:

@@ -23,7 +23,7 @@ from orchestrator.corpus.formats.translation import is_agentforce, one_spelling
 from orchestrator.corpus.loading import default_flow, load_corpus, read_scenarios
 from orchestrator.corpus.scenario import Corpus, Scenario
 from orchestrator.corpus.turn_budget import count_turns
-from orchestrator.documents.text import decode, decode_as_typed, read_bytes
+from orchestrator.documents.text_file import decode, decode_as_typed, read_bytes
 from orchestrator.documents.tree import Bare, Located, Problems
 from orchestrator.documents.yaml_reader import read_yaml
 from orchestrator.features.authoring.draft import Draft, draft_from

@@ -20,10 +20,10 @@ from orchestrator.features.bisect.result import Bisection, CommitResult, Source,
 from orchestrator.features.bisect.search import CommitSearch
 from orchestrator.history.flakiness import AttemptRecord, assess, samples
 from orchestrator.planning import policy
-from orchestrator.planning.parts import with_iterations
 from orchestrator.planning.request import RunRequest, Selection
 from orchestrator.planning.select import find_scenario
-from orchestrator.selection.plan import plan_afresh
+from orchestrator.planning.subplans import with_iterations
+from orchestrator.selection.make_plan import plan_afresh
 from orchestrator.workspace.base import base_of, check_runnable
 from orchestrator.workspace.plans import allowance_used_now
 from orchestrator.workspace.workspace import Workspace

@@ -7,7 +7,7 @@ from orchestrator.core.errors import ExitCode
 from orchestrator.core.result import Run
 from orchestrator.core.text import counted
 from orchestrator.core.usage import dollars
-from orchestrator.features.budget.check import AddedScenario, BudgetCheck, FlowChange
+from orchestrator.features.budget.corpus_check import AddedScenario, BudgetCheck, FlowChange
 from orchestrator.planning.totals import CorpusTotals
 from orchestrator.reports import phrases
 from orchestrator.reports.markdown import markdown_text

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 
 from orchestrator.core.errors import BadInput
-from orchestrator.history.cache import read_history
 from orchestrator.history.lockfile import BudgetLock, write_lock
+from orchestrator.history.recent_results import read_history
 from orchestrator.planning.measurements import Measurement
 from orchestrator.workspace.workspace import Workspace
 

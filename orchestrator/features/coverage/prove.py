@@ -18,11 +18,11 @@ from orchestrator.features.coverage.chance import Record, Step
 from orchestrator.features.coverage.result import Coverage, Rule
 from orchestrator.features.coverage.survey import Survey, checks_of
 from orchestrator.features.coverage.trial import Trial, try_as_it_is, try_without
-from orchestrator.history.cache import ScenarioHistory
 from orchestrator.history.journal import COVERAGE
+from orchestrator.history.recent_results import ScenarioHistory
 from orchestrator.planning.estimate import Estimate, total_of
 from orchestrator.planning.request import RunRequest, Selection
-from orchestrator.selection.plan import plan_afresh
+from orchestrator.selection.make_plan import plan_afresh
 from orchestrator.selection.proofs import CoverageLock, Finding, Proof, write_proofs
 from orchestrator.selection.rules import Change, has_number, numbers_in
 from orchestrator.workspace.plans import ad_hoc_plan

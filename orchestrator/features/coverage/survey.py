@@ -12,7 +12,9 @@ from orchestrator.history.flakiness import flaky_record
 from orchestrator.planning.ranking import Index, taking_turns, values_in, words_of
 from orchestrator.planning.request import RunRequest, Selection
 from orchestrator.recordings.briefs import Brief, recorded_briefs
-from orchestrator.recordings.index import RequestIndex
+from orchestrator.recordings.sent_requests import RequestIndex
+from orchestrator.selection.free_replay import Outcome
+from orchestrator.selection.free_replay import replay as replay_scenarios
 from orchestrator.selection.instructions import Stated, agents_in, rules_in
 from orchestrator.selection.proofs import (
     CoverageLock,
@@ -21,8 +23,6 @@ from orchestrator.selection.proofs import (
     model_name,
     read_proofs,
 )
-from orchestrator.selection.replay import Outcome
-from orchestrator.selection.replay import replay as replay_scenarios
 from orchestrator.workspace.gates import gate_states
 from orchestrator.workspace.workspace import Workspace
 

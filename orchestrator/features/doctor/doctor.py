@@ -18,19 +18,19 @@ from orchestrator.engine.scheduler import Job, Scheduler, jobs_of
 from orchestrator.engine.spec import RunSpec
 from orchestrator.engine.startup import open_context
 from orchestrator.features.authoring.saving import open_for_writing
-from orchestrator.features.doctor import questions
+from orchestrator.features.doctor import diagnosis
 from orchestrator.features.doctor.checkup import Check, Checkup
 from orchestrator.features.doctor.clean import check_clean
 from orchestrator.features.doctor.repeat import RepeatedConversation, check_repeat
+from orchestrator.features.doctor.sample_conversation import SampleConversation, trial_of
 from orchestrator.features.doctor.shutdown import check_shutdowns
-from orchestrator.features.doctor.trial import SampleConversation, trial_of
 from orchestrator.gateway.attribution import CallRecord
 from orchestrator.gateway.gateway import Gateway
 from orchestrator.gateway.leaks import LeakWatch
 from orchestrator.planning.measurements import AllowanceUsed
 from orchestrator.planning.request import RunRequest, Selection
-from orchestrator.selection.plan import plan_afresh
-from orchestrator.selection.replay import NoSpending
+from orchestrator.selection.free_replay import NoSpending
+from orchestrator.selection.make_plan import plan_afresh
 from orchestrator.workspace.plans import planner_for
 from orchestrator.workspace.workspace import Workspace
 
@@ -69,7 +69,7 @@ def examine(
         return replace(checkup, checks=(Check("bot", "problem", result.stopped or "Not run."),))
     attempt, record, gateway = made
     checkup = _with_answers(checkup, workspace, trial, attempt, record, gateway.leaks)
-    if hosts := questions.check_hosts(workspace, gateway.proxy.other_hosts):
+    if hosts := diagnosis.check_hosts(workspace, gateway.proxy.other_hosts):
         checkup = replace(checkup, checks=(*checkup.checks, hosts))
     return replace(checkup, checks=hidden_in(checkup.checks))
 
@@ -135,9 +135,9 @@ def _with_answers(
     # Opened again, so that its estimates rest on what has just been measured.
     after = open_for_writing(workspace.config)
     checks = [
-        questions.check_bot(attempt, record),
-        questions.check_gateway(workspace, attempt, record),
-        questions.check_prices(workspace, record),
+        diagnosis.check_bot(attempt, record),
+        diagnosis.check_gateway(workspace, attempt, record),
+        diagnosis.check_prices(workspace, record),
     ]
     if not checkup.interrupted:
         asked = [request.model for request in record.bot_requests]
@@ -151,9 +151,9 @@ def _with_answers(
     )
     if checkup.interrupted or any(check.status == "problem" for check in checks):
         return checkup
-    if hold := questions.check_hold(workspace, record):
+    if hold := diagnosis.check_hold(workspace, record):
         checks.append(hold)
-    checks.append(questions.check_tools(after, attempt, record))
+    checks.append(diagnosis.check_tools(after, attempt, record))
     is_free, replay = None, None
     if not workspace.project.settings.recordings.enabled:
         fix = "Remove `enabled: false` under recordings."
@@ -172,13 +172,13 @@ def _with_answers(
             check = Check("repeat", "problem", f"The bot could not be run again. {error}")
         checks.append(check)
     checks.append(
-        questions.check_cache(workspace, record, replay.record.bot_requests if replay else ())
+        diagnosis.check_cache(workspace, record, replay.record.bot_requests if replay else ())
     )
-    turn_usd = questions.cost_of_a_turn(attempt, calls)
+    turn_usd = diagnosis.cost_of_a_turn(attempt, calls)
     corpus_usd = None
     if turn_usd is not None:
         corpus_usd = planner_for(after, AllowanceUsed()).total(after.corpus.configured)
-    checks.append(questions.check_cost(after, turn_usd, corpus_usd))
+    checks.append(diagnosis.check_cost(after, turn_usd, corpus_usd))
     return replace(
         checkup,
         checks=tuple(checks),

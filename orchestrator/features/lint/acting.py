@@ -9,9 +9,9 @@ from orchestrator.features.coverage.prove import ProofListener, Prover, check_pr
 from orchestrator.features.coverage.result import Coverage
 from orchestrator.features.coverage.survey import survey
 from orchestrator.features.coverage.worth import Worth
-from orchestrator.features.lint.findings import Fixed, LintReport
 from orchestrator.features.lint.lint import inputs_of, lint, lint_project
-from orchestrator.features.lint.proofs import last_guard_of
+from orchestrator.features.lint.proof_rules import last_guard_of
+from orchestrator.features.lint.rule_results import Fixed, LintReport
 from orchestrator.planning.totals import costs_of
 from orchestrator.workspace.workspace import Workspace
 

@@ -16,7 +16,7 @@ from orchestrator.config.project import Project
 from orchestrator.core.errors import BadInput
 from orchestrator.core.transcript import Turn
 from orchestrator.corpus.scenario import Scenario, Script
-from orchestrator.documents.text import decode, read_bytes
+from orchestrator.documents.text_file import decode, read_bytes
 from orchestrator.documents.tree import Located, Problems
 from orchestrator.documents.yaml_reader import read_yaml
 from orchestrator.features.coverage.worth import Worth

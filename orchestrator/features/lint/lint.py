@@ -4,19 +4,25 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import get_args
 
-from orchestrator.catalog.reading import read_file
+from orchestrator.catalog.readers import read_file
 from orchestrator.checks.names import Names
 from orchestrator.core.errors import did_you_mean
 from orchestrator.core.transcript import Turn
 from orchestrator.corpus.scenario import Scenario, Script
 from orchestrator.features.coverage.survey import survey
 from orchestrator.features.coverage.worth import Worth
-from orchestrator.features.lint import coverage, proofs, redundancy, weak_checks
-from orchestrator.features.lint.findings import LintFinding, LintReport, Rule, RuleMatch, match_in
+from orchestrator.features.lint import gaps, proof_rules, redundancy, weak_checks
 from orchestrator.features.lint.inputs import LintInputs, Products, SourceFiles
 from orchestrator.features.lint.mutation import still_passes, surviving_mutants
-from orchestrator.history.cache import ScenarioHistory
+from orchestrator.features.lint.rule_results import (
+    LintFinding,
+    LintReport,
+    Rule,
+    RuleMatch,
+    match_in,
+)
 from orchestrator.history.flakiness import Rate, flaky_record
+from orchestrator.history.recent_results import ScenarioHistory
 from orchestrator.history.run_folder import RunFolder
 from orchestrator.history.state_dir import now
 from orchestrator.planning.totals import costs_of, totals_of
@@ -64,13 +70,13 @@ def lint(inputs: LintInputs, notes: Iterable[str] = ()) -> LintReport:
         redundancy.same_script,
         redundancy.same_but_a_value,
         redundancy.prefix,
-        proofs.guards_nothing,
-        proofs.flaky_gates,
+        proof_rules.guards_nothing,
+        proof_rules.flaky_gates,
         redundancy.only_flaps,
         redundancy.review_date,
-        coverage.unguarded_flows,
-        coverage.unmatched_paths,
-        coverage.smoke_over_ceiling,
+        gaps.unguarded_flows,
+        gaps.unmatched_paths,
+        gaps.smoke_over_ceiling,
         weak_checks.cut_text,
         _unknown_rules,
     )
@@ -82,8 +88,8 @@ def lint(inputs: LintInputs, notes: Iterable[str] = ()) -> LintReport:
         suppressed=len(matches) - len(findings),
         unmutated=tuple(s.id for s, _ in inputs.scripts() if s.id not in inputs.green),
         simulated=inputs.project.simulated,
-        notes=(*notes, *proofs.untried_notes(inputs)),
-        smoke=proofs.better_smoke_set(inputs),
+        notes=(*notes, *proof_rules.untried_notes(inputs)),
+        smoke=proof_rules.better_smoke_set(inputs),
     )
 
 

@@ -16,8 +16,8 @@ from orchestrator.checks.words import words_of
 from orchestrator.core.transcript import Finding, Reply, Turn
 from orchestrator.corpus.scenario import Script
 from orchestrator.corpus.scripts import due_at
-from orchestrator.features.lint.findings import Rule, RuleMatch, match_in
 from orchestrator.features.lint.inputs import LintInputs, Products
+from orchestrator.features.lint.rule_results import Rule, RuleMatch, match_in
 from orchestrator.features.lint.weak_checks import takes_anything
 
 _NUMBER = re.compile(r"(?P<whole>[0-9]+(?:,[0-9]{3})*)(?:\.[0-9]+)?")

@@ -9,8 +9,8 @@ from orchestrator.checks.words import Words, words_of
 from orchestrator.core.serialization import fingerprint, to_json
 from orchestrator.corpus.scenario import Scenario, Script
 from orchestrator.corpus.scripts import checks_of, messages_of
-from orchestrator.features.lint.findings import RuleMatch, match_in
 from orchestrator.features.lint.inputs import LintInputs, Products
+from orchestrator.features.lint.rule_results import RuleMatch, match_in
 
 _FLAPS = 2  # reds, and greens, on unchanged code
 _CODE = re.compile(r"[\w.+-]+@[\w.-]+\w|[\w-]*\d(?:[\w:.,/-]*\w)?")  # or a number

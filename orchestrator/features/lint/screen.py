@@ -4,8 +4,8 @@ from orchestrator.core.text import counted
 from orchestrator.core.usage import ZERO
 from orchestrator.features.coverage.result import Coverage
 from orchestrator.features.coverage.screen import show_spend
-from orchestrator.features.lint.findings import LintReport
-from orchestrator.features.lint.proofs import quoted
+from orchestrator.features.lint.proof_rules import quoted
+from orchestrator.features.lint.rule_results import LintReport
 from orchestrator.reports.phrases import about
 from orchestrator.reports.terminal.plan import show_refusal
 from orchestrator.reports.terminal.screen import Screen

@@ -9,8 +9,8 @@ from orchestrator.checks.expect import Expect
 from orchestrator.corpus.scenario import Script
 from orchestrator.corpus.scripts import due_at
 from orchestrator.documents.tree import Bare, Located
-from orchestrator.features.lint.findings import RuleMatch, match_in
 from orchestrator.features.lint.inputs import LintInputs, items, under
+from orchestrator.features.lint.rule_results import RuleMatch, match_in
 
 # Replies with nothing in common. A pattern that takes them all tells no reply from another.
 _UNRELATED_REPLIES = (

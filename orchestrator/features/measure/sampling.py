@@ -20,9 +20,9 @@ from orchestrator.engine.startup import check_ready
 from orchestrator.gateway.attribution import CallRecord
 from orchestrator.history.flakiness import Assessment, AttemptRecord, Side
 from orchestrator.planning import policy
-from orchestrator.planning.parts import combined, with_iterations
 from orchestrator.planning.request import RunRequest, Selection
-from orchestrator.selection.plan import plan_afresh
+from orchestrator.planning.subplans import combined, with_iterations
+from orchestrator.selection.make_plan import plan_afresh
 from orchestrator.workspace.plans import allowance_used_now
 from orchestrator.workspace.workspace import Workspace
 

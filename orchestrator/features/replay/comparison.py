@@ -12,10 +12,10 @@ from orchestrator.core.result import Attempt
 from orchestrator.core.reuse import ReuseMode
 from orchestrator.core.transcript import Outcome, Reply
 from orchestrator.corpus.scenario import Scenario, Script
-from orchestrator.engine.context import RunContext
 from orchestrator.engine.grader import Unanswered, call_model
 from orchestrator.engine.run import ActiveRun
 from orchestrator.engine.scheduler import Job
+from orchestrator.engine.services import RunContext
 from orchestrator.gateway.attribution import CallLog, CallRecord
 from orchestrator.judges import sameness
 from orchestrator.judges.answers import Ruling, Unreadable, answer_text, read_ruling

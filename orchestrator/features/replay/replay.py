@@ -22,7 +22,7 @@ from orchestrator.core.transcript import Reply
 from orchestrator.core.usage import ZERO, Role
 from orchestrator.corpus.chat_logs import LoggedConversation, read_conversations
 from orchestrator.corpus.loading import load_corpus
-from orchestrator.corpus.logs.messages import LoggedMessage
+from orchestrator.corpus.logs.message_formats import LoggedMessage
 from orchestrator.corpus.logs.records import Sides
 from orchestrator.corpus.role_models import RoleModels
 from orchestrator.corpus.scenario import Scenario, ScenarioContext, Script, Step

@@ -17,8 +17,8 @@ from orchestrator.core.usage import ZERO, dollars
 from orchestrator.features.budget.status import SpendStatus, spend_status
 from orchestrator.features.trends.results import PastRun, ScenarioTrend, ScoreTrend, Trends
 from orchestrator.history.state_dir import now
-from orchestrator.reports.files import write_report
 from orchestrator.reports.html.page import Render, render_page
+from orchestrator.reports.report_files import write_report
 
 _ACTORS = 5  # one colour each; the others share the sixth
 _POINTS = 60  # runs in one chart

@@ -22,7 +22,7 @@ from orchestrator.features.trends.results import (
 )
 from orchestrator.history.flakiness import AttemptRecord, Verdict, assess
 from orchestrator.history.index import Index, query_index
-from orchestrator.history.queries import OF_THIS_PROJECT, ProjectIndex, attempt_records
+from orchestrator.history.project_queries import OF_THIS_PROJECT, ProjectIndex, attempt_records
 from orchestrator.history.state_dir import now
 from orchestrator.planning.select import find_id
 from orchestrator.workspace.runs import project_root_of

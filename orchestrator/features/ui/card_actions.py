@@ -9,11 +9,11 @@ from orchestrator.core.errors import BadInput, Diagnostic
 from orchestrator.corpus.loading import read_scenarios
 from orchestrator.corpus.scenario import Scenario
 from orchestrator.documents.merging import Merger
-from orchestrator.documents.text import decode, read_bytes
+from orchestrator.documents.text_file import decode, read_bytes
 from orchestrator.documents.yaml_editor import with_text, without_item
 from orchestrator.features.authoring.observing import make_observation
 from orchestrator.features.authoring.saving import write_file
-from orchestrator.features.ui import edits
+from orchestrator.features.ui import form_edits
 from orchestrator.features.ui.card_list import summary_of
 from orchestrator.features.ui.routing import Form
 from orchestrator.features.ui.site import Site, go_to, url
@@ -32,7 +32,7 @@ class Deletion:
 def delete(site: Site, form: Form) -> web.Response:
     with site.saving:
         project = site.project()
-        opened = edits.opened_card(site, project, form)
+        opened = form_edits.opened_card(site, project, form)
         after = without_item(opened.content, opened.file, opened.index)
         write_file(project, opened.file, after)
         key = secrets.token_hex(8)
@@ -54,8 +54,8 @@ def undo(site: Site, form: Form) -> web.Response:
             restored = with_text(current, file, Merger("theirs").yaml_list(*texts))
         try:
             scenarios = read_scenarios(project, file, restored)
-            edits.corpus_with(
-                site.workspace().corpus, edits.FormEdit(file, current, None, scenarios)
+            form_edits.corpus_with(
+                site.workspace().corpus, form_edits.FormEdit(file, current, None, scenarios)
             )
             back = next(s for s in scenarios if s.fingerprint == deletion.scenario.fingerprint)
         except (BadInput, StopIteration):
@@ -69,7 +69,7 @@ def undo(site: Site, form: Form) -> web.Response:
 def observe(site: Site, form: Form) -> web.Response:
     with site.saving:
         workspace = site.workspace()
-        scenario = edits.opened_card(site, workspace.project, form).scenario
+        scenario = form_edits.opened_card(site, workspace.project, form).scenario
         flaps = summary_of(workspace, scenario).flaps
         if flaps is None:
             raise BadInput("This card has changed, and is no longer known to be flaky.")

@@ -17,8 +17,8 @@ from orchestrator.features.ui.importable import importable_files
 from orchestrator.features.ui.routing import Form
 from orchestrator.features.ui.site import Site
 from orchestrator.features.ui.sought_words import unescaped
-from orchestrator.history.cache import ScenarioHistory
 from orchestrator.history.flakiness import Rate, assess, flaky_record, samples
+from orchestrator.history.recent_results import ScenarioHistory
 from orchestrator.money.prices import Unpriced
 from orchestrator.workspace.gates import gate_states
 from orchestrator.workspace.workspace import Workspace

@@ -15,7 +15,7 @@ from orchestrator.engine.listener import Listener
 from orchestrator.features.authoring.draft import Draft, non_empty
 from orchestrator.features.ui.card import Card
 from orchestrator.features.ui.editors import new_card
-from orchestrator.features.ui.edits import setting_of
+from orchestrator.features.ui.form_edits import setting_of
 from orchestrator.features.ui.routing import Form, form_of
 from orchestrator.features.ui.running import rises_above
 from orchestrator.features.ui.site import SITE, Site, go_to
@@ -23,7 +23,7 @@ from orchestrator.planning.request import RunRequest
 
 if TYPE_CHECKING:
     from orchestrator.engine.run import ActiveRun
-    from orchestrator.features.ui.live import LiveChat
+    from orchestrator.features.ui.live_run import LiveChat
 
 _SETTING = ("page", "intent", "context")
 
@@ -77,7 +77,7 @@ async def say(request: web.Request) -> web.Response:
 
 async def _started(site: Site, form: Form) -> "LiveChat | str":
     """A new chat, or else what has happened since the form was shown."""
-    from orchestrator.features.ui.live import LiveChat
+    from orchestrator.features.ui.live_run import LiveChat
 
     blank = Draft(keys=setting_of(form))
     live = LiveChat({key: form.get(key, "") for key in _SETTING})

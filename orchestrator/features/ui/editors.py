@@ -12,10 +12,10 @@ from orchestrator.core.transcript import Outcome
 from orchestrator.corpus.role_models import RoleModels
 from orchestrator.corpus.scenario import Corpus, Scenario, Script, Simulation
 from orchestrator.documents.table import opening_text
-from orchestrator.documents.text import decode, read_bytes
+from orchestrator.documents.text_file import decode, read_bytes
 from orchestrator.documents.workbook import is_workbook
 from orchestrator.features.authoring.saving import is_foreign, write_file
-from orchestrator.features.ui import edits
+from orchestrator.features.ui import form_edits
 from orchestrator.features.ui.bookmark import Bookmark
 from orchestrator.features.ui.card import LABELS, Card, has_own_checks, steps_of, unshown_parts
 from orchestrator.features.ui.card_list import said_in, summary_of
@@ -34,7 +34,7 @@ def card(site: Site, form: Form) -> web.Response:
         return new_card(site, form)
     if scenario is None:
         raise web.HTTPNotFound(reason="There is no such card")
-    content = edits.scenario_file(project, scenario.file)
+    content = form_edits.scenario_file(project, scenario.file)
     foreign = is_foreign(scenario.file, content)
     entry: dict[str, Any]
     bookmark = None
@@ -109,7 +109,7 @@ def _offered(workspace: Workspace) -> dict[str, Any]:
 
 def code(site: Site, form: Form) -> web.Response:
     project, file = site.project(), form.get("file", "")
-    content = edits.scenario_file(project, file)
+    content = form_edits.scenario_file(project, file)
     return site.page(
         "code.html",
         editor="code",
@@ -123,7 +123,7 @@ def code(site: Site, form: Form) -> web.Response:
 def prompt(site: Site, form: Form) -> web.Response:
     workspace = site.workspace()
     project, scenarios = workspace.project, workspace.corpus.scenarios
-    file = edits.prompt_file(project)
+    file = form_edits.prompt_file(project)
     choices = [(f"flow:{flow}", f"All of {flow}") for flow in sorted({s.flow for s in scenarios})]
     choices += [(f"card:{s.id}", s.id) for s in scenarios if s.turns]
     content = read_bytes(project.root / file, file)
@@ -145,10 +145,10 @@ def preview(site: Site, form: Form) -> web.Response:
         return site.page(
             "preview.html", edit=None, turn_change=turn_change, nearest=None, absent=[], doubts=[]
         )
-    edit = edits.edit_of(site, project, form)
+    edit = form_edits.edit_of(site, project, form)
     turn_change = nearest = None
     if before and edit.scenarios is not None:
-        turn_change = turn_change_of(project, before, edits.corpus_with(before, edit))
+        turn_change = turn_change_of(project, before, form_edits.corpus_with(before, edit))
         if edit.subject and form["editor"] == "new":
             nearest = nearest_to(edit.subject, before)
     roles = RoleModels(project)
@@ -169,11 +169,11 @@ def save(site: Site, form: Form) -> web.Response:
     with site.saving:
         project, corpus = site.project(), _corpus_if_it_loads(site)
         try:
-            edit = edits.edit_of(site, project, form)
-        except edits.CardGone as error:
+            edit = form_edits.edit_of(site, project, form)
+        except form_edits.CardGone as error:
             return site.page("gone.html", 409, problem=error.diagnostics[0].message)
         if corpus:
-            edits.corpus_with(corpus, edit)
+            form_edits.corpus_with(corpus, edit)
         # An answer names the conflicts that it is about, since the file may have changed again.
         asked, keep = fingerprint(edit.conflicts), form.get("keep", "")
         if edit.conflicts and keep.partition(" ")[2] != asked:
@@ -200,7 +200,7 @@ def _corpus_if_it_loads(site: Site) -> Corpus | None:
     return None
 
 
-def _doubts(site: Site, edit: edits.FormEdit, before: Corpus | None) -> list[str]:
+def _doubts(site: Site, edit: form_edits.FormEdit, before: Corpus | None) -> list[str]:
     """Warnings about the prompt, the card, or the scenarios that the code view changes."""
     if edit.scenarios is None:
         text = decode(edit.new() if edit.new else edit.old or b"", edit.file)
@@ -215,7 +215,7 @@ def _doubts(site: Site, edit: edits.FormEdit, before: Corpus | None) -> list[str
     return [f"{s.name}: {doubt}" for s in changed for doubt in doubts_about(s, workspace)]
 
 
-def _new_doubts(site: Site, edit: edits.FormEdit, before: Corpus | None) -> list[str]:
+def _new_doubts(site: Site, edit: form_edits.FormEdit, before: Corpus | None) -> list[str]:
     """Those that the saved card does not have already, so that each is asked about once."""
     known = []
     for scenario in before.scenarios if before and edit.subject else ():

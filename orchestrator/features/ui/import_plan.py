@@ -15,7 +15,7 @@ from orchestrator.corpus.formats.detection import translate
 from orchestrator.corpus.formats.others import PROMPTFOO
 from orchestrator.corpus.loading import Loader, read_scenarios
 from orchestrator.corpus.scenario import Corpus, Scenario
-from orchestrator.documents.text import read_bytes
+from orchestrator.documents.text_file import read_bytes
 from orchestrator.features.authoring.importing import Source, source_of, with_usual_headings
 from orchestrator.features.authoring.promptfoo.screen import accounted
 from orchestrator.features.authoring.questions import QuestionSheet, as_scenarios

@@ -9,13 +9,13 @@ from itertools import islice
 from pathlib import Path
 from typing import Literal
 
-from orchestrator.config.fluxloop import FluxLoopSettings
+from orchestrator.config.fluxloop_settings import FluxLoopSettings
 from orchestrator.config.project import Project
 from orchestrator.core.errors import BadInput
 from orchestrator.core.files import relative_name, source_files
 from orchestrator.corpus.formats.detection import translate
 from orchestrator.corpus.loading import SUFFIXES
-from orchestrator.documents.text import read_bytes
+from orchestrator.documents.text_file import read_bytes
 from orchestrator.documents.workbook import WORKBOOK_SUFFIXES
 from orchestrator.features.authoring.saving import is_foreign
 from orchestrator.features.ui.site import scenario_paths

@@ -24,7 +24,7 @@ from orchestrator.features.ui.routing import Form
 from orchestrator.features.ui.site import SITE, Site, go_to, url
 from orchestrator.features.ui.turn_preview import turn_change_of
 from orchestrator.planning.request import RunRequest, Selection
-from orchestrator.selection.plan import plan_afresh
+from orchestrator.selection.make_plan import plan_afresh
 from orchestrator.workspace.workspace import Workspace
 
 if TYPE_CHECKING:

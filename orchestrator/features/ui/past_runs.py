@@ -56,7 +56,7 @@ def report(site: Site, form: Form) -> web.Response:
 
 def workbook(site: Site, form: Form) -> web.Response:
     """The file that `--xlsx` writes."""
-    from orchestrator.reports.workbook import render_workbook
+    from orchestrator.reports.excel import render_workbook
 
     _, stored = _stored(site, form["id"])
     return web.Response(body=render_workbook(stored, site.shown), content_type=_XLSX)

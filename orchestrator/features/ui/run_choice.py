@@ -7,8 +7,8 @@ from orchestrator.core.plan import Plan
 from orchestrator.core.text import counted
 from orchestrator.corpus.role_models import RoleModels
 from orchestrator.corpus.scenario import Scenario
-from orchestrator.documents.text import decode
-from orchestrator.features.ui.edits import FormEdit, corpus_with, edit_of
+from orchestrator.documents.text_file import decode
+from orchestrator.features.ui.form_edits import FormEdit, corpus_with, edit_of
 from orchestrator.features.ui.routing import Form
 from orchestrator.features.ui.site import Site, url
 from orchestrator.planning.request import RunRequest, Selection

@@ -24,11 +24,11 @@ from orchestrator.features.ui.site import SITE, Site, go_to, html, url
 from orchestrator.history.flakiness import STEADY_PASSES, flaky_record
 from orchestrator.history.journal import DRAFT
 from orchestrator.planning.policy import alternative_note
-from orchestrator.selection.plan import prepare_async
+from orchestrator.selection.make_plan import prepare_async
 from orchestrator.workspace.plans import allowance_phrase, allowance_used_now
 
 if TYPE_CHECKING:
-    from orchestrator.features.ui.live import LiveRun
+    from orchestrator.features.ui.live_run import LiveRun
 
 _ALTERNATIVES = 3  # flows or cards, beside the smoke set and what has changed
 _OF_ONE_CLICK = ("shown", "confirmed", "alternative")
@@ -73,7 +73,7 @@ async def price(request: web.Request) -> web.Response:
 
 async def start(request: web.Request) -> web.Response:
     """Plans again, since files and the allowance may have changed, and starts if it still may."""
-    from orchestrator.features.ui.live import LiveRun
+    from orchestrator.features.ui.live_run import LiveRun
 
     site, form = request.app[SITE], await form_of(request)
     choice = await asyncio.to_thread(choice_of, site, form)

@@ -11,7 +11,7 @@ from zlib import crc32
 from aiohttp import web
 
 from orchestrator.core.errors import BadInput, Diagnostic
-from orchestrator.documents.text import MAX_BYTES
+from orchestrator.documents.text_file import MAX_BYTES
 from orchestrator.features.ui import (
     card_actions,
     card_list,
@@ -20,7 +20,7 @@ from orchestrator.features.ui import (
     importing,
     money,
     past_runs,
-    rules,
+    rules_screen,
     running,
 )
 from orchestrator.features.ui.routing import errors_as_pages, in_thread
@@ -48,8 +48,8 @@ _ROUTES = (
     web.get("/live/{key}", running.watch),
     web.post("/live/{key}", running.stop_or_answer),
     web.get("/measure", in_thread(running.diagnose)),
-    web.get("/rules", rules.screen),
-    web.post("/rules", rules.start),
+    web.get("/rules", rules_screen.screen),
+    web.post("/rules", rules_screen.start),
     web.get("/chat", in_thread(chatting.screen)),
     web.post("/chat/say", chatting.say),
     web.post("/chat/end", chatting.end),

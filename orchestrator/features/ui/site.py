@@ -28,7 +28,7 @@ from orchestrator.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
     from orchestrator.features.ui.card_actions import Deletion
-    from orchestrator.features.ui.live import LiveChat, LiveRun
+    from orchestrator.features.ui.live_run import LiveChat, LiveRun
 
 Shown = Callable[[str], str]  # from text in a file to the same text on a page
 

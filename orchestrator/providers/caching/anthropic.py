@@ -18,7 +18,7 @@ from orchestrator.core.lenient_json import (
     unpacked,
 )
 from orchestrator.providers import models
-from orchestrator.providers.caching.rules import (
+from orchestrator.providers.caching.cache_rules import (
     BYTES_PER_TOKEN,
     CacheRules,
     CacheUse,

@@ -11,7 +11,12 @@ from typing import Any
 from orchestrator.core.lenient_json import Json, compact, mappings, objects_in, text
 from orchestrator.core.serialization import fingerprint
 from orchestrator.providers import models
-from orchestrator.providers.caching.rules import BYTES_PER_TOKEN, CacheRules, CacheUse, split_shared
+from orchestrator.providers.caching.cache_rules import (
+    BYTES_PER_TOKEN,
+    CacheRules,
+    CacheUse,
+    split_shared,
+)
 from orchestrator.providers.requests import size_of
 
 _MARK = "prompt_cache_breakpoint"

@@ -8,14 +8,14 @@ from orchestrator.core.lenient_json import Json, compact, mapping, mappings, tex
 from orchestrator.money.metering import ReportedUsage
 from orchestrator.money.tokenizer import Count, family_name
 from orchestrator.providers import models, requests
+from orchestrator.providers.caching.cache_rules import CacheRules
 from orchestrator.providers.caching.openai import OpenAICache
-from orchestrator.providers.caching.rules import CacheRules
-from orchestrator.providers.conversation import Layout
 from orchestrator.providers.failures import has_content
-from orchestrator.providers.openai.common import OpenAIFormat, model_at, reported_in
+from orchestrator.providers.openai.shared import OpenAIFormat, model_at, reported_in
 from orchestrator.providers.openai.tokens import count_chat
 from orchestrator.providers.prompt import Completion, Message, Prompt, ToolRequest
 from orchestrator.providers.protocol import Malformed, PreparedRequest, PromptFormat
+from orchestrator.providers.request_content import Layout
 from orchestrator.providers.streams import EventReader
 from orchestrator.providers.tool_use import ChatTools
 

@@ -6,15 +6,15 @@ from orchestrator.core.lenient_json import Json, mapping, mappings, number, text
 from orchestrator.money.metering import ReportedUsage
 from orchestrator.money.tokenizer import Count, family_name
 from orchestrator.providers import models, requests
+from orchestrator.providers.caching.cache_rules import CacheRules
 from orchestrator.providers.caching.openai import OpenAICache
-from orchestrator.providers.caching.rules import CacheRules
-from orchestrator.providers.conversation import Layout
 from orchestrator.providers.failures import embedded_failure, reported_failure
-from orchestrator.providers.openai.common import OpenAIFormat, model_at, reported_in
+from orchestrator.providers.openai.shared import OpenAIFormat, model_at, reported_in
 from orchestrator.providers.openai.tokens import as_chat, count_chat
 from orchestrator.providers.prompt import Completion, Message, Prompt, ToolRequest
 from orchestrator.providers.protocol import Malformed, PreparedRequest, PromptFormat
 from orchestrator.providers.reply import ModelReply
+from orchestrator.providers.request_content import Layout
 from orchestrator.providers.streams import EventReader
 from orchestrator.providers.tool_use import ResponsesTools
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from orchestrator.core.lenient_json import Json, compact, mapping, mappings, parse, text
 from orchestrator.money.tokenizer import Count
-from orchestrator.providers.images import image_size
+from orchestrator.providers.image_size import image_size
 
 _DEEPEST = 4  # references within references; a tangle of them would multiply without end
 _SCALARS = {"string": "string", "number": "number", "integer": "number", "boolean": "boolean"}

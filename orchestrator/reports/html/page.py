@@ -12,7 +12,7 @@ from markupsafe import Markup, escape
 from orchestrator.core.text import counted, visible
 from orchestrator.core.usage import dollars
 from orchestrator.reports import phrases
-from orchestrator.reports.html.conversation import as_json, turn_views
+from orchestrator.reports.html.conversation_view import as_json, turn_views
 
 Render = Callable[..., str]  # takes a template's name, and its values as keywords
 

@@ -25,7 +25,7 @@ __all__ = [
     "ADAPTERS",
     "FluxLoopAdapter",
     "Runtime",
-    "Session",
+    "WorkerSession",
     "adapter_for",
     "begin",
     "check",

@@ -2,10 +2,10 @@
 
 import pytest
 
-from orchestrator.bots.channels.chat import reply_of
+from orchestrator.bots.channels.customer_chat import reply_of
 from orchestrator.bots.channels.platforms import CHANNELS
 from orchestrator.bots.channels.protocol import ApiCall
-from orchestrator.bots.http.reading import reply_in
+from orchestrator.bots.http.response import reply_in
 from orchestrator.bots.protocol import BotError
 from orchestrator.bots.web import HttpRequest, HttpResponse
 

@@ -8,7 +8,7 @@ from orchestrator.checks.names import Names
 from orchestrator.core.errors import BadInput
 from orchestrator.core.transcript import Reply, Turn
 from orchestrator.corpus.loading import Loader
-from orchestrator.features.authoring.promptfoo.summary import convert
+from orchestrator.features.authoring.promptfoo.file_import import convert
 
 CONFIG = """\
 prompts: ["You help {{name}}.\\nCustomer: {{question}}"]

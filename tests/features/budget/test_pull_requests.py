@@ -6,7 +6,7 @@ import pytest
 
 import orchestrator
 from orchestrator.core.errors import BadInput
-from orchestrator.features.budget.check import check_budget, run_of_this_commit
+from orchestrator.features.budget.corpus_check import check_budget, run_of_this_commit
 from orchestrator.features.budget.output import MARKER, budget_comment
 from orchestrator.workspace.workspace import Workspace
 from tests.support.paid import scenario

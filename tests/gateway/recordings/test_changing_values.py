@@ -13,7 +13,7 @@ from orchestrator.core.reuse import ReuseMode
 from orchestrator.gateway.translator import _MOVED
 from orchestrator.providers.bedrock import Converse
 from orchestrator.providers.openai.chat import ChatCompletions
-from orchestrator.recordings.values import Substitution
+from orchestrator.recordings.changing_values import Substitution
 from tests.gateway.test_bedrock import frame
 from tests.support import provider_wires
 from tests.support.provider import Answer

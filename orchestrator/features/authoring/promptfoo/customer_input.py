@@ -10,8 +10,8 @@ import yaml
 
 from orchestrator.core.errors import first_few
 from orchestrator.core.lenient_json import mapping
-from orchestrator.corpus.logs.fields import fields, parsed_if_json, plain_key
-from orchestrator.corpus.logs.messages import LoggedMessage, are_messages, said, side_key
+from orchestrator.corpus.logs.field_names import fields, parsed_if_json, plain_key
+from orchestrator.corpus.logs.message_formats import LoggedMessage, are_messages, said, side_key
 from orchestrator.features.authoring.promptfoo.suite import NotImportable, Suite, listed
 from orchestrator.features.authoring.promptfoo.templates import as_text, names_in, rendered
 

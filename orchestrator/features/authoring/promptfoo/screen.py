@@ -7,9 +7,9 @@ from orchestrator.core.text import counted
 from orchestrator.core.usage import dollars
 from orchestrator.features.authoring.importing import ImportedFile
 from orchestrator.features.authoring.pricing import FileEstimate
-from orchestrator.features.authoring.promptfoo.bot import PROMPT_FILE, TEXT_PATH
+from orchestrator.features.authoring.promptfoo.bot_settings import PROMPT_FILE, TEXT_PATH
 from orchestrator.features.authoring.promptfoo.conversion import tally
-from orchestrator.features.authoring.promptfoo.summary import PromptfooSummary
+from orchestrator.features.authoring.promptfoo.file_import import PromptfooSummary
 from orchestrator.reports.phrases import about
 from orchestrator.reports.terminal.screen import Screen
 

@@ -13,7 +13,7 @@ from orchestrator.core.files import relative_name
 from orchestrator.core.lenient_json import Json, mapping
 from orchestrator.corpus.formats.translation import child, each
 from orchestrator.documents.scalars import Invalid, to_data
-from orchestrator.documents.text import decode, encoding_notes, read_bytes
+from orchestrator.documents.text_file import decode, encoding_notes, read_bytes
 from orchestrator.documents.tree import Located, Problems, describe
 from orchestrator.documents.workbook import WORKBOOK_SUFFIXES
 from orchestrator.documents.yaml_reader import MAX_DEPTH, read_json, read_yaml

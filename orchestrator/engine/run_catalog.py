@@ -14,14 +14,14 @@ from orchestrator.checks.names import Names
 from orchestrator.config.project import Project
 from orchestrator.core.errors import BadInput, Diagnostic
 from orchestrator.core.serialization import fingerprint
-from orchestrator.documents.text import MAX_BYTES
+from orchestrator.documents.text_file import MAX_BYTES
 from orchestrator.gateway.credentials import Credentials
 from orchestrator.workers.process import Command, Process, ProcessFailed
 from orchestrator.workers.python_env import PythonEnv
 
 if TYPE_CHECKING:
     from orchestrator.catalog.rows import Catalog
-    from orchestrator.catalog.search import Search
+    from orchestrator.catalog.word_index import Search
 
 COPY_VARIABLE = "ORCHESTRATOR_CATALOG"
 _COMMAND = "catalog.command"
@@ -46,8 +46,8 @@ class FrozenCatalog:
         """
         if self.search or not (self._path or self._settings.command):
             return
-        from orchestrator.catalog.reading import read_file
-        from orchestrator.catalog.search import Search
+        from orchestrator.catalog.readers import read_file
+        from orchestrator.catalog.word_index import Search
 
         self._environment = environment
         if self._path:
@@ -92,7 +92,7 @@ class FrozenCatalog:
         if not (self._path and self._settings.copy_per_scenario):
             yield {}
             return
-        from orchestrator.catalog.reading import private_copy
+        from orchestrator.catalog.readers import private_copy
 
         with ExitStack() as stack:
             try:
@@ -103,7 +103,7 @@ class FrozenCatalog:
 
     async def _read_from_command(self, command: Command) -> "Catalog":
         """Runs `catalog.command` and reads the CSV that it prints. Raises BadInput."""
-        from orchestrator.catalog.reading import read_csv
+        from orchestrator.catalog.readers import read_csv
 
         project, printed = self._project, bytearray()
         environment = Credentials(project).keyless(self._environment or own_environment(project))
@@ -136,7 +136,7 @@ def own_environment(project: Project) -> dict[str, str]:
 
 
 def _file_fingerprint(path: Path) -> str | None:
-    from orchestrator.catalog.reading import file_fingerprint
+    from orchestrator.catalog.readers import file_fingerprint
 
     return file_fingerprint(path)
 

@@ -9,12 +9,12 @@ import jsonpath
 from jsonpath.segments import JSONPathChildSegment
 from jsonpath.selectors import NameSelector
 
-from orchestrator.bots.channels.chat import reply_of
+from orchestrator.bots.channels.customer_chat import reply_of
 from orchestrator.bots.channels.twilio import twiml_messages
 from orchestrator.bots.http.data_stream import events_in, is_data_stream
 from orchestrator.bots.http.formats import FORMATS
+from orchestrator.bots.http.reported_calls import tool_calls_in
 from orchestrator.bots.http.shapes import shapes_of, speaks_of_tools
-from orchestrator.bots.http.tool_calls import tool_calls_in
 from orchestrator.bots.protocol import BotError
 from orchestrator.bots.replies import ACTION_KEYS, PRECEDENCE, read_reply
 from orchestrator.bots.web import HttpResponse

@@ -1,8 +1,8 @@
 """From a request to a finished plan. The command line, Python, pytest and the app all come here.
 
 1. With --affected, git says what has changed (`changes.py`).
-2. A `repeatable` bot is replayed once, for nothing (`replay.py`). That shows what each scenario
-   would really cost, and the run keeps its results.
+2. A `repeatable` bot is replayed once, for nothing (`free_replay.py`). That shows what each
+   scenario would really cost, and the run keeps its results.
 3. The filters choose the scenarios, or with --affected the rule in `choose.py` does.
 4. The planner prices them, and applies the budget's rules.
 """
@@ -25,17 +25,17 @@ from orchestrator.engine.explaining import miss_reason
 from orchestrator.engine.spec import RunSpec
 from orchestrator.planning import policy
 from orchestrator.planning.counting import customer_messages
-from orchestrator.planning.parts import part_of
 from orchestrator.planning.planner import Misses, Planner
 from orchestrator.planning.request import RunRequest, Selection
 from orchestrator.planning.select import Scope, fits, is_unfiltered, select
-from orchestrator.selection.shards import ShardShare, part_for
+from orchestrator.planning.subplans import part_of
+from orchestrator.selection.shard_share import ShardShare, part_for
 from orchestrator.workspace import plans
 from orchestrator.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
     from orchestrator.selection.changes import Change
-    from orchestrator.selection.replay import Replay
+    from orchestrator.selection.free_replay import Replay
 
 _SOFT_CAP = "The bot's spend is not metered by the gateway, so the cap is not hard."
 _BLIND_REPLAY = (
@@ -75,7 +75,7 @@ class _PreparedRequest:
     part: ShardShare | None  # with --shard
 
     @classmethod
-    def of(cls, workspace: Workspace, request: RunRequest) -> "_Asked":
+    def of(cls, workspace: Workspace, request: RunRequest) -> "_PreparedRequest":
         _check_usage(workspace, request)
         change = None
         if request.selection.affected:
@@ -131,7 +131,7 @@ class _PreparedRequest:
         return scenario.turns > 0 and scenario.id in self.scope.reasons
 
     async def replay(self, scenarios: Sequence[Scenario]) -> "Replay | None":
-        from orchestrator.selection.replay import Replay, replay
+        from orchestrator.selection.free_replay import Replay, replay
 
         # The refusal of a run with no filter prices --affected too.
         compare = bool(self.change) or is_unfiltered(self.request.selection, self.workspace.corpus)

@@ -5,9 +5,9 @@ from orchestrator.checks.expect import Expect
 from orchestrator.core.transcript import Finding, Reply
 from orchestrator.corpus.scenario import Dialogue, Script
 from orchestrator.customers import Customer, CustomerError, ScriptedCustomer, SimulatedCustomer
-from orchestrator.engine.context import RunContext
 from orchestrator.engine.driver import ConversationDriver
 from orchestrator.engine.grader import AttemptState, Grader, Unanswered, call_model
+from orchestrator.engine.services import RunContext
 from orchestrator.providers.prompt import Completion, Prompt
 
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from orchestrator.core.errors import BadInput
 from orchestrator.core.text import columns
 from orchestrator.corpus.loading import load
-from orchestrator.documents.text import decode, decode_as_typed, encoding_notes
+from orchestrator.documents.text_file import decode, decode_as_typed, encoding_notes
 from orchestrator.documents.xml_reader import read_xml
 
 # A NUL is left out: with NULs, the same bytes are also UTF-16 with no byte order mark.

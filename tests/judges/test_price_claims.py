@@ -1,7 +1,7 @@
 import pytest
 
 from orchestrator.catalog.rows import Catalog
-from orchestrator.judges.prices import check_prices
+from orchestrator.judges.price_claims import check_prices
 
 CATALOG = Catalog(
     "phones.csv",

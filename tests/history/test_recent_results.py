@@ -3,8 +3,8 @@ import shutil
 import pytest
 
 from orchestrator.core.result import Attempt, Trace
-from orchestrator.history.cache import ScenarioHistory, read_history
 from orchestrator.history.evidence import SECOND_ATTEMPT, with_evidence
+from orchestrator.history.recent_results import ScenarioHistory, read_history
 from orchestrator.history.state_dir import StateDir
 from tests.support.history import attempted, write_run
 

@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args
 
 from orchestrator.core.errors import BadInput
 from orchestrator.core.transcript import Outcome
-from orchestrator.corpus.logs.fields import fields, first, parsed_if_json, plain_key
+from orchestrator.corpus.logs.field_names import fields, first, parsed_if_json, plain_key
 from orchestrator.documents.tree import Located, describe
 
 Side = Literal["user", "assistant"]

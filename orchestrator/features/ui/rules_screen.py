@@ -35,9 +35,9 @@ async def screen(request: web.Request) -> web.Response:
 
 async def start(request: web.Request) -> web.Response:
     """Prices the work again, and starts it unless it now costs more than its button said."""
-    from orchestrator.features.coverage.draft import draft
+    from orchestrator.features.coverage.guard_drafts import draft
     from orchestrator.features.coverage.prove import prove
-    from orchestrator.features.ui.live import LiveExperiments
+    from orchestrator.features.ui.live_run import LiveExperiments
 
     site, form = request.app[SITE], await form_of(request)
     check_idle(site)
@@ -72,7 +72,7 @@ def _price_of_proving(known: "Survey") -> Plan | None:
 
 
 def _price_of_drafting(known: "Survey") -> Plan | None:
-    from orchestrator.features.coverage.draft import Drafter, rules_to_draft
+    from orchestrator.features.coverage.guard_drafts import Drafter, rules_to_draft
 
     rules = rules_to_draft(known, list(known.stated))
     return Drafter(known, rules).plan() if rules and known.workspace.can_run_for_free else None
@@ -80,7 +80,7 @@ def _price_of_drafting(known: "Survey") -> Plan | None:
 
 def _page(site: Site, known: "Survey", after: object, has_risen: bool) -> web.Response:
     from orchestrator.features.coverage.screen import UNGUARDED_MEANS, evidence_for
-    from orchestrator.features.ui.live import LiveExperiments
+    from orchestrator.features.ui.live_run import LiveExperiments
 
     found, drafting, no_writer = known.coverage(), None, False
     try:

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from orchestrator.config.loading import BUDGET
 from orchestrator.corpus.scenario import Scenario
-from orchestrator.features.lint.findings import RuleMatch
 from orchestrator.features.lint.inputs import LintInputs, items
+from orchestrator.features.lint.rule_results import RuleMatch
 from orchestrator.planning.ownership import Patterns
 from orchestrator.planning.totals import smoke_excess, totals_of
 

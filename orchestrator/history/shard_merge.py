@@ -10,7 +10,7 @@ from orchestrator.core.debt import Debt, UncheckedGate
 from orchestrator.core.plan import ChangeSpend, Plan, Shard
 from orchestrator.core.result import WORST_FIRST, Result, Run, pass_rates, verdict_of
 from orchestrator.core.usage import ZERO
-from orchestrator.planning.parts import combined
+from orchestrator.planning.subplans import combined
 
 T = TypeVar("T")
 

@@ -25,7 +25,7 @@ class SampleConversation(Scenario):
         assert isinstance(self.body, Script)
         return self.body.setting.clock
 
-    def opening(self) -> "Trial":
+    def opening(self) -> "SampleConversation":
         """The same conversation, as far as its first reply."""
         assert isinstance(self.body, Script)
         return replace(self, body=replace(self.body, steps=self.body.steps[:1]))

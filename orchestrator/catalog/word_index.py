@@ -6,7 +6,7 @@ import threading
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from orchestrator.catalog.reading import connect
+from orchestrator.catalog.readers import connect
 from orchestrator.catalog.rows import Catalog, CatalogRow, as_one
 from orchestrator.checks.words import words_of
 

@@ -15,7 +15,7 @@ from orchestrator.core.files import relative_name
 from orchestrator.corpus.loading import default_flow, read_scenarios
 from orchestrator.corpus.scenario import Corpus, Scenario
 from orchestrator.documents.merging import Conflict, Merger
-from orchestrator.documents.text import decode, read_bytes
+from orchestrator.documents.text_file import decode, read_bytes
 from orchestrator.documents.yaml_editor import with_item, with_text
 from orchestrator.documents.yaml_writer import write_yaml
 from orchestrator.features.authoring.draft import DEFAULT_FLOW, Draft, non_empty

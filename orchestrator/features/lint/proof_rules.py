@@ -7,8 +7,8 @@ from orchestrator.core.errors import first_few
 from orchestrator.core.text import clipped, counted
 from orchestrator.core.usage import ZERO
 from orchestrator.corpus.scenario import Scenario
-from orchestrator.features.lint.findings import RuleMatch, SmokeSet, match_in
 from orchestrator.features.lint.inputs import LintInputs
+from orchestrator.features.lint.rule_results import RuleMatch, SmokeSet, match_in
 from orchestrator.planning import policy
 from orchestrator.planning.totals import totals_of
 from orchestrator.reports.phrases import about

@@ -12,7 +12,11 @@ from orchestrator.core.lenient_json import mapping
 from orchestrator.core.text import counted
 from orchestrator.documents.yaml_writer import write_comments, write_yaml
 from orchestrator.features.authoring.draft import as_tree
-from orchestrator.features.authoring.promptfoo.bot import PROMPT_FILE, grader_of, settings_for
+from orchestrator.features.authoring.promptfoo.bot_settings import (
+    PROMPT_FILE,
+    grader_of,
+    settings_for,
+)
 from orchestrator.features.authoring.promptfoo.code import CodeFiles
 from orchestrator.features.authoring.promptfoo.conversion import Conversion
 from orchestrator.features.authoring.promptfoo.suite import Suite, read_suite

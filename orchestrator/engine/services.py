@@ -9,9 +9,9 @@ from orchestrator.checks.names import Names
 from orchestrator.config.project import Project
 from orchestrator.corpus.role_models import RoleModels
 from orchestrator.engine.case_functions import CaseFunctions
-from orchestrator.engine.catalog import FrozenCatalog
 from orchestrator.engine.known_tools import KnownTools
 from orchestrator.engine.projection import Projection
+from orchestrator.engine.run_catalog import FrozenCatalog
 from orchestrator.engine.unmetered import UnmeteredWatch
 from orchestrator.gateway.gateway import Gateway
 from orchestrator.money.guard import Guard

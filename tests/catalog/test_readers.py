@@ -5,9 +5,9 @@ from contextlib import closing
 import duckdb
 import pytest
 
-from orchestrator.catalog.reading import read_file
+from orchestrator.catalog.readers import read_file
 from orchestrator.catalog.rows import Catalog
-from orchestrator.catalog.search import MOST_ROWS, Search
+from orchestrator.catalog.word_index import MOST_ROWS, Search
 from orchestrator.config.settings import CatalogSettings
 from orchestrator.core.errors import BadInput
 

@@ -10,9 +10,9 @@ from orchestrator.core.result import Attempt
 from orchestrator.core.reuse import CacheMiss, ReuseMode
 from orchestrator.core.usage import ZERO
 from orchestrator.corpus.scenario import Scenario
-from orchestrator.engine.context import RunContext
 from orchestrator.engine.kept_attempt import KeptAttempt
 from orchestrator.engine.scheduler import Job, Scheduler
+from orchestrator.engine.services import RunContext
 from orchestrator.engine.startup import check_ready, open_context
 from orchestrator.gateway.attribution import CallRecord
 from orchestrator.planning.ranking import terms_of, values_in

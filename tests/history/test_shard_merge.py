@@ -4,7 +4,7 @@ from decimal import Decimal
 import pytest
 
 from orchestrator.core.plan import Shard
-from orchestrator.history.merging import merge_shards
+from orchestrator.history.shard_merge import merge_shards
 from orchestrator.reports.phrases import verdict_line
 from tests.reports.made import attempt, report
 

@@ -59,7 +59,7 @@ class ReportFiles:
 
             write_report(self.html, render_html(report))
         if self.xlsx:
-            from orchestrator.reports.workbook import render_workbook
+            from orchestrator.reports.excel import render_workbook
 
             write_report(self.xlsx, render_workbook(report))
 
