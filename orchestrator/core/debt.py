@@ -1,4 +1,4 @@
-"""The gates that are not checked on today's bot. The fields are the keys of the JSON."""
+"""The gates that are unchecked on today's bot. The fields are the keys of the JSON."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

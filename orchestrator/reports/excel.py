@@ -75,7 +75,7 @@ def _cells(attempt: Attempt, iterations: int) -> list[str | Decimal]:
     if result.reused:
         notes.append("Recorded replies were reused.")
     if result.swept:
-        notes.append("Not selected, and not covered." if is_uncovered(result) else "Not selected.")
+        notes.append("Not selected, and unchecked." if is_uncovered(result) else "Not selected.")
     return [
         result.flow,
         f"{result.name} #{result.iteration + 1}" if iterations > 1 else result.name,

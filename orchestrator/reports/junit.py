@@ -74,7 +74,7 @@ def _explain(case: Element, tag: str, message: str, text: str) -> None:
 def _reason(result: Result) -> str:
     why = "; ".join(result.failures or result.notes)
     if result.status == "not_run":
-        lead = "not covered" if is_uncovered(result) else "not run"
+        lead = "unchecked" if is_uncovered(result) else "not run"
     elif result.tier == "observation":
         lead = f"observation {result.status} (does not block)"
     else:

@@ -69,7 +69,7 @@ def render_markdown(report: Report) -> str:
     if run.debt and run.debt.unchecked:
         ages = (f"{gate.id}: {last_ran(gate)}" for gate in run.debt.unchecked)
         count = counted(len(run.debt.unchecked), "gate")
-        blocks.append(_collapsed(f"Not checked on this bot ({count})", _bullets(ages)))
+        blocks.append(_collapsed(f"Unchecked on this bot ({count})", _bullets(ages)))
     if ran := [result for result in run.results if not is_uncovered(result)]:
         blocks.append(_collapsed(f"By flow ({counted(len(ran), 'attempt')})", _flows(run, ran)))
     if run.run_id:

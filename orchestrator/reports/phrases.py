@@ -149,7 +149,7 @@ def tone_of(run: Run) -> str:
     """The verdict's colour. It is green only if every gate is checked and none is red."""
     tone = _TONES.get(run.exit_code, "errored")
     is_partial = run.debt and (run.debt.unchecked or run.debt.failing)
-    return "not_covered" if tone == "passed" and is_partial else tone
+    return "unchecked" if tone == "passed" and is_partial else tone
 
 
 def verdict_line(run: Run) -> str:

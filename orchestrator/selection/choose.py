@@ -113,7 +113,7 @@ class Chooser:
             if outcome and outcome.differences:
                 yield scenario.id, "--cover: its recordings no longer fit"
             elif scenario.id in self._gates:
-                yield scenario.id, "--cover: it is not checked on this bot"
+                yield scenario.id, "--cover: it is unchecked on this bot"
 
     def _reds(self) -> Iterator[tuple[str, str]]:
         for scenario_id in self._in_order(self._gates):

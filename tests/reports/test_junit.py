@@ -30,7 +30,7 @@ def test_each_status_and_tier():
         "tracks a parcel": [("error", "the bot raised KeyError")],
         "owns up": [("skipped", "not run: the cap was reached")],
         "is kind": [("skipped", "observation failed (does not block): expected no price")],
-        "refunds": [("skipped", "not covered: needs a paid call")],
+        "refunds": [("skipped", "unchecked: needs a paid call")],
     }
 
 

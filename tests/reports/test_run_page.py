@@ -34,7 +34,7 @@ def test_verdict_money_and_the_failed_conversation_need_no_click_and_no_script(v
         "$5.00 simulated checked before each call",
         "$0.00 simulated 0 calls reused",
     ]
-    assert flat(page, "h2") == ["Gates", "Observations", "Not covered"]
+    assert flat(page, "h2") == ["Gates", "Observations", "Unchecked"]
     red = page.locator(".row").first
     assert flat(red, "mark") == ["$5."]
     assert flat(red, ".problem") == ["expected no price"]
@@ -95,7 +95,7 @@ def test_search_finds_phrases_in_the_conversation_and_marks_them(visit):
 
 def test_each_state_has_one_word(visit):
     page = visit(render_html(replace(mixed(), unselected=["returns/left out"])))
-    for state in ("Not run", "Not covered", "Not selected"):
+    for state in ("Not run", "Unchecked", "Not selected"):
         page.select_option("[name=status]", label=f"{state} (1)")
         assert flat(page, ".status:visible") == [state.upper()]
 

@@ -31,7 +31,7 @@ _VERDICTS = {
     "failing": ("Failing", "failed"),
     "flapping": ("Flaky", "errored"),
     "too_little_evidence": ("Unclear", "errored"),
-    None: ("Only errors", "not_covered"),
+    None: ("Only errors", "unchecked"),
     "passing": ("Passing", "passed"),
 }
 _SYMBOLS = {"passed": "●", "failed": "✕", "errored": "?"}

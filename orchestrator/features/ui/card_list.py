@@ -56,7 +56,7 @@ def summary_of(workspace: Workspace, scenario: Scenario) -> CardSummary:
     version = workspace.files.bot_version
     state = gate_states(workspace, scenarios=[scenario])[scenario.id]
     if state.status == "unchecked":
-        standing, tone = "Not checked" if history.runs else "Never run", "not_covered"
+        standing, tone = "Unchecked" if history.runs else "Never run", "unchecked"
     elif assess(history.attempts, scenario.fingerprint, version).verdict == "flapping":
         standing, tone = "Flaky", "errored"
     else:

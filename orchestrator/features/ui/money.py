@@ -1,4 +1,4 @@
-"""The money screens: the allowance, the gates that are not checked, what flaps, and trends."""
+"""The money screens: the allowance, the gates that are unchecked, what flaps, and trends."""
 
 from functools import partial
 

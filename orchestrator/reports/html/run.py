@@ -22,7 +22,7 @@ def render_html(report: Report, render: Render = render_page) -> str:
     sections = {
         "Gates": gates,
         "Observations": [attempt for attempt in ran if attempt.result.tier != "gating"],
-        "Not covered": [attempt for attempt in ordered if phrases.is_uncovered(attempt.result)],
+        "Unchecked": [attempt for attempt in ordered if phrases.is_uncovered(attempt.result)],
     }
     counts = Counter(map(_status, run.results))
     unlisted = max(run.plan.left_out - len(run.plan.swept), 0) if run.results else 0
@@ -43,7 +43,7 @@ def render_html(report: Report, render: Render = render_page) -> str:
         flow_choices=[(flow, flow) for flow in sorted(flows)],
         status_choices=[
             (status, f"{status.replace('_', ' ').capitalize()} ({counts[status]:,})")
-            for status in (*WORST_FIRST, "not_covered", "not_selected")
+            for status in (*WORST_FIRST, "unchecked", "not_selected")
             if counts[status] and (status != "not_selected" or report.unselected)
         ],
         title=title_of(report.request) if report.request else "",
@@ -116,7 +116,7 @@ def _as_typed(request: RunRequest) -> str:
 
 
 def _status(result: Result) -> str:
-    return "not_covered" if phrases.is_uncovered(result) else result.status
+    return "unchecked" if phrases.is_uncovered(result) else result.status
 
 
 def _worst_first(attempt: Attempt) -> tuple[int, str, int]:

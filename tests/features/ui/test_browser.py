@@ -183,7 +183,7 @@ def test_a_red_shows_its_last_green_and_offers_measure(page, shop, provider):
     finished(page)
     shop.replace("examples/shop/prompts/cancel.md", "take 20% off", "take 25% off")
     page.goto(card)
-    expect(page.locator(".status")).to_have_text("NOT CHECKED")
+    expect(page.locator(".status")).to_have_text("UNCHECKED")
     press(page, "Run · ~$")
 
     expect(finished(page)).to_contain_text('expected the reply to contain "$64"')

@@ -152,7 +152,7 @@ def test_a_partial_run_links_to_the_gates_that_it_left(app):
     assert 'href="/money#gates"' in outcome(app, click(app, select="smoke")).html
     money = app.get("/money")
     assert 'id="gates"' in money.html
-    assert "2 gates not checked" in money.text
+    assert "2 gates unchecked" in money.text
     assert "/money#gates" not in outcome(app, click(app, select="unchecked")).html
 
 
