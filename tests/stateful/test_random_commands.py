@@ -1,4 +1,4 @@
-"""Real commands in random order and in parallel. docs/testing.md describes the long form."""
+"""Real commands in random order and in parallel. `make test-stateful` is the long form."""
 
 import os
 import time

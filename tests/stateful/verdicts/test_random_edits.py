@@ -1,4 +1,4 @@
-"""The verdict of `--affected` against an oracle. docs/testing.md describes the long form."""
+"""The verdict of `--affected` against an oracle. `make test-stateful` is the long form."""
 
 import os
 import time
