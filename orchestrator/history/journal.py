@@ -203,7 +203,10 @@ def decode(
 
 
 class AppendOnly:
-    """A file of lines that is written unbuffered, so that an appended line survives kill -9."""
+    """A file of lines that is written unbuffered, so that an appended line survives kill -9.
+
+    It is not synced to disk, so a power cut can lose its last lines.
+    """
 
     def __init__(self, path: Path) -> None:
         self._file = path.open("ab", buffering=0)
