@@ -23,7 +23,7 @@ from tests.support.workbooks import workbook
 PAGES = ["README.md", "examples/shop/README.md"]
 for place in ("docs", "benchmarks"):
     PAGES += sorted(f"{place}/{page.name}" for page in (CHECKOUT / place).glob("*.md"))
-TESTED_ELSEWHERE = {"docs/catalog.md"}  # against a real PostgreSQL, in tests/catalog
+TESTED_ELSEWHERE = {"docs/scenarios.md"}  # against a real PostgreSQL, in tests/catalog
 
 
 def text_of(page):

@@ -1,4 +1,4 @@
-"""The recipe in docs/catalog.md, as it is printed, against a real server."""
+"""The recipe in docs/scenarios.md, as it is printed, against a real server."""
 
 import os
 import re
@@ -15,7 +15,7 @@ import orchestrator
 from tests.support.paid import scenario, statuses
 from tests.support.project import CHECKOUT
 
-PAGE = (CHECKOUT / "docs" / "catalog.md").read_text(encoding="utf-8")
+PAGE = (CHECKOUT / "docs" / "scenarios.md").read_text(encoding="utf-8")
 RECIPE = PAGE.partition("## PostgreSQL")[2]
 FREEZE, SETTINGS, BOOKING = re.findall(r"```\w+\n(.*?)```", RECIPE, re.DOTALL)
 INITDB = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=0)
