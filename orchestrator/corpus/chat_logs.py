@@ -33,6 +33,7 @@ from orchestrator.corpus.logs.times import TIME_KEYS, time_of
 from orchestrator.corpus.logs.traces import Span, exchanges, spans_in
 from orchestrator.documents.tree import Located, Problems, describe
 
+# Where rows are keyed by a person or a chat, this much silence starts a new conversation.
 LONG_GAP = timedelta(minutes=30)
 
 _NO_ONES_ID = ("", "anonymous", "anon", "guest", "default", "unknown", "none", "null", "na")
