@@ -161,8 +161,8 @@ async def test_so_is_the_path_of_an_address_that_is_a_secret(harness, api):
 
 
 async def test_the_salesforce_recipe_as_it_is_printed(harness, api, monkeypatch):
-    page = (CHECKOUT / "docs" / "bots.md").read_text(encoding="utf-8")
-    recipe = re.search("## Testing an Agentforce.*?```yaml\n(.*?)```", page, re.DOTALL)[1]
+    page = (CHECKOUT / "docs" / "recipes.md").read_text(encoding="utf-8")
+    recipe = re.search("## Agentforce.*?```yaml\n(.*?)```", page, re.DOTALL)[1]
     bot = yaml.safe_load(recipe.replace("https://api.salesforce.com", api.url))["bot"]
     org = {
         "SF_DOMAIN": api.url,

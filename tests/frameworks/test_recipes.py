@@ -1,4 +1,4 @@
-"""The recipes in docs/frameworks.md, run from the page's own text."""
+"""The recipes in docs/recipes.md, run from the page's own text."""
 
 import re
 
@@ -7,7 +7,7 @@ import pytest
 from tests.frameworks.test_bots import run, statuses
 from tests.support.project import CHECKOUT
 
-PAGE = (CHECKOUT / "docs/frameworks.md").read_text(encoding="utf-8")
+PAGE = (CHECKOUT / "docs/recipes.md").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("heading", ["OpenAI Agents SDK", "LangGraph", "pydantic-ai"])

@@ -11,7 +11,7 @@ import pytest
 from tests.support.company import Company
 from tests.support.paid import statuses
 
-MANUAL = Path(__file__).parents[3] / "docs" / "channels.md"
+MANUAL = Path(__file__).parents[3] / "docs" / "recipes.md"
 PICTURE = b"\x89PNG\r\n\x1a\n\x00\xff"
 TAKES_OVER = """
 import httpx
@@ -223,7 +223,8 @@ def test_a_server_that_the_run_does_not_start_is_refused_before_any_message(paid
 
 
 def test_the_manuals_recipe_passes(paid):
-    config, scenarios, _ = re.findall(r"```yaml\n(.*?)```", MANUAL.read_text(), re.DOTALL)
+    section = MANUAL.read_text().split("\n## WhatsApp")[1].split("\n## ")[0]
+    config, scenarios, _ = re.findall(r"```yaml\n(.*?)```", section, re.DOTALL)
     wire(paid, "whatsapp")
     config = config.replace("uvicorn app:app --port", f"{sys.executable} shop.py whatsapp")
     provider = f"providers: {{openai: {{base_url: {paid.provider.openai_url}}}}}"

@@ -1,4 +1,4 @@
-"""The recipes in docs/frameworks.md that need no agent framework, from the page's own text."""
+"""The recipes in docs/recipes.md that need no agent framework, from the page's own text."""
 
 import os
 import re
@@ -11,7 +11,7 @@ from tests.support.paid import numbered, statuses
 from tests.support.project import CHECKOUT
 from tests.support.provider import Answer
 
-PAGE = (CHECKOUT / "docs/frameworks.md").read_text(encoding="utf-8")
+PAGE = (CHECKOUT / "docs/recipes.md").read_text(encoding="utf-8")
 # Google ADK is large, so it has a Python of its own.
 ADK_PYTHON = os.environ.get("ADK_PYTHON")
 

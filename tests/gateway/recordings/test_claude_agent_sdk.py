@@ -7,7 +7,7 @@ import yaml
 from tests.support.gateway import open_bench
 from tests.support.project import CHECKOUT
 
-PAGE = (CHECKOUT / "docs/frameworks.md").read_text(encoding="utf-8")
+PAGE = (CHECKOUT / "docs/recipes.md").read_text(encoding="utf-8")
 RECIPE = yaml.safe_load(re.search(r"(?s)## Claude Agent SDK.*?```yaml(.*?)```", PAGE)[1])
 REMINDERS = """<system-reminder>
 # Environment
