@@ -66,11 +66,6 @@ def opening_text(content: bytes, file: str) -> str:
     return "\n".join(map(",".join, rows))
 
 
-def read_table(content: bytes, file: str, knows: Callable[[str], bool]) -> Sheet:
-    """The first of `read_tables`."""
-    return read_tables(content, file, knows)[0]
-
-
 def read_tables(
     content: bytes, file: str, knows: Callable[[str], bool], least: int = 1, only: str | None = None
 ) -> list[Sheet]:

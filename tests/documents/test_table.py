@@ -1,7 +1,7 @@
 import pytest
 
 from orchestrator.core.errors import BadInput
-from orchestrator.documents.table import NoHeader, read_table
+from orchestrator.documents.table import NoHeader, read_tables
 from tests.support.workbooks import workbook
 
 CLEAN = 'Name,Price\nCafé,017\n"a, b",no\n'
@@ -9,7 +9,7 @@ CLEAN = 'Name,Price\nCafé,017\n"a, b",no\n'
 
 def table(content):
     content = content.encode() if isinstance(content, str) else content
-    return read_table(content, "t.csv", lambda heading: heading == "name")
+    return read_tables(content, "t.csv", lambda heading: heading == "name")[0]
 
 
 @pytest.mark.parametrize(
@@ -69,5 +69,5 @@ def test_another_kind_of_table_has_its_own_error(content):
 
 
 def test_a_cell_may_hold_a_whole_prompt():
-    sheet = read_table(b"Name\n" + b"x" * 200_000, "t.csv", "name".__eq__)
+    sheet = read_tables(b"Name\n" + b"x" * 200_000, "t.csv", "name".__eq__)[0]
     assert len(sheet.rows[0].cells[0]) == 200_000

@@ -11,7 +11,7 @@ from orchestrator.catalog.readers import read_file
 from orchestrator.config.settings import CatalogSettings
 from orchestrator.core.errors import BadInput
 from orchestrator.corpus.loading import load
-from orchestrator.documents.table import read_table
+from orchestrator.documents.table import read_tables
 from orchestrator.documents.workbook import MAX_UNPACKED_BYTES, read_workbook
 from tests.support.workbooks import workbook
 
@@ -71,9 +71,9 @@ def test_a_percentage_reads_as_it_is_shown(value, code, shown):
 def test_a_formula_with_no_saved_value_is_refused_but_an_empty_result_is_not():
     content = workbook([["Question", "Answer"], ["Sum?", "=1+1"]])
     with pytest.raises(BadInput, match=r"a.xlsx:2.*`Answer`.*no saved value"):
-        read_table(content, "a.xlsx", bool)
+        read_tables(content, "a.xlsx", bool)
     empty = rewritten(content, lambda xml: xml.replace(b'<c r="B2"', b'<c r="B2" t="str"'))
-    assert read_table(empty, "a.xlsx", bool).rows[0].cells == ("Sum?", "")
+    assert read_tables(empty, "a.xlsx", bool)[0].rows[0].cells == ("Sum?", "")
 
 
 def test_a_merged_cell_fills_its_rows_but_not_its_columns():
