@@ -135,18 +135,21 @@ def build_request(
         data = to_json(default_body).encode()
     if data and "content-type" not in map(str.lower, headers):
         headers["Content-Type"] = content_type
-    named = (
-        text for name, text in {**query, **form, **headers}.items() if SECRET_NAME.search(name)
-    )
-    secret = (*named, *_secrets_in_url(template.url, values))
+    secret_texts = []
+    for name, text in {**query, **form, **headers}.items():
+        if SECRET_NAME.search(name):
+            secret_texts.append(text)
+    secret_texts += _secrets_in_url(template.url, values)
+    secret_words = [word for word in " ".join(secret_texts).split() if len(word) >= 8]
+    whole_url = PLACEHOLDER.fullmatch(template.url)
     return HttpRequest(
         template.method,
         fill_text(template.url, values, _escaped),
         {name: text for name, text in query.items() if text},
         headers,
         data,
-        tuple(word for text in secret for word in text.split() if len(word) >= 8),
-        path_is_secret=bool((whole := PLACEHOLDER.fullmatch(template.url)) and _is_secret(whole)),
+        tuple(secret_words),
+        path_is_secret=bool(whole_url and _is_secret(whole_url)),
     )
 
 

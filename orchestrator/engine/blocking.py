@@ -50,7 +50,10 @@ async def _supervise(
 
 
 def _in_a_thread(work: Coroutine[Any, Any, T], interrupt: Future[None]) -> T:
-    """For a caller that has a loop of its own (a notebook, an async test). Loops do not nest."""
+    """Runs `work` on a loop in another thread, and returns its result.
+
+    Loops do not nest, and the caller (a notebook, an async test) has one of its own.
+    """
     with ExitStack() as stack:
         if _on_main_thread():
             # The caller's loop is blocked here, so it could not act on a signal of its own.

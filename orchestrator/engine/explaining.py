@@ -69,13 +69,14 @@ def with_paid_calls_located(
     if not edits:
         return attempt
     places = {key: workspace.places.of(hunk) for key, hunk in edits.items()}
-    calls = tuple(
-        replace(call, miss=f"{place} was edited")
-        if call.miss and (place := places.get(call.request_key or ""))
-        else call
-        for call in attempt.trace.calls
-    )
-    return replace(attempt, trace=replace(attempt.trace, calls=calls))
+    calls = []
+    for call in attempt.trace.calls:
+        place = places.get(call.request_key or "")
+        if call.miss and place:
+            calls.append(replace(call, miss=f"{place} was edited"))
+        else:
+            calls.append(call)
+    return replace(attempt, trace=replace(attempt.trace, calls=tuple(calls)))
 
 
 def _located(workspace: Workspace, hunk: Hunk | None, otherwise: str) -> str:

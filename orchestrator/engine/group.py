@@ -55,7 +55,7 @@ class RunGroup:
 
     @property
     def spent_usd(self) -> Decimal | None:
-        """None if any run's spend could not be seen."""
+        """What all the runs spent, or None if the spend of any could not be seen."""
         known = [run.spent_usd for run in self.runs if run.spent_usd is not None]
         return sum(known, self._failed_starts_usd) if len(known) == len(self.runs) else None
 

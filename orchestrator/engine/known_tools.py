@@ -28,12 +28,15 @@ class KnownTools:
     def _has_been_metered(self) -> bool:
         """Whether a stored run saw a model call of this very version of the bot."""
         if self._was_metered is None:
-            version = self._workspace.files.bot_version
-            self._was_metered = any(
-                attempt.reused
-                or any(run == attempt.run_id and m.opening for run, m in each.samples)
-                for each in self._workspace.histories.values()
-                for attempt in each.attempts
-                if attempt.bot_version == version
-            )
+            self._was_metered = self._history_has_a_model_call()
         return self._was_metered
+
+    def _history_has_a_model_call(self) -> bool:
+        version = self._workspace.files.bot_version
+        for history in self._workspace.histories.values():
+            metered_runs = {run_id for run_id, sample in history.samples if sample.opening}
+            for attempt in history.attempts:
+                saw_a_call = attempt.reused or attempt.run_id in metered_runs
+                if saw_a_call and attempt.bot_version == version:
+                    return True
+        return False

@@ -80,7 +80,10 @@ def repeat_notes(workspace: Workspace, run: Run, repeats: Repeats) -> list[str]:
 def scenario_notes(
     workspace: Workspace, run: Run, totals: SpendTotals, unseen: Collection[str]
 ) -> tuple[str, ...]:
-    """For a run of scenarios. `unseen` are those answered with no call through the gateway."""
+    """Returns the notes on unseen spend, spend outside any scenario, and a change of model.
+
+    `unseen` are the scenarios that were answered with no call through the gateway.
+    """
     locked = {t.model for m in workspace.locked.values() for t in m.tokens if t.role == "bot"}
     notes: tuple[str, ...] = ()
     if unseen and run.spent_usd is not None:

@@ -90,13 +90,13 @@ def _not_replayable(
     workspace: Workspace, chain: Sequence[RunFolder], calls: Sequence[Call], replies: ResumeLog
 ) -> dict[AttemptKey, str]:
     """The conversations that began and could only be started afresh, each with the reason."""
-    found = {
-        (call.scenario, call.iteration): _NO_REPLIES
-        for folder in chain
-        if not (folder.path / REPLIES).exists()
-        for call in folder.calls()
-        if call.scenario and _lacks_its_reply(call, folder)
-    }
+    found: dict[AttemptKey, str] = {}
+    for folder in chain:
+        if (folder.path / REPLIES).exists():
+            continue
+        for call in folder.calls():
+            if call.scenario and _lacks_its_reply(call, folder):
+                found[call.scenario, call.iteration] = _NO_REPLIES
     if workspace.can_run_for_free:
         return found
     # A call that was only in flight had no answer, so its conversation had not begun. One whose
@@ -106,7 +106,7 @@ def _not_replayable(
 
 
 def _lacks_its_reply(call: Call, folder: RunFolder) -> bool:
-    """For a folder with no replies: whether one was removed, as against never having come."""
+    """True if the call was answered, so that a folder with no replies has lost its reply."""
     if call.basis == "estimated":  # it was cut short, or else answered with no usage
         return bool(call.provider_ms) and not (folder.path / TRACES).exists()
     return call.basis == "metered" and bool(call.usd)

@@ -101,7 +101,7 @@ class ActiveRun:
 
     @property
     def run_id(self) -> str | None:
-        """None until the journal is open."""
+        """The run's id, or None until the journal is open."""
         return self._writer.started.run_id if self._writer else None
 
     @property
@@ -475,7 +475,8 @@ def refused(plan: Plan, refusal: Refusal) -> Run:
 
 def _scenarios_of(workspace: Workspace, plan: Plan) -> list[Scenario]:
     by_id = workspace.corpus.by_id
-    return [by_id[i] for i in (*(row.id for row in plan.scenarios), *plan.swept) if i in by_id]
+    ids = [row.id for row in plan.scenarios] + list(plan.swept)
+    return [by_id[scenario_id] for scenario_id in ids if scenario_id in by_id]
 
 
 def _writer_for(workspace: Workspace, spec: RunSpec, plan: Plan, catalog: str | None) -> RunWriter:

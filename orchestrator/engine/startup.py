@@ -72,11 +72,12 @@ def _sources(workspace: Workspace) -> list[str]:
     """The files to send to a cluster: those of a flow or the bot, and all in the bot's language."""
     ownership, named = workspace.files.ownership, workspace.bot.files
     endings = tuple({PurePath(name).suffix for name in named} - {""})
-    return [
-        name
-        for name in sorted({*named, *workspace.files.names})
-        if (ownership.is_owned(name) or name.endswith(endings)) and not ownership.is_ignored(name)
-    ]
+    sources = []
+    for name in sorted({*named, *workspace.files.names}):
+        is_wanted = ownership.is_owned(name) or name.endswith(endings)
+        if is_wanted and not ownership.is_ignored(name):
+            sources.append(name)
+    return sources
 
 
 @asynccontextmanager

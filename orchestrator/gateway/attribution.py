@@ -476,7 +476,7 @@ class Attribution:
             state.paid_edits[request_key] = edit
 
     def add_cache_miss(self, describe: Callable[[], CacheMiss]) -> None:
-        """Only a log's first miss is kept, so a later one is not described."""
+        """Keeps a miss on each log that has none yet. `describe` is called only for those."""
         for state in self._states:
             state.cache_miss = state.cache_miss or describe()
 

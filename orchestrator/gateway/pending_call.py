@@ -66,7 +66,7 @@ class ReplyBuffer:
 
     @contextmanager
     def held(self) -> Iterator[None]:
-        """In this block, what is written is not read yet."""
+        """Keeps what is written from the reader until the block ends."""
         self._is_held = True
         try:
             yield

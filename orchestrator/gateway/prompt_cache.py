@@ -97,7 +97,7 @@ class CachingSender:
         self._would_expire: dict[str, float] = {}  # entries that marks would have written
 
     async def pay(self, pending: PendingCall, transport: Transport) -> Call | None:
-        """As `MeteredSender.pay`."""
+        """Pays for the call as `MeteredSender.pay` does, making use of the provider's cache."""
         request = pending.model_request
         model = self._prices.model_behind(request.model)
         rules = request.api_format.cache_rules(model)
@@ -150,7 +150,10 @@ class CachingSender:
         return template.use
 
     def _knows_write_rate(self, model: str) -> bool:
-        """False for a price in budget.yaml that would bill a write as ordinary input."""
+        """True unless the model's price would bill a cache write as ordinary input.
+
+        A price that is stated in budget.yaml may have no rate for writes.
+        """
         plain = Usage(input=1000)
         try:
             cost = self._prices.cost(model, plain)

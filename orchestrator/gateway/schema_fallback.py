@@ -23,7 +23,7 @@ class SchemaFallback:
         self._refusing: set[str] = set()
 
     async def pay(self, pending: PendingCall, transport: Transport) -> Call | None:
-        """As `MeteredSender.pay`."""
+        """Pays as `MeteredSender.pay` does. If the schema is refused, tries again without it."""
         plain = _without_schema(pending.model_request)
         if plain is None:
             return await self._sender.pay(pending, transport)
@@ -41,7 +41,10 @@ class SchemaFallback:
 
 
 def _without_schema(request: ModelRequest) -> ModelRequest | None:
-    """None for the user's own request, which is never changed, and for one with no schema."""
+    """Returns our own request with its answer's schema taken out.
+
+    Returns None if it has no schema, or is the user's request, which is never changed.
+    """
     if not (request.is_own and isinstance(request.api_format, PromptFormat)):
         return None
     if request.api_format.without_schema(request.prepared.canonical) == request.prepared.canonical:

@@ -293,5 +293,5 @@ def route_to(endpoint: Endpoint, path: str, query: str, headers: Mapping[str, st
 
 
 def is_plain(path: str) -> bool:
-    """False for a path that would mean something else once it is part of the provider's URL."""
+    """True if the path keeps its meaning once it is part of the provider's URL."""
     return ".." not in path.split("/") and not any(mark in path for mark in "?#\\%")

@@ -71,12 +71,17 @@ class Translator:
         """Whether a recording pairs an id otherwise than the stored turns before it did."""
         request = pending.model_request
         earlier = self._turn(request.conversation.previous_reply, pending)
-        return earlier is not None and any(
-            earlier.to_today.pairs.get(was, value.text) != value.text
-            or earlier.to_known.pairs.get(value.text, was) != was
-            for value, was in zip(request.identity.values, recording.values or (), strict=False)
-            if was and not is_reading(value.text)
-        )
+        if earlier is None:
+            return False
+        for value, recorded in zip(request.identity.values, recording.values or (), strict=False):
+            today = value.text
+            if not recorded or is_reading(today):
+                continue
+            if earlier.to_today.pairs.get(recorded, today) != today:
+                return True
+            if earlier.to_known.pairs.get(today, recorded) != recorded:
+                return True
+        return False
 
     @contextmanager
     def as_known(self, pending: PendingCall) -> Iterator[list[str] | None]:

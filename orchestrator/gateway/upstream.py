@@ -36,12 +36,11 @@ class Network:
     def __init__(self, environment: Mapping[str, str]) -> None:
         self._environment = environment
         self._ca_files = [file for name in _CA_VARIABLES if (file := environment.get(name))]
-        self._proxies = {
-            scheme: value
-            for scheme in ("http", "https", "all", "no")
-            for name in (f"{scheme.upper()}_PROXY", f"{scheme}_proxy")
-            if (value := environment.get(name))
-        }
+        self._proxies: dict[str, str] = {}
+        for scheme in ("http", "https", "all", "no"):
+            value = environment.get(f"{scheme}_proxy") or environment.get(f"{scheme.upper()}_PROXY")
+            if value:
+                self._proxies[scheme] = value
 
     @cached_property
     def session(self) -> aiohttp.ClientSession:

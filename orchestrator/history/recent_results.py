@@ -187,7 +187,7 @@ class _HistoryBuilder:
     def _add_run(
         self, started: Started, planned: Planned, made: Sequence[Attempted] | None
     ) -> None:
-        """`made` is None if the run's results count for nothing."""
+        """Adds the run's record. `made` is None if its results count for nothing."""
         plan, chosen = planned.plan, planned.request.selection
         hidden = None
         if planned.hidden is not None:
@@ -195,6 +195,10 @@ class _HistoryBuilder:
             self._hidden[hidden] = planned.hidden
         is_narrowed = chosen.tiers or chosen.kinds or plan.shard
         change = plan.change
+        if change:
+            base: str | None = change.base
+        else:
+            base = started.commit if chosen.all else None
         self._runs.append(
             RunRecord(
                 started.run_id,
@@ -206,7 +210,7 @@ class _HistoryBuilder:
                 is_broad=(chosen.all or chosen.affected) and not is_narrowed,
                 passed=made is not None and verdict_of(plan, [a.result for a in made]) == "passed",
                 finished=made is not None and _is_finished(plan, made),
-                base=change.base if change else started.commit if chosen.all else None,
+                base=base,
                 edits=frozenset(change.edits if change else ()),
                 change_usd=float(change.change_usd or 0) if change else 0.0,
                 shard=planned.request.shard,

@@ -81,7 +81,7 @@ class Vocabulary:
 
     @property
     def file_name(self) -> str:
-        """As tiktoken names it, so that one folder can serve both."""
+        """The file's name in tiktoken's cache, so that one folder can serve both."""
         return hashlib.sha1(self.url.encode(), usedforsecurity=False).hexdigest()
 
 

@@ -86,19 +86,20 @@ class ReferenceSizes:
         items = mappings(response.get("output"))
         earlier, usage_bound = self._referred(request), self.usage_bound(request)
         written = usage.output if usage else usage_bound.output
-        unseen = next(
-            filter(None, (usage_bound.open_input, *(size.unseen for size in earlier))), ""
-        )
+        unseen = usage_bound.open_input or ""
+        for size in earlier:
+            unseen = unseen or size.unseen
         # Instructions and tools are not carried over to the next response.
         sent = requests.usage_bound_of({"input": body_fields.get("input")}, 0, {})
         shown = [_visible_size(item) for item in items]
-        whole = _Size(
-            sent.input + written + sum(size.tokens for size in (*earlier, *shown)),
-            max([usage.input if usage else usage_bound.input, *(size.counted for size in earlier)]),
-            sent.kinds.union(*(size.kinds for size in (*earlier, *shown))),
-            unseen,
-            _count_basis(request) if usage or not usage_bound.open_input else None,
-        )
+        parts = [*earlier, *shown]
+        tokens = sent.input + written + sum(part.tokens for part in parts)
+        counted = usage.input if usage else usage_bound.input
+        for size in earlier:
+            counted = max(counted, size.counted)
+        kinds = sent.kinds.union(*(part.kinds for part in parts))
+        basis = _count_basis(request) if usage or not usage_bound.open_input else None
+        whole = _Size(tokens, counted, kinds, unseen, basis)
         thinking, results = _Size(written), _Size(written, whole.counted)
         if not usage and any(item.get("type") not in (*_PLAIN, "reasoning") for item in items):
             uncounted = "the results of a provider's tool, in a reply that gave no token counts"
@@ -109,7 +110,10 @@ class ReferenceSizes:
         for item, size in zip(items, shown, strict=True):
             hidden = thinking if item.get("type") == "reasoning" else results
             for name in _ids_of(item):
-                self._keep(name, size, *(() if item.get("type") in _PLAIN else (hidden,)))
+                if item.get("type") in _PLAIN:
+                    self._keep(name, size)
+                else:
+                    self._keep(name, size, hidden)
 
     def learn_items(self, url_path: str, body: bytes, reply: bytes) -> None:
         """Notes the items that an unbilled POST puts in a new conversation, or adds to one."""

@@ -4,7 +4,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import zip_longest
 from typing import Any, Literal
@@ -175,17 +175,18 @@ def _values(old: Any, new: Any) -> tuple[Hunk, ...]:
 
 
 def _tool_differences(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[Difference]:
-    found = [
-        Difference(
-            "tool",
-            f"tool {name}",
-            change="added" if name not in before else "changed" if name in after else "removed",
-            tool=name,
-            hunks=hunks_of(*("\n".join(_outline(each.get(name))) for each in (before, after))),
-        )
-        for name in {**after, **before}
-        if name and _differ(before.get(name), after.get(name))
-    ]
+    found = []
+    for name in {**after, **before}:
+        old, new = before.get(name), after.get(name)
+        if not name or not _differ(old, new):
+            continue
+        hunks = hunks_of("\n".join(_outline(old)), "\n".join(_outline(new)))
+        difference = Difference("tool", f"tool {name}", change="changed", tool=name, hunks=hunks)
+        if name not in before:
+            difference = replace(difference, change="added")
+        elif name not in after:
+            difference = replace(difference, change="removed")
+        found.append(difference)
     # Otherwise it is their order, or one that has no name.
     return found or [Difference("tool", "tools")]
 

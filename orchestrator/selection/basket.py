@@ -71,7 +71,10 @@ class Basket:
         return self.change_usd - sum(self.sample.values(), ZERO)
 
     def _cost(self, scenario: Scenario, reason: Reason, turns: set[Turn]) -> Decimal:
-        """With no price it is 0, and the planner refuses the plan."""
+        """Returns what adding the scenario would cost, over all iterations.
+
+        With no price it returns 0, and the planner refuses the plan later.
+        """
         fresh = reason.fresh or not self.request.mode.reuses
         usd = self.planner.added_usd(scenario, turns, fresh=fresh) or ZERO
         return usd * (self.request.iterations or 1)

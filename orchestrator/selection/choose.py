@@ -127,7 +127,10 @@ class Chooser:
                 yield scenario_id, f"it failed after {edit.described(self._places)}"
 
     def _failing_on_older_replies(self) -> Iterator[tuple[str, str]]:
-        """They can be many, so they wait while another gate blocks the change for nothing."""
+        """Yields each unchecked gate that fails on its older replies, with that reason.
+
+        They can be many, so none is yielded while a failed gate already blocks the change.
+        """
         if any(self._states[i].status == "failed" for i in self._gates):
             return
         for scenario_id in self._in_order(self._gates):
@@ -227,7 +230,7 @@ class Chooser:
 
     @cached_property
     def _states(self) -> Mapping[str, GateState]:
-        """With the replay's results, as the history will have them once the run has kept them."""
+        """Each gate's state, counting the replay's results as if the run had already kept them."""
         workspace, moment = self.workspace, now()
         started = Started(new_run_id(moment), moment, "", "", commit=workspace.head)
         started = replace(started, branch=workspace.branch)

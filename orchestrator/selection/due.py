@@ -36,8 +36,9 @@ def due_edits(
     flow_lines: Set[str],
     ranker: Ranker,
 ) -> DueEdits:
-    """An edit is due until a run that had it in place has a result for each gate of its sample.
+    """Returns the edits that still need a paid sample.
 
+    An edit is due until a run that had it in place has a result for each gate of its sample.
     A gate that failed then stays required, so the edit is done with only once all have passed.
     """
     oldest, setting = oldest_that_counts(workspace), float(workspace.project.budget.usd.change)
@@ -47,7 +48,10 @@ def due_edits(
     for run in runs:
         # Raising usd.change buys more, and a shard answers only for its own part.
         is_enough = run.change_usd >= setting and run.shard in (None, request.shard)
-        (sampled if run.finished and is_enough else begun).update(run.edits)
+        if run.finished and is_enough:
+            sampled.update(run.edits)
+        else:
+            begun.update(run.edits)
 
     seen = edits_in_requests(outcomes, flow_lines)
     _add_unseen(seen, in_files, scripts, outcomes, begun, ranker)
@@ -76,7 +80,7 @@ def due_edits(
 
 
 def _an_edit_of_each(runs: Sequence[RunRecord], in_place: Mapping[str, Edit]) -> dict[str, Edit]:
-    """For each run that had one of these edits in place, by its id, such an edit."""
+    """Maps a run's id to one of these edits that it had in place. Other runs are left out."""
     found = {}
     for run in runs:
         if both := run.edits & in_place.keys():

@@ -99,7 +99,7 @@ class Guards:
         return bool(neighbours) and not (was_moved or _CODE.search(sentence))
 
     def _proofs_of(self, sentence: str) -> list[Proof]:
-        """Those of the rule that this part of an old line belonged to."""
+        """Returns the proofs of the rule that this sentence of an old line belonged to."""
         words = words_in(sentence)
         if words in self._proofs:
             return self._proofs[words]
@@ -110,7 +110,7 @@ class Guards:
         return found
 
     def _guards(self, proofs: Sequence[Proof], rules: Sequence[str]) -> tuple[str, ...]:
-        """By the proofs that hold on the model which is given these rules today."""
+        """Returns the guards whose proofs hold on the model that is given these rules today."""
         models, simulated = self._models_given(rules), self.workspace.project.simulated
         holding = [proof for proof in proofs if proof.holds_on(models, simulated=simulated)]
         return tuple(guards_among(holding, self.workspace.corpus.scenarios))
@@ -124,7 +124,7 @@ class Guards:
 
     @cached_property
     def _proofs(self) -> dict[str, list[Proof]]:
-        """By their rule's words."""
+        """The proofs in coverage.lock, grouped by the words of their rule."""
         proofs = defaultdict(list)
         for proof in read_proofs(self.workspace.root).proofs:
             proofs[words_in(proof.rule)].append(proof)

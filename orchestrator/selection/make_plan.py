@@ -116,7 +116,10 @@ class _PreparedRequest:
         return selected if is_recorded or self._sharing_may_decide(selected) else []
 
     def _sharing_may_decide(self, selected: Sequence[Scenario]) -> bool:
-        """With nothing recorded, whether shared openings could spare it a refusal or a question."""
+        """True if shared opening messages could spare the plan a refusal or a confirmation.
+
+        It is asked when nothing is recorded yet.
+        """
         openings = [message for s in selected for message in customer_messages(s)[:1]]
         # A bot that has never been seen at the gateway might pay its provider directly.
         is_metered = any(measured.opening for measured in self.workspace.measurements.values())
@@ -152,16 +155,18 @@ class _PreparedRequest:
         used = plans.allowance_used_now(workspace, self.part.shard if self.part else None)
         planner = plans.planner_for(workspace, used, misses)
         plan = self._plan(planner, replay)
-        notes = (
-            *plan.notes,
-            *_model_change(workspace, self.change.model_before if self.change else None),
-            *(_commonest_misses(workspace, misses) if request.probe else ()),
-            *(replay.notes if replay else ()),
-            *workspace.corpus.warnings,
-            *workspace.bot.warnings,
-            *([] if plan.cap_is_hard else [_SOFT_CAP]),
-        )
-        plan = replace(plan, notes=notes, allowance=plans.allowance_phrase(workspace, used))
+        notes = list(plan.notes)
+        notes += _model_change(workspace, self.change.model_before if self.change else None)
+        if request.probe:
+            notes += _commonest_misses(workspace, misses)
+        if replay:
+            notes += replay.notes
+        notes += workspace.corpus.warnings
+        notes += workspace.bot.warnings
+        if not plan.cap_is_hard:
+            notes.append(_SOFT_CAP)
+        allowance = plans.allowance_phrase(workspace, used)
+        plan = replace(plan, notes=tuple(notes), allowance=allowance)
         if plan.refusal and plan.refusal.rule == "no_filter":
             alternatives = tuple(_alternatives(workspace, planner, replay))
             plan = replace(plan, refusal=replace(plan.refusal, alternatives=alternatives))

@@ -92,14 +92,20 @@ class Ranker:
     def _changed_conversations(
         self, changes: Sequence[Edit], edits: Edits, among: Set[str]
     ) -> list[Pick]:
-        """One whose checks or replies quote what changed is the likeliest to break."""
+        """Returns the scenarios whose conversations changed, the likeliest to break first.
+
+        The likeliest is the one whose checks or replies quote most of what changed.
+        """
         edit_of = {i: edit for edit in changes for i in edits.reach[edit.id] & among}
         score = {i: self._index.score(edit.words, i) for i, edit in edit_of.items()}
         ranked = sorted(self.spread(edit_of), key=lambda i: -score[i])
         return [Pick(i, edit_of[i], is_best=n == 0) for n, i in enumerate(ranked)]
 
     def _about(self, lines: Sequence[Edit], edits: Edits, among: Set[str]) -> list[Pick]:
-        """One passage's scenarios. It has a best one, and so has each line that is a rule."""
+        """Returns the scenarios for one edited passage, taking from each line in rotation.
+
+        The passage's first pick is marked as best, and so is that of each line that is a rule.
+        """
         queues = []
         for edit in lines:
             reach = edits.reach[edit.id]

@@ -186,12 +186,17 @@ def _fields(
     for each in sorted(sources, key=lambda each: _nearness(each, source), reverse=True):
         for node in each.statements():
             if isinstance(node, ast.ClassDef) and node.name == name:
-                return {
-                    ast.unparse(field.target): ast.unparse(field.annotation) * _is_required(field)
-                    for field in node.body
-                    if isinstance(field, ast.AnnAssign)
-                }
+                return _fields_of_class(node)
     return {}
+
+
+def _fields_of_class(node: ast.ClassDef) -> dict[str, str]:
+    fields = {}
+    for field in node.body:
+        if isinstance(field, ast.AnnAssign):
+            annotation = ast.unparse(field.annotation) if _is_required(field) else ""
+            fields[ast.unparse(field.target)] = annotation
+    return fields
 
 
 def _is_required(field: ast.AnnAssign) -> bool:

@@ -219,4 +219,6 @@ def _left_out(script: Script) -> tuple[str, ...]:
         "history": setting.history,
     }
     names = ", ".join(name for name, is_there in parts.items() if is_there)
-    return (f"A bundle holds an opening message and its context. Left out: {names}.",) * bool(names)
+    if not names:
+        return ()
+    return (f"A bundle holds an opening message and its context. Left out: {names}.",)

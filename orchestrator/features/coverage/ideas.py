@@ -72,7 +72,9 @@ class Writer:
 
     def prompt(self, rule: str, bots_prompt: str, failed: Mapping[str, str]) -> Prompt:
         """`failed` describes an earlier idea for this rule that came to nothing."""
-        more = _TOOLS * bool(self.tools) + _CRITERIA * self.has_judge
+        more = _TOOLS if self.tools else ""
+        if self.has_judge:
+            more += _CRITERIA
         opening = next((s.text for s in sentences_of(bots_prompt) if not s.is_heading), "")
         lines = [f"The bot's prompt begins: {_quoted(opening)}"]
         if self.tools:

@@ -123,7 +123,9 @@ def _notes(done: Conversion, *, has_bot: bool) -> Iterator[str]:
         f"`{name}`" for s in done.inputs if s.variables for name in s.other_candidates
     )
     if names:
-        other = f" If it is {first_few([*others], 4, ' or ')}, pass --message-var." * bool(others)
+        other = ""
+        if others:
+            other = f" If it is {first_few([*others], 4, ' or ')}, pass --message-var."
         yield f"The customer's message is {first_few([*names], 4, ' or ')}.{other}"
     if whole := [each for each in done.inputs if not each.variables and each.other_candidates]:
         options = first_few([f"`{name}`" for name in whole[0].other_candidates], 6)

@@ -39,8 +39,10 @@ def accounted(summary: PromptfooSummary, scenarios: int) -> Iterator[str]:
     """Sentences that account for every case."""
     unchecked = scenarios - summary.gates - summary.to_review
     kinds = [counted(summary.gates, "gate")]
-    kinds += [f"{summary.to_review} to review"] * bool(summary.to_review)
-    kinds += [f"{unchecked} only observed"] * bool(unchecked)
+    if summary.to_review:
+        kinds.append(f"{summary.to_review} to review")
+    if unchecked:
+        kinds.append(f"{unchecked} only observed")
     left = f", and {summary.left_out} left out as comments" if summary.left_out else ""
     became = f"{counted(scenarios, 'scenario')} ({', '.join(kinds)})"
     yield f"{counted(summary.cases, 'case')}: {became}{left}."
