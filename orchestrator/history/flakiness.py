@@ -1,6 +1,6 @@
 """Tells a regression from a flaky scenario, by pure rules over its attempts.
 
-docs/flakiness.md explains the verdicts. "Head" is the code under test, "base" is the code that it
+docs/history.md explains the verdicts. "Head" is the code under test, "base" is the code that it
 is compared with, and to "flap" is to fail and then pass with nothing changed.
 """
 
@@ -15,15 +15,15 @@ Verdict = Literal["passing", "flapping", "regression", "failing", "too_little_ev
 Side = Literal["head", "base"]
 
 # benchmarks/flakiness.py measures what these figures cost and miss.
-STEADY_PASSES = 20
+STEADY_PASSES = 20  # in a row, to settle "passing"
 _STEADY_REDS = 5
 _MOST_REDS = 10  # in a row; no verdict waits for more
-_PASSES_TO_SETTLE = 3
+_PASSES_TO_SETTLE = 3  # to settle "flapping"
 _BASE_SAMPLES = 4
 _CHANCE = 0.02  # below the usual 0.05, since the question is asked again after every sample
 _RELIABLE = 0.9
 _BROKEN_REDS = 3
-_WINDOW = 50
+_WINDOW = 50  # the most samples of each side that count
 _Z = 1.96
 
 

@@ -32,6 +32,7 @@ _REGIONAL_VERTEX = re.compile(r"https://([a-z0-9-]+-aiplatform|aiplatform\.\w+\.
 _SINCE_CLAUDE_4_5 = re.compile(r"claude-[a-z]+-(4-[5-9]|[5-9])")
 # Gemini's tiers as multiples of the standard rates, for the models whose entries leave them out.
 # Google's flex rates are its batch rates, so those are taken where they are listed.
+# Google states 1.75 to 2 for priority; genai-prices and LiteLLM list 1.8 wherever they have it.
 _GEMINI_TIERS = {"flex": Decimal("0.5"), "priority": Decimal("1.8")}
 # OpenRouter passes these makers' prices on, and states the cost in each reply.
 _MAKERS = ("openai", "anthropic", "google")
