@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,11 +11,13 @@ from pathlib import Path
 from orchestrator.config.loading import BUDGET, CONFIG
 from orchestrator.config.model_names import DEFAULT_MODEL
 from orchestrator.core.errors import BadInput, Diagnostic
+from orchestrator.core.files import source_files
 from orchestrator.documents.yaml_writer import write_yaml
 from orchestrator.features.authoring.entry_points import EntryPoint
 from orchestrator.features.authoring.node_routes import SUFFIXES
 from orchestrator.features.authoring.schemas import schema_files
 from orchestrator.features.authoring.sources import own_files
+from orchestrator.workspace.places import text_of
 
 TEMPLATES = Path(__file__).resolve().parent / "starter"
 # The suffix keeps importers, linters and the search for orchestrator.yaml off the templates.
@@ -32,6 +35,7 @@ Do not run a red scenario again in the hope that it passes.
 """
 CODEOWNERS = "/budget.yaml @your-org/budget-owners"
 
+_DOCS_PATH = re.compile(r"""["'](\.\.?/)*docs["'/]""")
 CONFIG_HEADING = "# yaml-language-server: $schema=schemas/orchestrator.schema.json\n"
 NO_BOT = """\
 # Say how your bot is reached: remove the # from one of these, and complete it.
@@ -138,12 +142,24 @@ def write_starter(
 
 def _config_for(bot: EntryPoint | None, folder: Path) -> str:
     readmes = sorted(path.name for path in folder.glob("[Rr][Ee][Aa][Dd][Mm][Ee]*"))
-    prose = [f"/{name}" for name in (*(readmes or ["README.md"]), "docs/")]
+    prose = [f"/{name}" for name in readmes or ["README.md"]]
+    if not _may_read_docs(folder):
+        prose.append("/docs/")
     return (
         f"{CONFIG_HEADING}{write_yaml({'bot': bot.settings}) if bot else NO_BOT}"
         "# A change to any other file is paid for. Take out one that the bot reads.\n"
         f"ignore_paths: {json.dumps(prose)}\n"
     )
+
+
+def _may_read_docs(folder: Path) -> bool:
+    """Whether a string in the source is a path into docs/, as in a bot that retrieves from it."""
+    if not (folder / "docs").is_dir():
+        return False
+    for path in source_files(folder):
+        if not path.is_relative_to(folder / "docs") and _DOCS_PATH.search(text_of(path)):
+            return True
+    return False
 
 
 def _first_scenario(bot: EntryPoint | None) -> str:

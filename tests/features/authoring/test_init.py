@@ -97,3 +97,11 @@ def test_an_edit_of_the_readme_or_the_docs_is_no_change_to_the_projects_own_bot(
     assert files.is_input("bot.py")
     assert not files.is_input("README.rst")
     assert not files.is_input("docs/setup.md")
+
+
+@pytest.mark.parametrize(("path", "is_ignored"), [("./docs/faq.md", False), ("/docs", True)])
+def test_docs_are_ignored_unless_the_source_reads_them(folder, path, is_ignored):
+    folder.write("docs/faq.md", "Returns take 30 days.\n")
+    folder.write("bot.py", f"PATH = {path!r}\n\ndef reply(message):\n    return message\n")
+    assert folder.cli("init").code == 0
+    assert ('"/docs/"' in folder.read("orchestrator.yaml")) == is_ignored
