@@ -43,6 +43,7 @@ shared_paths:
 ignore_paths:
   - README.md
   - /Makefile
+  - /.cache/
   - /.ci/
   - /benchmarks/
   - /docs/

@@ -104,7 +104,7 @@ CL100K = Vocabulary(
 def load(vocabulary: Vocabulary) -> Counts | None:
     """What counts a text's tokens, or None if the vocabulary cannot be had."""
     offline = os.environ.get("ORCHESTRATOR_OFFLINE", "").lower() not in ("", "0", "false")
-    return _counter(vocabulary, _folder(), offline)
+    return _counter(vocabulary, cache_folder(), offline)
 
 
 def obtain(
@@ -158,7 +158,8 @@ def _encoding(vocabulary: Vocabulary, data: bytes) -> "Encoding":
     return built
 
 
-def _folder() -> Path:
+def cache_folder() -> Path:
+    """Where the vocabularies and the counts are kept."""
     if chosen := os.environ.get("TIKTOKEN_CACHE_DIR"):
         return Path(chosen)
     usual = {"darwin": "~/Library/Caches", "win32": os.environ.get("LOCALAPPDATA")}

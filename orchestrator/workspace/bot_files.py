@@ -32,6 +32,7 @@ from orchestrator.core.serialization import fields_of, fingerprint, to_json
 from orchestrator.corpus.scenario import Corpus, Scenario
 from orchestrator.gateway.endpoints import endpoints_of
 from orchestrator.history.run_folder import is_part_of_a_run
+from orchestrator.money.vocabulary import cache_folder
 from orchestrator.planning.counting import FlowPrompt
 from orchestrator.planning.ownership import Ownership, Patterns
 from orchestrator.workspace import hidden
@@ -336,14 +337,20 @@ class ProjectFiles:
         return text
 
     def _is_ours(self, name: str) -> bool:
-        """Whether it is a report, or a copy of a run."""
+        """Whether it is a report, a copy of a run, or in a folder that we keep."""
         path = self._root / name
-        if is_part_of_a_run(path) or is_our_report(path):
+        if name.startswith(self._our_folders) or is_part_of_a_run(path) or is_our_report(path):
             return True
         if self._repository and self.is_tracked(name) and not os.path.lexists(path):
             # A run removes its old reports when it starts.
             return (self._repository.read("HEAD", path) or b"").endswith(REPORT_MARK)
         return False
+
+    @cached_property
+    def _our_folders(self) -> tuple[str, ...]:
+        """The state and the vocabularies, which a variable may have moved into the project."""
+        folders = filter(None, (self.outputs.state_folder, cache_folder()))
+        return tuple(f"{relative_name(folder.resolve(), self._root)}/" for folder in folders)
 
     def _is_installed(self, name: str) -> bool:
         """Whether it is in a virtualenv or node_modules that .gitignore has forgotten."""

@@ -68,6 +68,10 @@ class Outputs:
             return True
         return stamp_of(self._root / name) in (output.left, None)
 
+    @property
+    def state_folder(self) -> Path | None:
+        return self._state_dir.path if self._state_dir else None
+
     def copied_to(self, root: Path) -> "Outputs":
         """The same outputs, for an export of another commit."""
         copy = Outputs(root, None)

@@ -298,3 +298,13 @@ def test_an_ignored_output_is_no_edit_after_the_first_run(shop):
     assert not shop.plan(affected=True).scenarios
     shop.write("prompts/order_history.md", "Be rude.")
     assert shop.plan(affected=True).scenarios
+
+
+@pytest.mark.parametrize("variable", ["TIKTOKEN_CACHE_DIR", "ORCHESTRATOR_HOME"])
+def test_our_own_folders_are_no_input_inside_one_that_the_source_names(shop, monkeypatch, variable):
+    monkeypatch.setenv(variable, str(shop.root / "prompts" / "ours"))
+    before = Workspace.open(shop.root).files.bot_version
+    shop.write("prompts/ours/counts", "1\n")
+    assert Workspace.open(shop.root).files.bot_version == before
+    shop.write("prompts/theirs", "1\n")
+    assert Workspace.open(shop.root).files.bot_version != before
