@@ -114,7 +114,3 @@ class Plan:
         if not self.simulated:
             return ""
         return PARTLY_SIMULATED if self.real_usd else "simulated"
-
-    @property
-    def expected_usd(self) -> Decimal | None:
-        return self.estimate_usd

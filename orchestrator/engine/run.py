@@ -495,7 +495,7 @@ def _writer_for(workspace: Workspace, spec: RunSpec, plan: Plan, catalog: str | 
         full_run=plan.full_run,
         corpus_turns=workspace.corpus.configured_turns,
         turn_cap=workspace.project.budget.turns.total,
-        estimate_usd=(resumed.due if resumed else plan).expected_usd,
+        estimate_usd=(resumed.due if resumed else plan).estimate_usd,
         shard=plan.shard,
         resumes=resumed.run_ids if resumed else (),
         catalog=catalog,

@@ -62,7 +62,7 @@ def apply(
     `what` and `advice` word a refusal. `smoke_usd` is the part that the smoke set's ceiling
     holds, and `everything` means that --all asked for the whole corpus.
     """
-    expected = plan.expected_usd or ZERO
+    expected = plan.estimate_usd or ZERO
     refusal = (
         plan.refusal
         or _over_ceiling(expected, limit, what, advice)
@@ -185,7 +185,7 @@ def unasked_limit(budget: Budget, plan: Plan, whole_cap: Limit) -> Limit | None:
         return None
     if plan.shard is None:
         return Limit(usd, "usd.confirm_above")
-    share = max(usd * plan.cap_usd / whole_cap.usd, min(plan.expected_usd or ZERO, usd))
+    share = max(usd * plan.cap_usd / whole_cap.usd, min(plan.estimate_usd or ZERO, usd))
     return Limit(share, "this shard's share of usd.confirm_above")
 
 

@@ -300,7 +300,7 @@ def dollars_label(run: SpendFigures) -> str:
 
 def spend_line(run: SpendFigures) -> str:
     """One sentence on what was spent, planned and saved."""
-    planned = f"{about(run.plan.expected_usd)} planned"
+    planned = f"{about(run.plan.estimate_usd)} planned"
     if run.spent_usd is None:
         line = f"Spend is unmetered ({planned})"
     else:

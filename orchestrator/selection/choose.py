@@ -108,7 +108,7 @@ class Chooser:
         """--cover requires every gate. An observation comes along if its requests have changed."""
         for scenario in self._scripts if self.request.cover else ():
             outcome = self.outcomes.get(scenario.id)
-            if self._states[scenario.id].status != "unchecked":
+            if not self._is_unchecked(scenario.id):
                 continue
             if outcome and outcome.differences:
                 yield scenario.id, "--cover: its recordings no longer fit"

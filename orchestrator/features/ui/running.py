@@ -113,7 +113,7 @@ def rises_above(plan: Plan, shown: str) -> bool:
     try:
         then, now = (
             Decimal(text.lstrip("$").replace(",", ""))
-            for text in (shown, dollars(plan.expected_usd))
+            for text in (shown, dollars(plan.estimate_usd))
         )
         return now > then
     except ArithmeticError:  # the button had no price
